@@ -1,0 +1,178 @@
+//! Where output goes: files, the standard streams, and sockets.
+
+use crate::failure::{Context, Result, Status, printed};
+use crate::model::Text;
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_PORT: &str = "9000";
+
+pub fn is_dash(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// `HOST:PORT`, if the name is one by pmcstat's rule: it has a colon, and does not look like a path.
+pub fn network_address(name: &Path) -> Option<String> {
+    let (host, port) =
+        name.to_str().filter(|name| !name.starts_with('.') && !name.contains('/'))?.rsplit_once(':')?;
+    let or = |given: &str, default| if given.is_empty() { default } else { given }.to_owned();
+    port.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| format!("{}:{}", or(host, "localhost"), or(port, DEFAULT_PORT)))
+}
+
+/// A standard stream as a file of our own, free of the standard library's lock and line buffer.
+pub fn duplicate(stream: impl AsFd) -> Result<File> {
+    stream
+        .as_fd()
+        .try_clone_to_owned()
+        .map(File::from)
+        .or_fail(Status::System, "cannot use a standard stream")
+}
+
+/// Whether a name is a device, a pipe or a stream of ours, which is written to and never replaced.
+fn is_special(path: &Path) -> bool {
+    let is_stream =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|place| path.starts_with(place));
+    is_stream || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// Opens a log. A file of that name becomes `NAME.old`.
+pub fn log(path: &Path) -> Result<Box<dyn Write + Send>> {
+    if let Some(address) = network_address(path) {
+        let attempt =
+            format!("cannot connect to {} (for a file of that name, put ./ before it)", Text::new(&address));
+        return Ok(Box::new(TcpStream::connect(&address).or_fail(Status::CannotWrite, attempt)?));
+    }
+    Ok(Box::new(if is_dash(path) { binary_stdout()? } else { log_file(path)? }))
+}
+
+pub fn binary_stdout() -> Result<File> {
+    if io::stdout().is_terminal() {
+        return Err(Status::Usage.because(
+            "this output is binary, and standard output is a terminal: redirect it, or name a file",
+        ));
+    }
+    duplicate(io::stdout())
+}
+
+pub fn log_file(path: &Path) -> Result<File> {
+    let create = || {
+        if is_special(path) {
+            return OpenOptions::new().append(true).open(path);
+        }
+        // A link is moved aside too: it is never followed, as it may have been planted.
+        if fs::symlink_metadata(path).is_ok() {
+            fs::rename(path, path.with_added_extension("old"))?;
+        }
+        OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+    };
+    create().or_fail(Status::CannotWrite, format_args!("cannot create {}", Text::of_path(path)))
+}
+
+/// An output that is not a log. A file is written under another name, and takes its own only when
+/// it is whole.
+pub struct Output {
+    name: String,
+    out: BufWriter<File>,
+    /// The temporary name, and the real one.
+    pending: Option<(PathBuf, PathBuf)>,
+}
+
+impl Output {
+    pub fn of(file: File, name: &str) -> Self {
+        Self { name: name.to_owned(), out: BufWriter::with_capacity(64 << 10, file), pending: None }
+    }
+
+    pub fn stdout() -> Result<Self> {
+        Ok(Self::of(duplicate(io::stdout())?, "standard output"))
+    }
+
+    pub fn stderr() -> Result<Self> {
+        Ok(Self::of(duplicate(io::stderr())?, "standard error"))
+    }
+
+    /// Standard output without a path, or for `-`. `inputs` are the files that must not be harmed.
+    pub fn create(path: Option<&Path>, inputs: &[Metadata]) -> Result<Self> {
+        Self::with_mode(path, inputs, 0o666)
+    }
+
+    pub fn with_mode(path: Option<&Path>, inputs: &[Metadata], mode: u32) -> Result<Self> {
+        let Some(path) = path.filter(|path| !is_dash(path)) else { return Self::stdout() };
+        let name = Text::of_path(path);
+        let existing = fs::metadata(path).ok();
+        let is_input = |file: &Metadata| {
+            file.is_file()
+                && inputs.iter().any(|input| (input.dev(), input.ino()) == (file.dev(), file.ino()))
+        };
+        if existing.as_ref().is_some_and(is_input) {
+            return Err(Status::Usage
+                .because(format!("{name} is the input, and would be overwritten: name another output")));
+        }
+        let attempt = format!("cannot create {name}");
+        if is_special(path) {
+            return Ok(Self::of(
+                OpenOptions::new().append(true).open(path).or_fail(Status::CannotWrite, attempt)?,
+                &name,
+            ));
+        }
+        static MADE: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+        let number = MADE.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let temporary = path.with_file_name(format!(".pmctop-{}-{number}", std::process::id()));
+        let mode = existing.map_or(mode, |existing| existing.mode() & mode);
+        let file = OpenOptions::new()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(&temporary)
+            .or_fail(Status::CannotWrite, attempt)?;
+        let mut output = Self::of(file, &name);
+        output.pending = Some((temporary, path.to_owned()));
+        Ok(output)
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.out.get_ref().is_terminal()
+    }
+
+    pub fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        printed(write(&mut self.out).and_then(|()| self.out.flush()), &self.name)
+    }
+
+    /// Gives the file its name. Done early, it lets a live output be followed as it grows.
+    pub fn publish(&mut self) -> Result<()> {
+        if let Some((temporary, path)) = &self.pending {
+            printed(fs::rename(temporary, path), &self.name)?;
+        }
+        self.pending = None;
+        Ok(())
+    }
+
+    pub fn write_whole(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.print(write)?;
+        self.publish()
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.pending.iter().for_each(|(temporary, _)| _ = fs::remove_file(temporary));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_host_and_port_is_a_network_address() {
+        let address = |name: &str| super::network_address(name.as_ref());
+        assert_eq!(
+            [":", "box:", ":7", "[::1]:7"].map(|name| address(name).unwrap()),
+            ["localhost:9000", "box:9000", "localhost:7", "[::1]:7"]
+        );
+        assert_eq!(["run.log", "./a:1", "/a:1", "logs/a:1", "12:30.log"].map(address), [const { None }; 5]);
+    }
+}

@@ -1,0 +1,118 @@
+//! `pmctop doctor`: tries each thing that pmctop needs, and says what would mend what fails.
+
+use super::{destination::Output, list};
+use crate::failure::{Result, Status};
+use crate::image::{Binary, Contents, Elf, Kallsyms, open_regular};
+use crate::model::{Cpu, Mode, Pid};
+use crate::pmc::{self, Access, Modes, Reach, Spec, Sysfs};
+use crate::procfs;
+use crate::source::live::probe;
+use rustix::process::{Resource, getrlimit};
+
+/// What works; or what does not, and how to mend it.
+type Finding = std::result::Result<String, String>;
+
+pub fn run() -> Result<()> {
+    let (sysfs, access) = (Sysfs::system(), Access::here());
+    let cpus = sysfs
+        .online_cpus()
+        .ok_or_else(|| Status::System.because("cannot list the CPUs: is /sys mounted?"))?;
+    let sampling = |modes, reach| {
+        let spec = Spec { modes, ..Spec::clock() };
+        probe(&spec, reach, cpus[0])
+            .map(|()| "can be sampled".to_owned())
+            .map_err(|error| access.explain(&error, &spec, reach).message)
+    };
+    let findings = [
+        ("your processes", sampling(Modes::User, Reach::Own)),
+        ("kernel time", sampling(Modes::Both, Reach::Own)),
+        ("whole machine", sampling(Modes::Both, Reach::System)),
+        ("hardware events", hardware(&sysfs, &access, &cpus)),
+        ("kernel names", kernel_names(&access)),
+        ("library names", library_names()),
+        ("tracepoints", tracepoints(&sysfs)),
+        ("locked memory", locked_memory(&access, cpus.len())),
+    ];
+    let system = rustix::system::uname();
+    let paranoid = access.paranoid.map_or("absent".to_owned(), |level| level.to_string());
+    Output::stdout()?.write_whole(|out| {
+        let (release, machine) = (system.release().to_string_lossy(), system.machine().to_string_lossy());
+        writeln!(
+            out,
+            "Linux {release} on {machine}, {} CPUs, uid {}, kernel.perf_event_paranoid {paranoid}",
+            cpus.len(),
+            access.uid
+        )?;
+        findings.iter().try_for_each(|(subject, finding)| match finding {
+            Ok(text) => writeln!(out, "ok  {subject:16} {text}"),
+            Err(text) => writeln!(out, "NO  {subject:16} {text}"),
+        })
+    })
+}
+
+fn hardware(sysfs: &Sysfs, access: &Access, cpus: &[Cpu]) -> Finding {
+    let cycles = pmc::parse_list("cycles", sysfs).map_err(|failure| failure.message)?;
+    match list::is_present(&cycles[0], cpus) {
+        Some(true) => Ok("the PMU counts and samples cycles; 'pmctop list' shows the rest".to_owned()),
+        None if access.has_pmu => {
+            Err("there is a PMU, but you may not use it: see the lines above".to_owned())
+        }
+        _ => Err("this machine has no PMU, so sampling cycles or instructions falls back to cpu-clock. \
+                  In a virtual machine, turn on the virtual PMU (QEMU: -cpu host,pmu=on)"
+            .to_owned()),
+    }
+}
+
+fn kernel_names(access: &Access) -> Finding {
+    match Kallsyms::running().are_visible() {
+        true => Ok("/proc/kallsyms has addresses".to_owned()),
+        false if access.uid == 0 => Err("addresses are hidden: sysctl kernel.kptr_restrict=1, and in a container add CAP_SYSLOG".to_owned()),
+        false => Err("addresses are hidden: use sudo, or: sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1".to_owned()),
+    }
+}
+
+/// Judges by the C library that we ourselves run with.
+fn library_names() -> Finding {
+    let mappings =
+        procfs::snapshot(Pid(std::process::id() as i32)).map(|own| own.mappings).unwrap_or_default();
+    let library = mappings.iter().find(|mapping| {
+        mapping.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libc.so"))
+    });
+    let binary = library.and_then(|mapping| {
+        Some(Binary::of_elf(
+            Elf::parse(Contents::of(open_regular(&mapping.path).ok()?)?)?,
+            Mode::User,
+            &mapping.path,
+            None,
+        ))
+    });
+    match binary.map(|binary| binary.has_full_symbols()) {
+        Some(true) => Ok("the C library has its symbols".to_owned()),
+        None => Ok("not checked, as pmctop uses no shared C library".to_owned()),
+        Some(false) => Err("the C library is stripped, so its inner functions show as libc.so.6+0xSTART: \
+                            sudo apt install libc6-dbg, or: sudo dnf debuginfo-install glibc"
+            .to_owned()),
+    }
+}
+
+fn tracepoints(sysfs: &Sysfs) -> Finding {
+    sysfs
+        .tracepoints()
+        .map(|all| format!("{} are listed", all.len()))
+        .map_err(|error| pmc::tracefs_failure(&error).message)
+}
+
+fn locked_memory(access: &Access, cpus: usize) -> Finding {
+    const ENOUGH_KIB: u64 = 1024;
+    match getrlimit(Resource::Memlock)
+        .current
+        .filter(|_| !access.may_lock_memory)
+        .map(|bytes| bytes / 1024 / cpus as u64 + access.ring_allowance)
+    {
+        None => Ok("is not limited".to_owned()),
+        Some(kib @ ENOUGH_KIB..) => Ok(format!("{kib} KiB for each CPU's rings")),
+        Some(kib) => Err(format!(
+            "only {kib} KiB for each CPU's rings, so less of each stack is copied: sudo sysctl kernel.perf_event_mlock_kb=8192"
+        )),
+    }
+}

@@ -1,0 +1,286 @@
+//! What all readers of recordings share: the input, the filters, and loading a whole profile.
+
+use super::destination::{duplicate, is_dash, network_address};
+use super::values::{self, Cpus, Ids};
+use super::{say, sinks::Notices};
+use crate::failure::{Context, Result, Status};
+use crate::model::{Pid, Text, Tid};
+use crate::output::Subject;
+use crate::pipeline::{self, Control, Filtered, Input, Lookup, Message, Opener};
+use crate::profile::{Profile, Retention, Span, Tally};
+use crate::query::{Filter, Naming};
+use crossbeam_channel::Receiver;
+use std::fs::{File, Metadata};
+use std::io::{self, IsTerminal, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const FILTERS: &str = "Filters for a recording";
+const NAMES: &str = "Names for another tool's recording";
+
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    /// Only these events
+    #[arg(long, value_name = "NAME", help_heading = FILTERS)]
+    pub event: Vec<String>,
+    /// Only these processes
+    #[arg(long, value_name = "PIDS", value_parser = values::ids, help_heading = FILTERS)]
+    pub pid: Vec<Ids>,
+    /// Only these threads
+    #[arg(long, value_name = "TIDS", value_parser = values::ids, help_heading = FILTERS)]
+    pub tid: Vec<Ids>,
+    /// Only the threads, or processes, of these names
+    #[arg(long, value_name = "NAMES", help_heading = FILTERS)]
+    pub comm: Vec<String>,
+    /// Only from this time, in seconds since the recording began
+    #[arg(long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true, help_heading = FILTERS)]
+    pub from: Option<Duration>,
+    /// Only before this time
+    #[arg(long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true, help_heading = FILTERS)]
+    pub to: Option<Duration>,
+    /// Look for binaries under this directory
+    #[arg(long, value_name = "DIR", help_heading = NAMES)]
+    pub sysroot: Option<PathBuf>,
+    /// A copy of the recording machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE", help_heading = NAMES)]
+    pub kallsyms: Option<PathBuf>,
+}
+
+/// The flags of a subcommand that reads a recording. Without a subcommand, `--cpu` is `-c`.
+#[derive(clap::Args, Debug)]
+pub struct Reading {
+    /// Only these CPUs
+    #[arg(long, value_name = "CPUS", value_parser = values::cpus, help_heading = FILTERS)]
+    pub cpu: Vec<Cpus>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Inlining {
+    /// Show inlined functions as frames of their own [default only in export]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Charge inlined code to the function that holds it
+    #[arg(long)]
+    no_inline: bool,
+}
+
+impl Inlining {
+    pub fn naming(&self, by_default: bool) -> Naming {
+        Naming { inline: self.inline || by_default && !self.no_inline, ..Naming::default() }
+    }
+}
+
+impl Selection {
+    pub fn filter(&self, cpus: &[Cpus]) -> Result<Filter> {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
+            return Err(Status::Usage.because("--from must be before --to"));
+        }
+        // A name may itself have a comma or end in a space, so it is also tried whole.
+        let pieces = |list: &String| {
+            list.split(',')
+                .map(str::trim)
+                .chain([&**list])
+                .filter(|name| !name.is_empty())
+                .map(Text::new)
+                .collect::<Vec<_>>()
+        };
+        let events = self
+            .event
+            .iter()
+            .flat_map(|list| if list.contains('/') { vec![&**list] } else { list.split(',').collect() });
+        let ids = |lists: &[Ids]| lists.iter().flat_map(|ids| ids.0.clone()).collect::<Vec<_>>();
+        Ok(Filter {
+            events: events.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect(),
+            pids: ids(&self.pid).into_iter().map(Pid).collect(),
+            tids: ids(&self.tid).into_iter().map(Tid).collect(),
+            names: self.comm.iter().flat_map(pieces).collect(),
+            cpus: cpus
+                .iter()
+                .map(|cpus| cpus.0.clone())
+                .collect::<Option<Vec<_>>>()
+                .unwrap_or_default()
+                .concat(),
+            from: self.from.map(Into::into),
+            to: self.to.map(Into::into),
+            exclude: false,
+        })
+    }
+}
+
+/// A recording that has been opened and recognised.
+pub struct Recording {
+    pub opener: Opener,
+    pub metadata: Metadata,
+    pub filter: Filter,
+    pub progress: Progress,
+}
+
+fn open_source(path: &Path) -> Result<File> {
+    if is_dash(path) {
+        if io::stdin().is_terminal() {
+            return Err(
+                Status::NoInput.because("standard input is a terminal: pipe a recording in, or name a file")
+            );
+        }
+        return duplicate(io::stdin());
+    }
+    let Some(address) = network_address(path).filter(|_| !path.exists()) else {
+        return File::open(path).map_err(|error| {
+            let status = if error.kind() == io::ErrorKind::PermissionDenied {
+                Status::NoPermission
+            } else {
+                Status::NoInput
+            };
+            status.because(format!(
+                "cannot open {}: {}",
+                Text::of_path(path),
+                crate::failure::describe(&error)
+            ))
+        });
+    };
+    let attempt = format!("cannot listen on {}", Text::new(&address));
+    let listener = std::net::TcpListener::bind(&address).or_fail(Status::NoInput, &attempt)?;
+    say(format_args!(
+        "waiting for pmctop -O on {}",
+        listener.local_addr().or_fail(Status::NoInput, &attempt)?
+    ));
+    Ok(std::os::fd::OwnedFd::from(listener.accept().or_fail(Status::NoInput, &attempt)?.0).into())
+}
+
+impl Recording {
+    pub fn open(
+        path: &Path,
+        selection: &Selection,
+        filter: Filter,
+        with_lines: bool,
+        controls: Receiver<Control>,
+    ) -> Result<Self> {
+        let name = if is_dash(path) { "standard input".into() } else { Text::of_path(path) };
+        let file = open_source(path)?;
+        let metadata = file.metadata().or_fail(Status::NoInput, format_args!("cannot read {name}"))?;
+        let progress = Progress::of(&file, &metadata);
+        let lookup =
+            Lookup { sysroot: selection.sysroot.clone(), kallsyms: selection.kallsyms.clone(), with_lines };
+        let (open, applied) = (Input { name, file }.open(lookup, controls)?, filter.clone());
+        Ok(Self { opener: Box::new(move || Filtered::wrap(open(), applied)), metadata, filter, progress })
+    }
+
+    /// Whether it is all there, unlike a pipe or a socket.
+    pub fn is_whole(&self) -> bool {
+        self.metadata.is_file() || self.metadata.is_dir()
+    }
+
+    /// Reads it all, and says what its notices say.
+    pub fn load(mut self) -> Result<Loaded> {
+        let mut profile = Profile::new(Retention::TOTAL_ONLY);
+        absorb_all(&pipeline::spawn(self.opener, Vec::new()), &mut profile, &mut self.progress)?;
+        Ok(Loaded::new(profile, self.filter))
+    }
+}
+
+impl Reading {
+    pub fn open(&self, path: &Path, with_lines: bool) -> Result<Recording> {
+        Recording::open(
+            path,
+            &self.selection,
+            self.selection.filter(&self.cpu)?,
+            with_lines,
+            crossbeam_channel::never(),
+        )
+    }
+}
+
+pub fn absorb_all(
+    messages: &Receiver<Message>,
+    profile: &mut Profile,
+    progress: &mut Progress,
+) -> Result<()> {
+    loop {
+        match messages.recv().expect("the pipeline says how it ended") {
+            Message::Delivery(delivery) => {
+                delivery.records.into_iter().for_each(|record| profile.absorb(record))
+            }
+            Message::Ended(outcome) => {
+                progress.erase();
+                return outcome;
+            }
+        }
+        progress.show();
+    }
+}
+
+pub struct Loaded {
+    pub profile: Profile,
+    tally: Tally,
+    filter: Filter,
+}
+
+impl Loaded {
+    pub fn new(profile: Profile, filter: Filter) -> Self {
+        Self { tally: profile.tally(&Span::Total), profile, filter }
+    }
+
+    pub fn subject(&self, naming: Naming) -> Subject<'_> {
+        Subject { profile: &self.profile, tally: &self.tally, filter: &self.filter, naming }
+    }
+
+    /// Says on standard error what the output itself may have no place for.
+    pub fn warn(&self) {
+        let mut notices = Notices::default();
+        self.profile.about().notices.iter().for_each(|notice| notices.tell(notice));
+        self.tally.counters.troubles.values().for_each(|&trouble| notices.trouble += trouble);
+        notices.tell_trouble();
+        if self.tally.costs.is_empty() {
+            say(if self.filter == Filter::default() {
+                "the recording has no samples"
+            } else {
+                "no samples pass the filters"
+            });
+        }
+    }
+}
+
+/// How far a long read has got, on a terminal.
+pub struct Progress {
+    /// Shares its position with the file that is being read.
+    file: Option<(File, u64)>,
+    next: Instant,
+    is_shown: bool,
+}
+
+impl Progress {
+    const DELAY: Duration = Duration::from_millis(500);
+    const INTERVAL: Duration = Duration::from_millis(100);
+
+    fn of(file: &File, metadata: &Metadata) -> Self {
+        let file = file.try_clone().ok().filter(|_| metadata.is_file() && io::stderr().is_terminal());
+        Self {
+            file: file.map(|file| (file, metadata.len().max(1))),
+            next: Instant::now() + Self::DELAY,
+            is_shown: false,
+        }
+    }
+
+    pub fn silence(&mut self) {
+        self.file = None;
+    }
+
+    pub fn show(&mut self) {
+        if let Some((file, size)) = self.file.as_mut().filter(|_| Instant::now() >= self.next) {
+            (self.next, self.is_shown) = (Instant::now() + Self::INTERVAL, true);
+            _ = write!(
+                io::stderr(),
+                "pmctop: reading, {}%\r",
+                (file.stream_position().unwrap_or(0) * 100 / *size).min(100)
+            );
+        }
+    }
+
+    pub fn erase(&mut self) {
+        if std::mem::take(&mut self.is_shown) {
+            _ = write!(io::stderr(), "\x1b[K");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `pmctop report`.
+
+use super::reading::{Inlining, Reading};
+use super::{destination::Output, values};
+use crate::failure::Result;
+use crate::output::{self, TableFormat};
+use crate::query::Key;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A recording in any format, or - for standard input
+    log: PathBuf,
+    /// What to group by
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',', value_parser = values::word::<Key>(), default_value = "symbol,image")]
+    by: Vec<Key>,
+    #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
+    format: TableFormat,
+    /// In text, sum up the rows under this share
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, default_value = "0.1")]
+    threshold: f64,
+    /// Write to a file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    inlining: Inlining,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let naming = args.inlining.naming(false);
+    let keys: Vec<_> = args
+        .by
+        .iter()
+        .enumerate()
+        .filter(|(at, key)| !args.by[..*at].contains(key))
+        .map(|(_, &key)| key)
+        .collect();
+    let recording = args.reading.open(&args.log, naming.inline || keys.contains(&Key::Line))?;
+    let output = Output::create(args.output.as_deref(), std::slice::from_ref(&recording.metadata))?;
+    let loaded = recording.load()?;
+    // The text has all that the warnings would say.
+    if args.format != TableFormat::Text || !output.is_terminal() {
+        loaded.warn();
+    }
+    output.write_whole(|out| {
+        output::report::write(loaded.subject(naming), &keys, args.format, args.threshold, out)
+    })
+}

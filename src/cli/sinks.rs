@@ -1,0 +1,78 @@
+//! Ties the formats of `output` to their destinations.
+
+use super::{destination::Output, say};
+use crate::failure::Result;
+use crate::model::*;
+use crate::output::Sink;
+use crate::profile::Trouble;
+use std::io::{self, Write};
+
+/// A format that writes as the records pass.
+struct Streaming<F>(Output, F);
+
+impl<F: FnMut(Option<&Record>, &mut dyn Write) -> io::Result<()> + Send> Sink for Streaming<F> {
+    fn take(&mut self, records: &[Record]) -> Result<()> {
+        self.0.print(|out| records.iter().try_for_each(|record| self.1(Some(record), out)))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self(output, mut write) = *self;
+        output.write_whole(|out| write(None, out))
+    }
+}
+
+/// `write` gets each record, and `None` at the end.
+pub fn streaming(
+    output: Output,
+    write: impl FnMut(Option<&Record>, &mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Box<dyn Sink> {
+    Box::new(Streaming(output, write))
+}
+
+/// Tells standard error of each notice, and at the end of what was lost.
+#[derive(Default)]
+pub struct Notices {
+    told: HashSet<Text>,
+    pub trouble: Trouble,
+}
+
+impl Notices {
+    pub fn tell(&mut self, notice: &Text) {
+        if self.told.len() < About::MAX_NOTICES && self.told.insert(notice.clone()) {
+            say(notice);
+        }
+    }
+
+    pub fn tell_trouble(&self) {
+        if self.trouble.lost > 0 {
+            say(format_args!(
+                "{} samples were lost: a lower --freq or --stack-bytes loses fewer",
+                self.trouble.lost
+            ));
+        }
+        if self.trouble.throttled_nanos > 0 {
+            say(format_args!(
+                "the kernel throttled sampling for {} ms: use a lower rate",
+                self.trouble.throttled_nanos.div_ceil(1_000_000)
+            ));
+        }
+    }
+}
+
+impl Sink for Notices {
+    fn take(&mut self, records: &[Record]) -> Result<()> {
+        for record in records {
+            match record {
+                Record::Meta(Meta::Notice(notice)) => self.tell(notice),
+                Record::Fact(Fact::Loss(loss)) => self.trouble += loss.kind.into(),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.tell_trouble();
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Carries out what the screen's state asks for. Whatever is slow is done on another thread.
+
+use super::{Happening, Screen};
+use crate::cli::destination;
+use crate::failure::{Context, Status};
+use crate::model::{HashMap, Image, ImageKind, Instruction, Text};
+use crate::pipeline::{Control, save_history};
+use crate::resolve::Site;
+use crate::ui::{Effect, Input};
+use std::{io::Write, ops::RangeInclusive, path::PathBuf, thread, time::Duration};
+
+/// The resolver answers between deliveries, unless it is waiting for a pipe.
+const BINARY_WAIT: Duration = Duration::from_secs(1);
+
+impl Screen {
+    pub(super) fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Quit => self.is_over = true,
+            // As the terminal would, so that the rest of a pipeline stops too.
+            Effect::Suspend => _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP),
+            Effect::Redraw => self.happen(Happening::Continued),
+            Effect::Clear => {
+                self.top.profile.clear();
+                self.refresh();
+            }
+            Effect::Pin(pin, span) => {
+                self.top.profile.pin(pin, &span);
+                self.refresh();
+            }
+            Effect::DropBaseline => self.top.baseline = None,
+            Effect::WantLines => self.want_lines(),
+            Effect::LoadCode { image, start, size, recorded } => {
+                self.load_code(image, (start, size), recorded)
+            }
+            Effect::Save { path, intervals } => self.save(path, &intervals),
+        }
+    }
+
+    fn want_lines(&mut self) {
+        if std::mem::replace(&mut self.has_asked_for_lines, true) {
+            return;
+        }
+        let tables = self.top.profile.tables();
+        let mut sites = HashMap::<_, Vec<_>>::default();
+        for (_, location) in tables.locations.iter().filter(|&(id, _)| {
+            tables.lines_at(id).is_empty() && tables.image_at(id).kind == ImageKind::Native
+        }) {
+            sites
+                .entry(location.image)
+                .or_default()
+                .push(Site { offset: location.offset, is_return: location.is_return });
+        }
+        _ = self.top.controls.send(Control::Lines(
+            sites.into_iter().map(|(image, sites)| (tables.images[image].clone(), sites)).collect(),
+        ));
+    }
+
+    fn load_code(&self, image: Image, function: (u64, u64), recorded: Vec<Instruction>) {
+        let (controls, happenings, sysroot) =
+            (self.top.controls.clone(), self.happenings.clone(), self.top.sysroot.clone());
+        thread::spawn(move || {
+            let (reply, replies) = crossbeam_channel::bounded(1);
+            _ = controls.send(Control::Binary(image.clone(), reply));
+            let listing = crate::image::listing(
+                replies.recv_timeout(BINARY_WAIT).ok(),
+                sysroot.as_deref(),
+                &image,
+                function,
+                recorded,
+            );
+            _ = happenings.send(Happening::Input(Input::Code((image, function.0), listing)));
+        });
+    }
+
+    fn save(&mut self, name: String, intervals: &RangeInclusive<u64>) {
+        let (log, happenings) = (save_history(&self.top.profile, intervals), self.happenings.clone());
+        let at_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path = at_home.unwrap_or_else(|| PathBuf::from(&name));
+        self.savers.push(thread::spawn(move || {
+            let name = Text::new(name);
+            let saved = destination::log_file(&path).and_then(|mut file| {
+                log.and_then(|(bytes, samples)| file.write_all(&bytes).map(|()| samples))
+                    .or_fail(Status::CannotWrite, format_args!("cannot write {name}"))
+            });
+            let message = saved.map_or_else(
+                |failure| failure.message,
+                |samples| format!("saved {samples} samples to {name}"),
+            );
+            _ = happenings.send(Happening::Input(Input::Message(message)));
+        }));
+    }
+}

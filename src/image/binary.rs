@@ -1,0 +1,183 @@
+//! A binary as all threads share it. Each costly part is loaded once, by whoever first needs it.
+
+use super::debug_file::{Home, mini_debug_info};
+use super::kernel::{Kallsyms, KernelSymbols};
+use super::plt::{self, Stub, Target};
+use super::symbols::SymbolTable;
+use super::{Contents, Elf, Root};
+use crate::model::{Architecture, HashMap, Image, ImageKind, Mode, Text};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Symbol {
+    pub start: u64,
+    pub size: u64,
+    pub name: Option<Text>,
+}
+
+#[derive(Debug)]
+pub struct Binary {
+    pub image: Image,
+    pub(super) home: Home,
+    source: Source,
+    debug_file: OnceLock<Option<Arc<Elf>>>,
+    symbols: OnceLock<Symbols>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Elf(Arc<Elf>),
+    /// The kernel itself, or the module of that name and address.
+    Kallsyms(Arc<Kallsyms>, Option<(Text, u64)>),
+    Missing,
+}
+
+#[derive(Debug, Default)]
+struct Symbols {
+    tables: Vec<SymbolTable>,
+    stubs: Vec<Stub>,
+    /// From the start of a nameless function to the export that is only a jump to it.
+    jumped_to: HashMap<u64, u64>,
+    kernel: Option<Arc<KernelSymbols>>,
+}
+
+impl Binary {
+    fn new(image: Image, home: Home, source: Source) -> Self {
+        Self { image, home, source, debug_file: OnceLock::new(), symbols: OnceLock::new() }
+    }
+
+    pub fn of_elf(elf: Elf, mode: Mode, path: &Path, root: Option<Root>) -> Self {
+        let stamp = elf.contents.stamp();
+        // Copies of one build in several containers agree in size and time, but not in inode.
+        let (device, inode) = if elf.build_id.is_some() { (0, 0) } else { (stamp.device, stamp.inode) };
+        let parts = [device, inode, stamp.size, stamp.modified.0 as u64, stamp.modified.1 as u64];
+        let image = Image {
+            build_id: elf.build_id.clone(),
+            identity: crc32fast::hash(parts.map(u64::to_le_bytes).as_flattened()).into(),
+            segments: elf.code.clone(),
+            ..Image::named(ImageKind::Native, mode, Text::of_path(path))
+        };
+        Self::new(image, Home { path: path.to_owned(), root }, Source::Elf(elf.into()))
+    }
+
+    /// Our own vDSO, which is also that of every other 64-bit process on this machine.
+    pub fn vdso() -> Option<Self> {
+        let own = crate::procfs::snapshot(crate::model::Pid(std::process::id() as i32))?;
+        let mapping = own.mappings.iter().find(|mapping| mapping.path == Path::new(Image::VDSO))?;
+        // SAFETY: the kernel keeps the vDSO mapped, readable and unchanged for our whole life.
+        let bytes = unsafe {
+            std::slice::from_raw_parts(mapping.start as *const u8, (mapping.end - mapping.start) as usize)
+        };
+        Some(Self::of_elf(Elf::parse(Contents::Memory(bytes.to_vec()))?, Mode::User, &mapping.path, None))
+    }
+
+    pub fn of_kallsyms(image: Image, kallsyms: Arc<Kallsyms>, module: Option<(Text, u64)>) -> Self {
+        Self::new(image, Home::default(), Source::Kallsyms(kallsyms, module))
+    }
+
+    pub fn missing(image: Image) -> Self {
+        let binary = Self::new(image, Home::default(), Source::Missing);
+        binary.load_symbols();
+        binary
+    }
+
+    pub fn elf(&self) -> Option<&Arc<Elf>> {
+        if let Source::Elf(elf) = &self.source { Some(elf) } else { None }
+    }
+
+    pub(super) fn debug_file(&self) -> Option<&Arc<Elf>> {
+        self.debug_file.get_or_init(|| self.home.debug_file(self.elf()?).map(Arc::new)).as_ref()
+    }
+
+    pub fn has_full_symbols(&self) -> bool {
+        self.elf().into_iter().chain(self.debug_file()).any(|elf| elf.section(".symtab").is_some())
+    }
+
+    pub fn has_loaded_symbols(&self) -> bool {
+        self.symbols.get().is_some()
+    }
+
+    /// If this is the kernel and its symbols could not be had, why not.
+    pub fn complaint(&self) -> Option<String> {
+        match &self.source {
+            Source::Kallsyms(kallsyms, None) if self.symbols.get()?.kernel.is_none() => {
+                Some(kallsyms.why_empty())
+            }
+            _ => None,
+        }
+    }
+
+    /// False once it is known that there is no DWARF to be had.
+    pub fn may_have_lines(&self) -> bool {
+        self.elf().is_some_and(|elf| elf.has_dwarf() || self.debug_file.get().is_none_or(Option::is_some))
+    }
+
+    /// Slow: it reads whole symbol tables.
+    pub fn load_symbols(&self) {
+        self.symbols.get_or_init(|| match &self.source {
+            Source::Elf(elf) => self.elf_symbols(elf),
+            Source::Kallsyms(kallsyms, module) => {
+                Symbols { kernel: kallsyms.symbols(module.as_ref()), ..Symbols::default() }
+            }
+            Source::Missing => Symbols::default(),
+        });
+    }
+
+    fn elf_symbols(&self, elf: &Arc<Elf>) -> Symbols {
+        // A partly stripped file has a .symtab too, so one is no reason to stop looking.
+        let mini = mini_debug_info(elf).map(Arc::new);
+        let full = [self.debug_file(), Some(elf), mini.as_ref()].into_iter().flatten();
+        let mut tables: Vec<_> = full.filter_map(|elf| SymbolTable::load(elf, ".symtab")).collect();
+        tables.extend(SymbolTable::load(elf, ".dynsym"));
+        let mut jumped_to = HashMap::default();
+        if &*self.image.path == Image::VDSO && elf.architecture == Some(Architecture::X86_64) {
+            let jump = |start: u64| {
+                let code = elf.bytes_at(start, 9)?;
+                let rest = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(&code);
+                let distance = i32::from_le_bytes(*rest.strip_prefix(&[0xe9])?.first_chunk()?);
+                Some((
+                    (start + (code.len() - rest.len()) as u64 + 5).checked_add_signed(distance.into())?,
+                    start,
+                ))
+            };
+            jumped_to.extend(tables.iter().flat_map(SymbolTable::starts).filter_map(jump));
+        }
+        Symbols { tables, stubs: plt::stubs(elf), jumped_to, kernel: None }
+    }
+
+    /// The function at an address, once the symbols are loaded. `unwind_entry` gives the start and
+    /// size of the unwind entry there, which bounds a function that has no symbol.
+    pub fn symbol(
+        &self,
+        address: u64,
+        mut unwind_entry: impl FnMut() -> Option<(u64, u64)>,
+    ) -> Option<Symbol> {
+        let symbols = self.symbols.get()?;
+        if let Some(kernel) = &symbols.kernel {
+            return kernel.find(address, matches!(self.source, Source::Kallsyms(_, Some(_))));
+        }
+        let name_at = |start| symbols.tables.iter().find_map(|table| table.find(start, || Some(start)))?.name;
+        let stubs = &symbols.stubs[..symbols.stubs.partition_point(|stub| stub.start <= address)];
+        if let Some(stub) = stubs.last().filter(|stub| address - stub.start < stub.size) {
+            let target = match stub.target {
+                Target::Import(index) => plt::import_name(self.elf()?, index),
+                Target::Indirect(chooser) => name_at(chooser),
+            };
+            return Some(Symbol {
+                start: stub.start,
+                size: stub.size,
+                name: target.map(|name| format!("{name}@plt").into()),
+            });
+        }
+        let listed = symbols.tables.iter().find_map(|table| table.find(address, || Some(unwind_entry()?.0)));
+        listed.or_else(|| {
+            let (start, size) = unwind_entry()?;
+            Some(Symbol {
+                start,
+                size,
+                name: symbols.jumped_to.get(&start).and_then(|&export| name_at(export)),
+            })
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Opening and reading files that others control.
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// Opens a regular file. Anything else is only looked at: opening a FIFO or device has effects.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    reopen(rustix::fs::open(path, LOOK, Mode::empty())?)
+}
+
+fn reopen(handle: OwnedFd) -> io::Result<File> {
+    let handle = File::from(handle);
+    if !handle.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // A lease on the file would otherwise make the open wait.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+}
+
+/// A directory that paths, and the links in them, are confined to: a process's root or a sysroot.
+#[derive(Debug)]
+pub struct Root(File);
+
+impl Root {
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        Ok(Self(rustix::fs::open(directory, LOOK | OFlags::DIRECTORY, Mode::empty())?.into()))
+    }
+
+    pub fn duplicate(&self) -> Option<Self> {
+        self.0.try_clone().ok().map(Self)
+    }
+
+    pub fn file(&self, path: &Path) -> io::Result<File> {
+        self.resolve(path, OFlags::empty())
+    }
+
+    pub fn file_but_no_link(&self, path: &Path) -> io::Result<File> {
+        self.resolve(path, OFlags::NOFOLLOW)
+    }
+
+    fn resolve(&self, path: &Path, flags: OFlags) -> io::Result<File> {
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        reopen(match rustix::fs::openat2(&self.0, path, LOOK | flags, Mode::empty(), confined) {
+            // Before Linux 5.6 links cannot be confined. Callers verify what they get in any case.
+            Err(rustix::io::Errno::NOSYS) => rustix::fs::openat(
+                &self.0,
+                path.strip_prefix("/").unwrap_or(path),
+                LOOK | flags,
+                Mode::empty(),
+            ),
+            other => other,
+        }?)
+    }
+}
+
+/// Changes when a file is replaced or written to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+        }
+    }
+}
+
+/// A binary's bytes. Once its file has been written to, nothing more can be read.
+#[derive(Debug)]
+pub enum Contents {
+    File(File, Stamp),
+    Memory(Vec<u8>),
+}
+
+impl Contents {
+    /// The most that is read in one piece.
+    pub const MAX_READ: u64 = 1 << 30;
+
+    pub fn of(file: File) -> Option<Self> {
+        let stamp = Stamp::from(&file.metadata().ok()?);
+        Some(Self::File(file, stamp))
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        match self {
+            Self::File(_, stamp) => *stamp,
+            Self::Memory(bytes) => Stamp { size: bytes.len() as u64, ..Stamp::default() },
+        }
+    }
+
+    pub fn metadata(&self) -> Option<Metadata> {
+        if let Self::File(file, _) = self { file.metadata().ok() } else { None }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stamp().size
+    }
+
+    pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
+        match self {
+            Self::File(file, stamp) => {
+                file.read_exact_at(buffer, offset).ok()?;
+                (Stamp::from(&file.metadata().ok()?) == *stamp).then_some(())
+            }
+            Self::Memory(bytes) => {
+                buffer.copy_from_slice(bytes.get(usize::try_from(offset).ok()?..)?.get(..buffer.len())?);
+                Some(())
+            }
+        }
+    }
+
+    pub fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
+        (size <= Self::MAX_READ && offset.checked_add(size)? <= self.size()).then_some(())?;
+        let mut bytes = vec![0; size as usize];
+        self.read_into(offset, &mut bytes).map(|()| bytes)
+    }
+
+    /// Passes a range to `visit` in pieces that are a multiple of every size of ELF table entry.
+    pub fn scan(&self, offset: u64, size: u64, mut visit: impl FnMut(&[u8])) -> Option<()> {
+        const PIECE: u64 = 48 << 10;
+        (0..size).step_by(PIECE as usize).try_for_each(|done| {
+            self.read(offset.checked_add(done)?, PIECE.min(size - done)).map(|piece| visit(&piece))
+        })
+    }
+}

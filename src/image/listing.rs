@@ -1,0 +1,137 @@
+//! A function's code and source, for annotation.
+
+use super::debug_file::Home;
+use super::disassemble::{Decoded, disassemble};
+use super::{Binary, Contents, Lines, Root, UnwindTables};
+use crate::model::*;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::{path::Path, sync::Arc};
+
+const MAX_FUNCTION_BYTES: u64 = 256 << 10;
+const MAX_SOURCE_BYTES: u64 = 32 << 20;
+const TAB: &[u8] = b"    ";
+
+/// `held` is the binary if it is still open. Without the binary, the `recorded` lines must do.
+pub fn listing(
+    held: Option<Arc<Binary>>,
+    sysroot: Option<&Path>,
+    image: &Image,
+    (start, size): (u64, u64),
+    recorded: Vec<Instruction>,
+) -> Listing {
+    let home = Home { path: (*image.path).into(), root: sysroot.and_then(|root| Root::open(root).ok()) };
+    let binary = held.filter(|binary| binary.elf().is_some()).map_or_else(|| find(&home, image), Ok);
+    let read = binary.clone().and_then(|binary| instructions(&binary, start, size));
+    let mut listing = match read {
+        Ok(instructions) => Listing { instructions, ..Listing::default() },
+        Err(why) => Listing {
+            instructions: recorded,
+            caveat: Some(format!("{why}, so only what was recorded is shown")),
+            ..Listing::default()
+        },
+    };
+    if size > MAX_FUNCTION_BYTES {
+        listing.caveat.get_or_insert(format!(
+            "only the first {} KiB of this function are disassembled",
+            MAX_FUNCTION_BYTES >> 10
+        ));
+    }
+    // Without the very binary there is no telling whether the source is that of the recording.
+    if let Ok(binary) = &binary
+        && let Some(built) = binary.elf().and_then(|elf| elf.contents.metadata())
+    {
+        add_source(&mut listing, &binary.home, &built);
+    }
+    listing
+}
+
+fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
+    match (image.kind, image.mode) {
+        (ImageKind::Native, Mode::User) => {}
+        (ImageKind::Native, Mode::Kernel) => return Err("the kernel's code is not read".to_owned()),
+        _ => return Err("code made at run time is not kept".to_owned()),
+    }
+    let on_disk = home
+        .candidates(&home.path)
+        .map(|elf| Binary::of_elf(elf, Mode::User, &home.path, home.root.as_ref().and_then(Root::duplicate)));
+    let candidates: Vec<_> =
+        if &*image.path == Image::VDSO { Binary::vdso().into_iter().collect() } else { on_disk.collect() };
+    let why = format!(
+        "{} {}",
+        image.path,
+        if candidates.is_empty() { "is gone" } else { "differs from the binary that was recorded" }
+    );
+    let is_same = |found: &Binary| {
+        found.image.build_id == image.build_id
+            && (image.build_id.is_some() || found.image.identity == image.identity)
+    };
+    candidates.into_iter().find(is_same).map(Arc::new).ok_or(why)
+}
+
+fn instructions(binary: &Arc<Binary>, start: u64, size: u64) -> Result<Vec<Instruction>, String> {
+    let elf = binary.elf().ok_or("the binary cannot be read")?;
+    let architecture = elf.architecture.ok_or("only x86-64 and aarch64 are disassembled")?;
+    let code = elf
+        .bytes_at(start, size.min(MAX_FUNCTION_BYTES))
+        .ok_or_else(|| format!("{} has been overwritten", binary.image.path))?;
+    binary.load_symbols();
+    let (lines, mut tables) = (Lines::load(binary), UnwindTables::load(binary.clone()));
+    let instruction = |Decoded { address, text, target }| {
+        let named = target.and_then(|target| {
+            let symbol = binary.symbol(target, || tables.bounds(target))?;
+            let name = symbol.name.map_or_else(
+                || format!("{}+{:#x}", binary.image.name(), symbol.start),
+                |name| name.to_string(),
+            );
+            let offset =
+                if target == symbol.start { String::new() } else { format!("+{:#x}", target - symbol.start) };
+            let arrow = match target {
+                _ if symbol.start != start => "",
+                _ if target <= address => " ↑",
+                _ => " ↓",
+            };
+            Some(format!(" <{name}{offset}>{arrow}"))
+        });
+        let lines = lines.as_ref().map(|lines| lines.at(address)).unwrap_or_default();
+        Instruction { address, text: (text + &named.unwrap_or_default()).into(), lines }
+    };
+    Ok(disassemble(architecture, &code, start).into_iter().map(instruction).collect())
+}
+
+fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
+    let mut wanted = std::collections::BTreeMap::<Text, Vec<u32>>::new();
+    for line in listing.instructions.iter().filter_map(|instruction| instruction.lines.first()) {
+        line.file.iter().for_each(|file| wanted.entry(file.clone()).or_default().push(line.line));
+    }
+    if wanted.is_empty() {
+        listing.caveat.get_or_insert("the binary has no line information: build it with -g".to_owned());
+    }
+    for (path, numbers) in wanted {
+        let Some((text, metadata)) =
+            home.files(Path::new(&*path)).find_map(|file| source_text(Contents::of(file)?, built))
+        else {
+            continue;
+        };
+        if metadata.mtime() > built.mtime() {
+            listing
+                .caveat
+                .get_or_insert(format!("{path} is newer than the binary, so its lines may have moved"));
+        }
+        let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+        for number in numbers {
+            let line = (number as usize).checked_sub(1).and_then(|index| lines.get(index));
+            let spaced =
+                line.map(|line| line.trim_ascii().split(|&byte| byte == b'\t').collect::<Vec<_>>().join(TAB));
+            listing.source.extend(spaced.map(|line| ((path.clone(), number), Text::new(line))));
+        }
+    }
+}
+
+/// A binary can name any file as its source, so only those are shown that its owner could read.
+fn source_text(contents: Contents, built: &Metadata) -> Option<(Vec<u8>, Metadata)> {
+    let metadata = contents.metadata()?;
+    let is_readable = metadata.mode() & 0o004 != 0 || metadata.uid() == built.uid();
+    (is_readable && contents.size() <= MAX_SOURCE_BYTES).then_some(())?;
+    Some((contents.read(0, contents.size())?, metadata))
+}

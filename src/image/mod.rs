@@ -1,0 +1,31 @@
+//! One binary: its identity, symbols, source lines and unwind rules; also the kernel and JIT code.
+//!
+//! Every file here is untrusted and may change at any time. None is mapped into memory, no size
+//! in one is believed, and whatever cannot be read is simply unknown.
+
+mod binary;
+mod bpf;
+mod debug_file;
+mod demangle;
+mod disassemble;
+mod elf;
+mod file;
+mod jit;
+mod kernel;
+mod lines;
+mod listing;
+mod plt;
+mod rule;
+mod symbols;
+mod unwind_tables;
+
+pub use binary::{Binary, Symbol};
+pub use bpf::loaded_programs;
+pub use elf::Elf;
+pub use file::{Contents, Root, Stamp, open_regular};
+pub use jit::{JitFile, JitMap};
+pub use kernel::{Kallsyms, KernelModule, kernel_build_id, kernel_modules};
+pub use lines::Lines;
+pub use listing::listing;
+pub use rule::{Caller, Rule, Stack};
+pub use unwind_tables::UnwindTables;

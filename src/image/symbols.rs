@@ -1,0 +1,152 @@
+//! The functions in an ELF symbol table. Their names stay in the file until they are wanted.
+
+use super::elf::{Elf, Section};
+use super::{Contents, Symbol, demangle::demangle};
+use crate::model::HashMap;
+use object::read::elf::Sym;
+use object::{Endianness, elf};
+use std::sync::{Arc, Mutex};
+
+const MAX_NAME_BYTES: u64 = 16 << 10;
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    start: u64,
+    size: u32,
+    name: u32,
+    is_local: bool,
+    /// The table gave no size, so the symbol reaches to the next one.
+    is_open_ended: bool,
+}
+
+#[derive(Debug)]
+pub struct SymbolTable {
+    elf: Arc<Elf>,
+    strings: Section,
+    /// Whether it lists every function, and not only those exported.
+    is_complete: bool,
+    entries: Vec<Entry>,
+    /// The functions whose names have been read, by their start.
+    named: Mutex<HashMap<u64, Option<Symbol>>>,
+}
+
+impl SymbolTable {
+    pub fn load(elf: &Arc<Elf>, name: &str) -> Option<Self> {
+        let section = elf.section(name).filter(|section| section.size <= Contents::MAX_READ)?;
+        let strings = elf.sections.get(section.link)?.clone();
+        let mut entries = Vec::new();
+        let gather =
+            if elf.is_64 { gather::<elf::Sym64<Endianness>> } else { gather::<elf::Sym32<Endianness>> };
+        elf.contents.scan(section.offset, section.size, |piece| gather(elf, piece, &mut entries))?;
+        let mut table = Self {
+            elf: elf.clone(),
+            strings,
+            is_complete: name == ".symtab",
+            entries,
+            named: Mutex::default(),
+        };
+        table.bound_open_ends();
+        Some(table)
+    }
+
+    /// Drops the labels inside functions, and ends each other open symbol at the next.
+    fn bound_open_ends(&mut self) {
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.sort_unstable_by_key(|entry| (entry.start, entry.is_open_ended));
+        let mut covered = 0;
+        entries.retain(|entry| {
+            if entry.is_open_ended {
+                return entry.start >= covered && !self.is_assembler_mark(entry);
+            }
+            covered = covered.max(entry.start.saturating_add(entry.size.into()));
+            true
+        });
+        let (mut here, mut next) = (u64::MAX, u64::MAX);
+        for entry in entries.iter_mut().rev() {
+            if entry.start < here {
+                (here, next) = (entry.start, here);
+            }
+            if entry.is_open_ended {
+                entry.size = u64::from(entry.size).min(next - entry.start) as u32;
+            }
+        }
+        entries.shrink_to_fit();
+        self.entries = entries;
+    }
+
+    /// Arm's `$x` and `$d`, local labels, and the nameless.
+    fn is_assembler_mark(&self, entry: &Entry) -> bool {
+        let first = self.elf.contents.read(self.strings.offset.saturating_add(entry.name.into()), 1);
+        first.is_none_or(|first| b"$.\0".contains(&first[0]))
+    }
+
+    /// The function at an address. `unwind_start` gives the start of the unwind entry there.
+    pub fn find(&self, address: u64, unwind_start: impl FnOnce() -> Option<u64>) -> Option<Symbol> {
+        const MAX_NESTING: usize = 32;
+        let before = &self.entries[..self.entries.partition_point(|entry| entry.start <= address)];
+        let mut holders = before
+            .iter()
+            .rev()
+            .take(MAX_NESTING)
+            .filter(|entry| address - entry.start < entry.size.into())
+            .peekable();
+        let innermost = **holders.peek()?;
+        if innermost.is_open_ended {
+            match unwind_start() {
+                Some(start) if start <= innermost.start => {}
+                None if self.is_complete => {}
+                _ => return None,
+            }
+        }
+        let aliases = holders.take_while(|entry| entry.start == innermost.start);
+        let mut named = self.named.lock().ok()?;
+        let symbol = named.entry(innermost.start).or_insert_with(|| self.best_known(aliases));
+        symbol.clone().filter(|symbol| address - symbol.start < symbol.size)
+    }
+
+    /// Of several names for one function, the public one is what a programmer calls it.
+    fn best_known<'a>(&self, aliases: impl Iterator<Item = &'a Entry>) -> Option<Symbol> {
+        let named = aliases
+            .filter_map(|entry| Some((entry, demangle(&read_name(&self.elf, &self.strings, entry.name)?))));
+        let (entry, name) = named.min_by_key(|(entry, name)| {
+            (name.len() - name.trim_start_matches('_').len(), entry.is_local, name.len(), name.clone())
+        })?;
+        Some(Symbol { start: entry.start, size: entry.size.into(), name: Some(name) })
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = u64> {
+        self.entries.iter().map(|entry| entry.start)
+    }
+}
+
+fn gather<S: Sym<Endian = Endianness>>(elf: &Elf, bytes: &[u8], entries: &mut Vec<Entry>) {
+    let Ok((symbols, _)) = object::pod::slice_from_bytes::<S>(bytes, bytes.len() / size_of::<S>()) else {
+        return;
+    };
+    entries.extend(symbols.iter().filter_map(|symbol| {
+        matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE).then_some(())?;
+        let section =
+            elf.sections.get(usize::from(symbol.st_shndx(elf.endian).0)).filter(|section| section.is_code)?;
+        // A relocatable file's sections all start at 0, and only the first is placed there.
+        (!elf.is_relocatable || section.name == ".text").then_some(())?;
+        let start = symbol.st_value(elf.endian).into() & !u64::from(elf.has_thumb_bit);
+        let room = section.size.checked_sub(start.checked_sub(section.address)?)?;
+        let size: u64 = symbol.st_size(elf.endian).into();
+        Some(Entry {
+            start,
+            size: u32::try_from(if size == 0 { room } else { size.min(room) }).ok()?,
+            name: symbol.st_name(elf.endian),
+            is_local: symbol.is_local(),
+            is_open_ended: size == 0,
+        })
+    }));
+}
+
+pub fn read_name(elf: &Elf, strings: &Section, at: u32) -> Option<Vec<u8>> {
+    let left = strings.size.checked_sub(at.into())?;
+    [256, MAX_NAME_BYTES].into_iter().find_map(|most| {
+        let mut bytes = elf.contents.read(strings.offset.checked_add(at.into())?, left.min(most))?;
+        bytes.truncate(memchr::memchr(0, &bytes).or((most == MAX_NAME_BYTES).then_some(bytes.len()))?);
+        Some(bytes).filter(|name| !name.is_empty())
+    })
+}

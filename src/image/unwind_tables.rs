@@ -1,0 +1,252 @@
+//! A binary's call frame information: `.eh_frame`, with or without its index, then `.debug_frame`.
+
+use super::rule::{Rule, Value};
+use super::{Binary, Contents, Elf, plt};
+use crate::model::Architecture;
+use gimli::{BaseAddresses, CfaRule, CieOrFde, RegisterRule, RunTimeEndian, UnwindSection};
+use std::sync::Arc;
+
+type Slice<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
+type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
+
+const MAX_ENTRY_BYTES: usize = 1 << 20;
+const MAX_SCANNED_BYTES: u64 = 128 << 20;
+const MAX_EXPRESSION_BYTES: usize = 256;
+
+pub struct UnwindTables {
+    binary: Arc<Binary>,
+    eh_frame: Option<Table>,
+    /// Loaded when `.eh_frame` first lacks an address.
+    debug_frame: Option<Option<Table>>,
+}
+
+struct Table {
+    elf: Arc<Elf>,
+    is_debug_frame: bool,
+    bases: BaseAddresses,
+    bytes: Vec<u8>,
+    index: Index,
+}
+
+enum Index {
+    /// The linker's own. Entries are then read one by one into zeroed memory, so that a large
+    /// table costs only the pages in use.
+    Header { bytes: Vec<u8>, address: u64, offset: u64 },
+    /// The first address of each entry, and its place.
+    Scanned(Vec<(u64, usize)>),
+}
+
+/// Runs `$body` with the table's bytes as whichever of gimli's two section types they are.
+macro_rules! with_section {
+    ($table:expr, |$section:ident| $body:expr) => {
+        if $table.is_debug_frame {
+            with_section!(@as DebugFrame, $table, $section, $body)
+        } else {
+            with_section!(@as EhFrame, $table, $section, $body)
+        }
+    };
+    (@as $kind:ident, $table:expr, $section:ident, $body:expr) => {{
+        let mut $section = gimli::$kind::new(&$table.bytes, $table.elf.byte_order());
+        $section.set_address_size(address_size(&$table.elf));
+        $section.set_vendor(gimli::Vendor::AArch64);
+        $body
+    }};
+}
+
+fn address_size(elf: &Elf) -> u8 {
+    if elf.is_64 { 8 } else { 4 }
+}
+
+impl UnwindTables {
+    pub fn load(binary: Arc<Binary>) -> Self {
+        let eh_frame =
+            binary.elf().and_then(|elf| Table::indexed(elf).or_else(|| Table::scanned(elf, false)));
+        Self { binary, eh_frame, debug_frame: None }
+    }
+
+    /// The start and size of the function at an address.
+    pub fn bounds(&mut self, address: u64) -> Option<(u64, u64)> {
+        self.search(|table| {
+            let place = table.place(address)?;
+            with_section!(table, |section| entry(&section, &table.bases, place, address)
+                .map(|entry| (entry.initial_address(), entry.len())))
+        })
+    }
+
+    pub fn rule(&mut self, address: u64) -> Option<Rule> {
+        let architecture = self.binary.elf()?.architecture?;
+        self.search(|table| {
+            let place = table.place(address)?;
+            with_section!(table, |section| compile(&section, &table.bases, place, address, architecture))
+        })
+        .or_else(|| well_known_rule(self.binary.elf()?, architecture, address))
+    }
+
+    fn search<T>(&mut self, look: impl Fn(&mut Table) -> Option<T>) -> Option<T> {
+        let binary = &self.binary;
+        let load =
+            || Table::scanned(binary.elf()?, true).or_else(|| Table::scanned(binary.debug_file()?, true));
+        self.eh_frame
+            .as_mut()
+            .and_then(&look)
+            .or_else(|| look(self.debug_frame.get_or_insert_with(load).as_mut()?))
+    }
+}
+
+/// Code that often has no entry: PLT stubs, and the trampoline that a signal handler returns to.
+fn well_known_rule(elf: &Elf, architecture: Architecture, address: u64) -> Option<Rule> {
+    let mut stubs = plt::SECTIONS.into_iter().filter_map(|name| elf.section(name));
+    if stubs.any(|section| address.wrapping_sub(section.address) < section.size) {
+        return Some(Rule::of_stub(architecture));
+    }
+    // A return address is looked up a byte early; a sample may be at the system call itself.
+    let starts = [1, 0, -4, -5, -7].into_iter().filter_map(|distance| address.checked_add_signed(distance));
+    starts
+        .filter_map(|start| elf.bytes_at(start, 9))
+        .find_map(|code| Rule::of_signal_return(architecture, &code))
+}
+
+impl Table {
+    fn indexed(elf: &Arc<Elf>) -> Option<Self> {
+        let segment = elf.eh_frame_hdr.filter(|segment| segment.size <= MAX_SCANNED_BYTES)?;
+        let bytes = elf.contents.read(segment.offset, segment.size)?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
+        let header =
+            gimli::EhFrameHdr::new(&bytes, elf.byte_order()).parse(&bases, address_size(elf)).ok()?;
+        header.table()?;
+        let address = header.eh_frame_ptr().direct().ok()?;
+        let (offset, size) = elf.locate(address)?;
+        let size = elf.section(".eh_frame").map_or(size, |section| section.size);
+        Some(Self {
+            elf: elf.clone(),
+            is_debug_frame: false,
+            bases: bases.set_eh_frame(address),
+            bytes: vec![0; size.min(elf.contents.size()).min(Contents::MAX_READ) as usize],
+            index: Index::Header { bytes, address, offset },
+        })
+    }
+
+    fn scanned(elf: &Arc<Elf>, is_debug_frame: bool) -> Option<Self> {
+        let name = if is_debug_frame { ".debug_frame" } else { ".eh_frame" };
+        let (address, size) = elf.section(name).map_or((0, 0), |section| (section.address, section.size));
+        (size <= MAX_SCANNED_BYTES).then_some(())?;
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        let mut table = Self {
+            elf: elf.clone(),
+            is_debug_frame,
+            bases,
+            bytes: elf.section_bytes(name)?,
+            index: Index::Scanned(Vec::new()),
+        };
+        table.index = Index::Scanned(with_section!(table, |section| scan(&section, &table.bases)));
+        Some(table)
+    }
+
+    /// Where the one entry that could cover an address is. That entry is then in memory.
+    fn place(&mut self, target: u64) -> Option<usize> {
+        match &self.index {
+            Index::Scanned(starts) => {
+                Some(starts[..starts.partition_point(|&(start, _)| start <= target)].last()?.1)
+            }
+            &Index::Header { ref bytes, address, offset } => {
+                let header = gimli::EhFrameHdr::new(bytes, self.elf.byte_order())
+                    .parse(&self.bases, address_size(&self.elf))
+                    .ok()?;
+                let pointer = header.table()?.lookup(target, &self.bases).ok()?.direct().ok()?;
+                let place = usize::try_from(pointer.checked_sub(address)?).ok()?;
+                let distance_to_common_entry = self.fetch(offset, place)?;
+                self.fetch(offset, (place + 4).checked_sub(distance_to_common_entry)?)?;
+                Some(place)
+            }
+        }
+    }
+
+    /// Reads the entry at `place` unless that was done, and returns its second word.
+    fn fetch(&mut self, offset: u64, place: usize) -> Option<usize> {
+        let order = self.elf.byte_order();
+        let word = |bytes: &[u8]| gimli::Endianity::read_u32(order, bytes) as usize;
+        let rest = self.bytes.get_mut(place..).filter(|rest| rest.len() >= 8)?;
+        if word(rest) == 0 {
+            let offset = offset.checked_add(place as u64)?;
+            let size = word(&self.elf.contents.read(offset, 4)?).min(MAX_ENTRY_BYTES) + 4;
+            rest.get_mut(..size)?.copy_from_slice(&self.elf.contents.read(offset, size as u64)?);
+        }
+        Some(word(&rest[4..]))
+    }
+}
+
+fn scan<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
+    let mut entries = section.entries(bases);
+    let start = |entry| match entry {
+        CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
+        CieOrFde::Cie(_) => None,
+    };
+    // The linker leaves the entries of discarded functions at address 0.
+    let kept = std::iter::from_fn(|| entries.next().ok()?)
+        .filter_map(start)
+        .filter(|entry| entry.initial_address() != 0 && entry.len() != 0);
+    let mut starts: Vec<_> = kept.map(|entry| (entry.initial_address(), entry.offset())).collect();
+    starts.sort_unstable();
+    starts
+}
+
+fn entry<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    place: usize,
+    address: u64,
+) -> Option<Entry<'a>> {
+    section
+        .fde_from_offset(bases, place.into(), S::cie_from_offset)
+        .ok()
+        .filter(|entry| entry.contains(address))
+}
+
+fn compile<'a, S: UnwindSection<Slice<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    place: usize,
+    address: u64,
+    architecture: Architecture,
+) -> Option<Rule> {
+    let entry = entry(section, bases, place, address)?;
+    let mut context = gimli::UnwindContext::new();
+    let row = entry.unwind_info_for_address(section, bases, &mut context, address).ok()?;
+    let code = |expression: &gimli::UnwindExpression<usize>| -> Option<Box<[u8]>> {
+        Some(
+            expression
+                .get(section)
+                .ok()
+                .filter(|code| code.0.len() <= MAX_EXPRESSION_BYTES)?
+                .0
+                .slice()
+                .into(),
+        )
+    };
+    let value = |number: u16, rule: &RegisterRule<usize>| {
+        Some(match rule {
+            RegisterRule::SameValue => Value::Register(number, 0),
+            RegisterRule::Offset(distance) => Value::SavedAt(*distance),
+            RegisterRule::ValOffset(distance) => Value::FrameAddress(*distance),
+            RegisterRule::Register(other) => Value::Register(other.0, 0),
+            RegisterRule::Expression(expression) => Value::SavedAtExpression(code(expression)?),
+            RegisterRule::ValExpression(expression) => Value::Expression(code(expression)?),
+            _ => Value::Undefined,
+        })
+    };
+    let link = entry.cie().return_address_register();
+    let is_signal_frame = entry.is_signal_trampoline();
+    let general = if architecture == Architecture::X86_64 { 16 } else { 32 };
+    let saved = row.registers().filter(|(register, _)| register.0 < general && *register != link);
+    Some(Rule {
+        frame_address: match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => Value::Register(register.0, *offset),
+            CfaRule::Expression(expression) => Value::Expression(code(expression)?),
+        },
+        return_address: value(link.0, &row.register(link).unwrap_or(RegisterRule::SameValue))?,
+        saved: saved
+            .map(|(register, rule)| Some((register.0, value(register.0, rule)?)))
+            .collect::<Option<_>>()?,
+        is_signal_frame,
+    })
+}

@@ -1,0 +1,10 @@
+//! Our log: the record stream in checksummed, compressed blocks. `docs/log-format.md` specifies it.
+
+mod block;
+mod codec;
+mod reader;
+mod writer;
+
+pub use block::SYNC;
+pub use reader::LogReader;
+pub use writer::LogWriter;

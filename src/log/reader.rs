@@ -1,0 +1,144 @@
+//! Reads a log, stepping over damage. What is missing is told in notices among the records.
+
+use super::block::{self, HEADER_BYTES, Header, SYNC};
+use super::codec::Codec;
+use crate::failure::{Context, Result, Status};
+use crate::model::{Meta, Record, Time};
+use std::io::Read;
+
+pub struct LogReader<R> {
+    input: R,
+    buffer: Vec<u8>,
+    /// How much of the buffer has been dealt with.
+    used: usize,
+    codec: Codec,
+    /// The segment and index that continue what was read last, while its dictionaries are whole.
+    expected: Option<(u32, u32)>,
+    last_segment: Option<u32>,
+    reached: Time,
+    damaged: bool,
+    closed: bool,
+    ended: bool,
+}
+
+impl<R: Read> LogReader<R> {
+    pub fn new(input: R) -> Self {
+        Self {
+            input,
+            buffer: Vec::new(),
+            used: 0,
+            codec: Codec::default(),
+            expected: None,
+            last_segment: None,
+            reached: Time(0),
+            damaged: false,
+            closed: false,
+            ended: false,
+        }
+    }
+
+    /// The records of the next intact block, or `None` after the last.
+    pub fn read(&mut self) -> Result<Option<Vec<Record>>> {
+        while !self.ended {
+            let Some((header, plain)) = self.next_block()? else {
+                self.ended = true;
+                return Ok(self.closing_notice().map(|notice| vec![notice]));
+            };
+            if let Some(records) = self.accept(&header, &plain) {
+                return Ok(Some(records));
+            }
+            self.damaged = true;
+        }
+        Ok(None)
+    }
+
+    fn accept(&mut self, header: &Header, plain: &[u8]) -> Option<Vec<Record>> {
+        let mut records = Vec::new();
+        if header.index == 0 && self.last_segment.is_none_or(|last| header.segment > last) {
+            self.damaged |= header.from > self.reached;
+            self.codec = Codec::default();
+            self.last_segment = Some(header.segment);
+            records.push(Record::Restart);
+        } else if self.expected == Some((header.segment, header.index)) {
+            // Only bytes between two blocks were bad.
+            self.damaged = false;
+        } else {
+            return None;
+        }
+        if std::mem::take(&mut self.damaged) {
+            let (from, to) = (self.reached.seconds(), header.from.seconds());
+            records.push(notice(format!("the log is damaged: {from:.3} s to {to:.3} s is missing")));
+        }
+        if self.codec.decode(plain, &mut records).is_some() {
+            self.expected = Some((header.segment, header.index.wrapping_add(1)));
+            self.reached = header.to;
+            self.closed = header.last;
+        } else {
+            self.expected = None;
+            self.damaged = true;
+        }
+        Some(records)
+    }
+
+    fn closing_notice(&self) -> Option<Record> {
+        let at = self.reached.seconds();
+        match (self.closed, self.damaged) {
+            (true, false) => None,
+            (true, true) => Some(notice("data after the end of the log was ignored".to_owned())),
+            (false, true) => {
+                Some(notice(format!("the log is cut or damaged: all after {at:.3} s is missing")))
+            }
+            (false, false) => {
+                Some(notice(format!("the log was not closed: anything after {at:.3} s is missing")))
+            }
+        }
+    }
+
+    fn next_block(&mut self) -> Result<Option<(Header, Vec<u8>)>> {
+        while self.fill(HEADER_BYTES)? {
+            if let Some(header) = Header::decode(&self.buffer[self.used..]) {
+                if header.major != block::MAJOR {
+                    return Err(Status::BadData.because(format!(
+                        "the log is in format version {}, and this pmctop reads version {}: use a newer pmctop",
+                        header.major,
+                        block::MAJOR
+                    )));
+                }
+                if let Some(plain) = self.payload(&header)? {
+                    self.used += HEADER_BYTES + header.packed_bytes as usize;
+                    return Ok(Some((header, plain)));
+                }
+            }
+            self.damaged = true;
+            let rest = &self.buffer[self.used + 1..];
+            self.used += 1 + memchr::memmem::find(rest, &SYNC).unwrap_or(rest.len() - SYNC.len());
+        }
+        self.damaged |= self.used < self.buffer.len();
+        Ok(None)
+    }
+
+    fn payload(&mut self, header: &Header) -> Result<Option<Vec<u8>>> {
+        let (packed, plain) = (header.packed_bytes as usize, header.plain_bytes as usize);
+        if packed.max(plain) > block::MAX_BYTES || !self.fill(HEADER_BYTES + packed)? {
+            return Ok(None);
+        }
+        let packed = &self.buffer[self.used + HEADER_BYTES..][..packed];
+        Ok((crc32fast::hash(packed) == header.packed_crc)
+            .then(|| zstd::bulk::decompress(packed, plain).ok())
+            .flatten())
+    }
+
+    /// Whether `wanted` unused bytes could be had. It reads no more, as the input may be live.
+    fn fill(&mut self, wanted: usize) -> Result<bool> {
+        if self.used > self.buffer.len() / 2 {
+            self.buffer.drain(..std::mem::take(&mut self.used));
+        }
+        let missing = (self.used + wanted).saturating_sub(self.buffer.len());
+        let mut input = self.input.by_ref().take(missing as u64);
+        Ok(input.read_to_end(&mut self.buffer).or_fail(Status::BadData, "cannot read the log")? == missing)
+    }
+}
+
+fn notice(text: String) -> Record {
+    Record::Meta(Meta::Notice(text.into()))
+}

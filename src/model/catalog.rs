@@ -1,0 +1,132 @@
+//! The consuming end of a record stream: gathers its definitions into tables that outlast segments.
+
+use super::*;
+
+/// What holds for the whole recording.
+#[derive(Clone, Debug, Default)]
+pub struct About {
+    pub host: Host,
+    pub events: Vec<Event>,
+    pub notices: Vec<Text>,
+}
+
+impl About {
+    pub const MAX_NOTICES: usize = 64;
+
+    pub fn event(&self, id: EventId) -> &Event {
+        &self.events[id.index()]
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (EventId, &Event)> + Clone {
+        self.events.iter().enumerate().map(|(index, event)| (EventId::at(index), event))
+    }
+
+    pub fn metas(&self) -> impl Iterator<Item = Meta> {
+        let events = self.events().map(|(id, event)| Meta::Event(id, event.clone().into()));
+        let notices = self.notices.iter().cloned().map(Meta::Notice);
+        [Meta::Host(self.host.clone().into())].into_iter().chain(events).chain(notices)
+    }
+
+    fn learn(&mut self, meta: Meta) {
+        match meta {
+            Meta::Host(host) => self.host = *host,
+            Meta::Event(id, event) => match self.events.get_mut(id.index()) {
+                Some(known) => *known = *event,
+                None => self.events.push(*event),
+            },
+            Meta::Notice(notice) => {
+                if self.notices.len() < Self::MAX_NOTICES && !self.notices.contains(&notice) {
+                    self.notices.push(notice);
+                }
+            }
+        }
+    }
+}
+
+/// Our id for each id of the stream's present segment.
+#[derive(Clone, Debug, Default)]
+struct Translation {
+    texts: Vec<TextId>,
+    images: Vec<ImageId>,
+    functions: Vec<FunctionId>,
+    locations: Vec<LocationId>,
+    stacks: Vec<StackId>,
+    processes: Vec<ProcessId>,
+    threads: Vec<ThreadId>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pub about: About,
+    /// May be replaced right after a restart, when no id of the stream points into it.
+    pub tables: Tables,
+    ours: Translation,
+}
+
+impl Catalog {
+    /// Takes in a record. A fact is handed back, with ids that point into our tables.
+    pub fn absorb(&mut self, record: Record) -> Option<Fact> {
+        match record {
+            Record::Restart => self.ours = Translation::default(),
+            Record::Meta(meta) => self.about.learn(meta),
+            Record::Define(definition) => self.define(definition),
+            Record::Fact(fact) => return Some(self.translate(fact)),
+        }
+        None
+    }
+
+    /// Like `absorb`, for a consumer that keeps nothing from one segment to the next.
+    pub fn absorb_briefly(&mut self, record: Record) -> Option<Fact> {
+        if matches!(record, Record::Restart) {
+            self.tables = Tables::default();
+        }
+        self.absorb(record)
+    }
+
+    fn define(&mut self, definition: Definition) {
+        let Self { tables, ours, .. } = self;
+        match definition {
+            Definition::Text(text) => ours.texts.push(tables.texts.intern(text)),
+            Definition::Image(image) => ours.images.push(tables.images.intern(*image)),
+            Definition::Process(process) => ours.processes.push(tables.processes.intern(*process)),
+            Definition::Function(function) => {
+                let image = ours.images[function.image.index()];
+                ours.functions.push(tables.functions.intern(Function { image, ..*function }));
+            }
+            Definition::Location(location) => {
+                let image = ours.images[location.image.index()];
+                ours.locations.push(tables.locations.intern(Location { image, ..location }));
+            }
+            Definition::Stack(frame) => {
+                let caller = frame.caller.map(|caller| ours.stacks[caller.index()]);
+                let location = ours.locations[frame.location.index()];
+                ours.stacks.push(tables.stacks.intern(Frame { caller, location }));
+            }
+            Definition::Thread(thread) => {
+                let process = ours.processes[thread.process.index()];
+                ours.threads.push(tables.threads.intern(Thread { process, ..thread }));
+            }
+            Definition::Name(location, function) => {
+                tables.names.insert(ours.locations[location.index()], ours.functions[function.index()]);
+            }
+            Definition::Lines(location, lines) => {
+                let lines = lines.iter().map(|line| line.map(|text| ours.texts[text.index()]));
+                tables.lines.insert(ours.locations[location.index()], lines.collect());
+            }
+        }
+    }
+
+    fn translate(&self, mut fact: Fact) -> Fact {
+        let ours = &self.ours;
+        match &mut fact {
+            Fact::Sample(sample) => {
+                sample.thread = ours.threads[sample.thread.index()];
+                sample.stack = ours.stacks[sample.stack.index()];
+            }
+            Fact::Count(count) => count.thread = count.thread.map(|id| ours.threads[id.index()]),
+            Fact::Placement(placement) => placement.image = ours.images[placement.image.index()],
+            Fact::Loss(_) | Fact::Change(_) | Fact::Progress(_) | Fact::Began(_) => {}
+        }
+        fact
+    }
+}

@@ -1,0 +1,178 @@
+//! Where code is: images, locations in them, and the names that are joined to those late.
+//!
+//! The order of fields and variants here is part of the log format (`docs/log-format.md`).
+
+use super::{ImageId, LocationId, StackId, Text, TextId};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The most frames in one stack. The outer frames of a deeper one are cut.
+pub const MAX_FRAMES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Mode {
+    User,
+    Kernel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ImageKind {
+    /// A binary, the vDSO, the kernel or one of its modules.
+    Native,
+    /// Code made at run time.
+    Jit,
+    /// Addresses in no known mapping.
+    Unknown,
+    /// Not code: a frame that says something about its stack, such as `[cut]`.
+    Marker,
+    /// Source run by an interpreter.
+    Interpreted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BuildId(pub Vec<u8>);
+
+impl BuildId {
+    /// Old recordings pad an id to 20 bytes with zeros, and the kernel reports no more than 20.
+    pub fn matches(&self, other: &Self) -> bool {
+        (0..20).all(|at| self.0.get(at).unwrap_or(&0) == other.0.get(at).unwrap_or(&0))
+    }
+}
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+/// An executable part of a file, and the address that the linker gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Segment {
+    pub offset: u64,
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Segment {
+    /// The linker's address for a file offset. Segments of one file can be displaced differently.
+    pub fn address_of(segments: &[Self], offset: u64) -> Option<u64> {
+        segments.iter().find_map(|segment| {
+            let within = offset.checked_sub(segment.offset).filter(|&n| n < segment.size)?;
+            Some(segment.address.wrapping_add(within))
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Image {
+    pub kind: ImageKind,
+    pub mode: Mode,
+    pub path: Text,
+    pub build_id: Option<BuildId>,
+    /// Tells apart images that agree in all else, such as two builds without a build id.
+    pub identity: u64,
+    pub segments: Vec<Segment>,
+}
+
+impl Image {
+    pub const CUT: &str = "[cut]";
+    pub const KERNEL: &str = "[kernel]";
+    pub const UNKNOWN: &str = "[unknown]";
+    pub const VDSO: &str = "[vdso]";
+
+    /// An image that no file describes.
+    pub fn named(kind: ImageKind, mode: Mode, path: impl Into<Text>) -> Self {
+        Self { kind, mode, path: path.into(), build_id: None, identity: 0, segments: Vec::new() }
+    }
+
+    pub fn marker(label: &str) -> Self {
+        Self::named(ImageKind::Marker, Mode::User, label)
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// The address that `objdump` shows for a location, or its offset where no file says.
+    pub fn address(&self, location: &Location) -> u64 {
+        let slack = u64::from(location.is_return);
+        Segment::address_of(&self.segments, location.instruction())
+            .map_or(location.offset, |address| address.wrapping_add(slack))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    pub image: ImageId,
+    /// A file offset, or the run-time address in an image that has no file.
+    pub offset: u64,
+    /// Whether this is where a call returns to, which may lie past the end of the caller.
+    pub is_return: bool,
+    /// Tells apart the functions that a JIT puts at one address over time.
+    pub version: u32,
+}
+
+impl Location {
+    pub fn at(image: ImageId, offset: u64) -> Self {
+        Self { image, offset, is_return: false, version: 0 }
+    }
+
+    /// An offset inside the instruction that was executing.
+    pub fn instruction(&self) -> u64 {
+        self.offset.wrapping_sub(self.is_return.into())
+    }
+}
+
+/// A stack: its innermost location, and the stack that called it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub caller: Option<StackId>,
+    pub location: LocationId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub image: ImageId,
+    /// In the addresses of [`Image::address`].
+    pub start: u64,
+    pub size: u64,
+    /// Demangled. Absent where only an unwind entry tells of the function.
+    pub name: Option<Text>,
+}
+
+/// One level of source at a location. A location has one for each call inlined there, innermost
+/// first, and last one for the function that holds the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceLine<T = TextId> {
+    pub function: Option<T>,
+    pub file: Option<T>,
+    /// Zero where it is not known.
+    pub line: u32,
+}
+
+impl<T> SourceLine<T> {
+    pub fn map<U>(&self, mut convert: impl FnMut(&T) -> U) -> SourceLine<U> {
+        SourceLine {
+            function: self.function.as_ref().map(&mut convert),
+            file: self.file.as_ref().map(convert),
+            line: self.line,
+        }
+    }
+}
+
+/// A function's instructions, and the text of the source lines that they come from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Listing {
+    pub instructions: Vec<Instruction>,
+    pub source: super::HashMap<(Text, u32), Text>,
+    /// What is missing or doubtful, and why.
+    pub caveat: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub address: u64,
+    /// Empty where the code could not be read.
+    pub text: Text,
+    pub lines: Vec<SourceLine<Text>>,
+}

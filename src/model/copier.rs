@@ -1,0 +1,60 @@
+//! Copies facts out of one set of tables into a new stream, with just the definitions they need.
+
+use super::*;
+
+#[derive(Default)]
+pub struct Copier {
+    pub out: Emitter,
+    segment: u32,
+    stacks: HashMap<StackId, StackId>,
+}
+
+impl Copier {
+    pub fn fact(&mut self, from: &Tables, mut fact: Fact) {
+        if let Some(time) = fact.time() {
+            self.out.restart_if_due(time);
+        }
+        match &mut fact {
+            Fact::Sample(sample) => {
+                sample.thread = self.thread(from, sample.thread);
+                sample.stack = self.stack(from, sample.stack);
+            }
+            Fact::Count(count) => count.thread = count.thread.map(|id| self.thread(from, id)),
+            Fact::Placement(placement) => placement.image = self.out.image(&from.images[placement.image]),
+            Fact::Loss(_) | Fact::Change(_) | Fact::Progress(_) | Fact::Began(_) => {}
+        }
+        self.out.fact(fact);
+    }
+
+    pub fn thread(&mut self, from: &Tables, thread: ThreadId) -> ThreadId {
+        let process = self.out.process(from.process_of(thread));
+        self.out.thread(&Thread { process, ..from.threads[thread].clone() })
+    }
+
+    pub fn stack(&mut self, from: &Tables, stack: StackId) -> StackId {
+        if std::mem::replace(&mut self.segment, self.out.segment()) != self.segment {
+            self.stacks.clear();
+        }
+        let callers = std::iter::successors(Some(stack), |&id| from.stacks[id].caller);
+        let missing: Vec<_> = callers.take_while(|id| !self.stacks.contains_key(id)).collect();
+        for id in missing.into_iter().rev() {
+            let frame = from.stacks[id];
+            let location = self.location(from, frame.location);
+            let copy = self.out.stack(frame.caller.map(|caller| self.stacks[&caller]), location);
+            self.stacks.insert(id, copy);
+        }
+        self.stacks[&stack]
+    }
+
+    /// Copies a location with whatever names it has by now.
+    pub fn location(&mut self, from: &Tables, location: LocationId) -> LocationId {
+        let image = self.out.image(from.image_at(location));
+        let (copy, _) = self.out.location(Location { image, ..from.locations[location] });
+        if let Some(function) = from.function_at(location) {
+            self.out.name(copy, &Function { image, ..from.functions[function].clone() });
+        }
+        let lines = from.lines_at(location).iter().map(|line| line.map(|&id| from.texts[id].clone()));
+        self.out.lines(copy, &lines.collect::<Vec<_>>());
+        copy
+    }
+}

@@ -1,0 +1,117 @@
+//! The producing end of a record stream: defines each thing once per segment, before its first use.
+
+use super::*;
+use std::time::Duration;
+
+const SEGMENT_SAMPLES: usize = 65_536;
+const SEGMENT_SPAN: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Emitter {
+    tables: Tables,
+    records: Vec<Record>,
+    metas: Vec<Meta>,
+    segment: u32,
+    segment_start: Time,
+    segment_samples: usize,
+}
+
+/// A method that interns a value and, if it is new, defines it.
+macro_rules! defining {
+    ($method:ident, $table:ident, $value:ty, $id:ty, $variant:ident) => {
+        pub fn $method(&mut self, value: &$value) -> $id {
+            self.tables.$table.find(value).unwrap_or_else(|| {
+                self.records.push(Record::Define(Definition::$variant(value.clone().into())));
+                self.tables.$table.intern(value.clone())
+            })
+        }
+    };
+}
+
+impl Emitter {
+    defining!(text, texts, Text, TextId, Text);
+    defining!(image, images, Image, ImageId, Image);
+    defining!(process, processes, Process, ProcessId, Process);
+    defining!(thread, threads, Thread, ThreadId, Thread);
+    defining!(function, functions, Function, FunctionId, Function);
+
+    /// The location's id, and whether it is new in this segment and so has yet to be named.
+    pub fn location(&mut self, location: Location) -> (LocationId, bool) {
+        let (id, new) = self.tables.locations.insert(location);
+        if new {
+            self.records.push(Record::Define(Definition::Location(location)));
+        }
+        (id, new)
+    }
+
+    pub fn marker(&mut self, label: &str) -> LocationId {
+        let image = self.image(&Image::marker(label));
+        self.location(Location::at(image, 0)).0
+    }
+
+    pub fn stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {
+        let frame = Frame { caller, location };
+        let (id, new) = self.tables.stacks.insert(frame);
+        if new {
+            self.records.push(Record::Define(Definition::Stack(frame)));
+        }
+        id
+    }
+
+    pub fn name(&mut self, location: LocationId, function: &Function) {
+        let function = self.function(function);
+        if self.tables.names.insert(location, function) != Some(function) {
+            self.records.push(Record::Define(Definition::Name(location, function)));
+        }
+    }
+
+    pub fn lines(&mut self, location: LocationId, lines: &[SourceLine<Text>]) {
+        if lines.is_empty() || self.tables.lines.contains_key(&location) {
+            return;
+        }
+        let lines: Box<[_]> = lines.iter().map(|line| line.map(|text| self.text(text))).collect();
+        self.tables.lines.insert(location, lines.clone());
+        self.records.push(Record::Define(Definition::Lines(location, lines)));
+    }
+
+    pub fn meta(&mut self, meta: Meta) {
+        if !self.metas.contains(&meta) {
+            self.metas.push(meta.clone());
+            self.records.push(Record::Meta(meta));
+        }
+    }
+
+    pub fn fact(&mut self, fact: Fact) {
+        self.segment_samples += usize::from(matches!(fact, Fact::Sample(_)));
+        self.records.push(Record::Fact(fact));
+    }
+
+    /// Starts a segment if the present one is full, which voids every id handed out so far.
+    pub fn restart_if_due(&mut self, now: Time) {
+        if self.segment_samples >= SEGMENT_SAMPLES || now.since(self.segment_start) >= SEGMENT_SPAN {
+            self.tables = Tables::default();
+            self.segment += 1;
+            self.segment_start = now;
+            self.segment_samples = 0;
+            self.records.push(Record::Restart);
+            self.records.extend(self.metas.iter().cloned().map(Record::Meta));
+        }
+    }
+
+    /// Ids stay valid for as long as this number stays the same.
+    pub fn segment(&self) -> u32 {
+        self.segment
+    }
+
+    pub fn pending(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn take(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.records)
+    }
+
+    pub fn into_tables(self) -> Tables {
+        self.tables
+    }
+}

@@ -1,0 +1,101 @@
+//! Identifiers and time, each a type of its own so that they cannot be mixed up.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, time::Duration};
+
+/// A position in a [`Table`](super::Table).
+pub trait Id: Copy {
+    fn at(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! table_ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(u32);
+
+        impl Id for $name {
+            fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+table_ids!(EventId, TextId, ImageId, FunctionId, LocationId, StackId, ProcessId, ThreadId, CellId, LabelId);
+
+macro_rules! system_ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub i32);
+
+        impl $name {
+            pub const UNKNOWN: Self = Self(-1);
+
+            pub fn known(self) -> Option<i32> {
+                (self.0 >= 0).then_some(self.0)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+system_ids!(Pid, Tid, Cpu);
+
+impl Cpu {
+    /// Ascending CPUs as `0-3,8`.
+    pub fn list(cpus: &[Self]) -> String {
+        let run = |run: &[Self]| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        };
+        cpus.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0)).map(run).collect::<Vec<_>>().join(",")
+    }
+}
+
+impl Pid {
+    pub fn main_thread(self) -> Tid {
+        Tid(self.0)
+    }
+}
+
+/// Numbers the lifetimes of processes in a recording. An exec or a reused pid starts a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Lifetime(pub u64);
+
+impl Lifetime {
+    /// No single process: the kernel, or all the dead ones of a name, folded to save memory.
+    pub const NONE: Self = Self(0);
+}
+
+/// Microseconds since the recording began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self(nanos / 1000)
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl From<Duration> for Time {
+    fn from(offset: Duration) -> Self {
+        Self(offset.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+}

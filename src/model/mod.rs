@@ -1,0 +1,27 @@
+//! The vocabulary that every other module speaks.
+//!
+//! Sources produce [`Raw`] records. The resolver turns them into [`Record`]s through an
+//! [`Emitter`], and each consumer takes those into a [`Catalog`] of its own.
+
+mod catalog;
+mod code;
+mod copier;
+mod emitter;
+mod ids;
+mod raw;
+mod record;
+mod tables;
+mod text;
+
+pub use catalog::{About, Catalog};
+pub use code::*;
+pub use copier::Copier;
+pub use emitter::Emitter;
+pub use ids::*;
+pub use raw::*;
+pub use record::*;
+pub use tables::{Table, Tables};
+pub use text::Text;
+
+pub type HashMap<K, V> = foldhash::HashMap<K, V>;
+pub type HashSet<K> = foldhash::HashSet<K>;

@@ -1,0 +1,153 @@
+//! Records as sources report them, with run-time addresses and reusable pids.
+
+use super::*;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Raw {
+    /// On the source's own clock until the records are in order, then since the recording began.
+    pub nanos: u64,
+    pub kind: RawKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: Pid,
+    pub tid: Tid,
+}
+
+impl Task {
+    pub const UNKNOWN: Self = Self { pid: Pid::UNKNOWN, tid: Tid::UNKNOWN };
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RawKind {
+    Meta(Meta),
+    Sample(RawSample),
+    Count {
+        event: EventId,
+        cpu: Cpu,
+        task: Option<Task>,
+        occasion: Occasion,
+        reading: Reading,
+    },
+    Loss {
+        event: EventId,
+        cpu: Cpu,
+        kind: LossKind,
+    },
+    Found(Box<Snapshot>),
+    Fork {
+        child: Task,
+        parent: Task,
+    },
+    Exec {
+        task: Task,
+        name: Text,
+    },
+    Rename {
+        task: Task,
+        name: Text,
+    },
+    Exit(Task),
+    /// A mapping of the kernel if the pid is unknown.
+    Map(Task, Box<Mapping>),
+    /// Kernel code made at run time. Without a name, it was unloaded.
+    KernelCode {
+        start: u64,
+        size: u64,
+        name: Option<Text>,
+    },
+    /// Records of processes and mappings were lost, so what is known of them may be stale.
+    TrackingLost,
+    Progress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawSample {
+    pub event: EventId,
+    pub cpu: Cpu,
+    pub task: Task,
+    pub period: u64,
+    /// Innermost first and never empty: the kernel's frames, then the user's.
+    pub frames: Vec<u64>,
+    pub kernel_frames: usize,
+    /// Whether the walk of user frames stopped at the kernel's limit.
+    pub cut: bool,
+    /// If present, the user frames are unwound from this.
+    pub dump: Option<Box<StackDump>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    X86_64,
+    Aarch64,
+}
+
+impl Architecture {
+    pub const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    /// The DWARF numbers of the stack pointer and the frame pointer.
+    pub const fn stack_and_frame_pointer(self) -> (u16, u16) {
+        match self {
+            Self::X86_64 => (7, 6),
+            Self::Aarch64 => (31, 29),
+        }
+    }
+}
+
+/// General registers by DWARF number.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Registers {
+    values: [u64; 32],
+    known: u32,
+}
+
+impl Registers {
+    pub fn get(&self, number: u16) -> Option<u64> {
+        let value = self.values.get(usize::from(number))?;
+        (self.known >> number & 1 == 1).then_some(*value)
+    }
+
+    pub fn set(&mut self, number: u16, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(number)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
+        }
+    }
+}
+
+/// A thread's user registers, and its stack from the stack pointer up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StackDump {
+    pub architecture: Architecture,
+    pub ip: u64,
+    pub registers: Registers,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub path: PathBuf,
+    pub file: FileId,
+}
+
+/// What is known of the file behind a mapping. Its path may hold another file by now.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FileId {
+    BuildId(BuildId),
+    Inode { device: u64, inode: u64 },
+    Unknown,
+}
+
+/// A running process as it is now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub pid: Pid,
+    pub name: Text,
+    pub threads: Vec<(Tid, Text)>,
+    pub mappings: Vec<Mapping>,
+}

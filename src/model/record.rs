@@ -1,0 +1,303 @@
+//! The resolved record stream: what sinks consume and what a log holds.
+//!
+//! The stream is cut into segments. Within one, each [`Definition`] takes the next free id of its
+//! kind and comes before any use of it. [`Record::Restart`] forgets them all, which bounds the
+//! memory of every stage that keeps no history. Facts come in order of time.
+//!
+//! The order of fields and variants here is part of the log format (`docs/log-format.md`).
+
+use super::*;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Restart,
+    Meta(Meta),
+    Define(Definition),
+    Fact(Fact),
+}
+
+/// What holds for the whole recording. Every segment repeats it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Meta {
+    Host(Box<Host>),
+    Event(EventId, Box<Event>),
+    /// Something that the user must know in order to read the numbers rightly.
+    Notice(Text),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Definition {
+    Text(Text),
+    Image(Box<Image>),
+    Function(Box<Function>),
+    Location(Location),
+    Stack(Frame),
+    Process(Box<Process>),
+    Thread(Thread),
+    /// May come after the samples that use the location, even in a later segment.
+    Name(LocationId, FunctionId),
+    Lines(LocationId, Box<[SourceLine]>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    Sample(Sample),
+    Count(Box<Count>),
+    Loss(Loss),
+    Change(Box<Change>),
+    Placement(Box<Placement>),
+    /// Everything before this time has been told.
+    Progress(Time),
+    /// This is an excerpt, and nothing before this time is in it.
+    Began(Time),
+}
+
+impl Fact {
+    pub fn time(&self) -> Option<Time> {
+        match self {
+            Self::Sample(sample) => Some(sample.time),
+            Self::Count(count) => Some(count.time),
+            Self::Loss(loss) => Some(loss.time),
+            Self::Change(change) => Some(change.time),
+            Self::Placement(_) => None,
+            Self::Progress(time) | Self::Began(time) => Some(*time),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: Text,
+    pub system: Text,
+    pub release: Text,
+    pub architecture: Text,
+    pub cpus: Vec<Cpu>,
+    /// Microseconds since the Unix epoch at time zero, if known.
+    pub wall_clock: Option<u64>,
+    /// The program that made the recording.
+    pub recorder: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// What was measured.
+    pub name: Text,
+    /// What the user asked for: several names, joined by commas, if they fell back to one clock.
+    pub requested: Text,
+    pub unit: Unit,
+    pub rate: Rate,
+    pub system_wide: bool,
+    /// The CPUs that have a copy of the event. Empty if that is not known.
+    pub cpus: Vec<Cpu>,
+}
+
+impl Event {
+    pub fn is_sampled(&self) -> bool {
+        !matches!(self.rate, Rate::Counted { .. })
+    }
+
+    pub fn has_period(&self) -> bool {
+        self.rate != Rate::Unknown
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    Events,
+    /// Time on a CPU.
+    Nanoseconds,
+    /// Time off the CPU.
+    WaitingNanoseconds,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Events => "events",
+            Self::Nanoseconds | Self::WaitingNanoseconds => "nanoseconds",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rate {
+    /// The recording does not say what a sample stands for, so each weighs 1.
+    Unknown,
+    Period(u64),
+    Hertz(u64),
+    /// Not sampled. `cumulative` asks for running totals in printed columns.
+    Counted {
+        cumulative: bool,
+    },
+}
+
+/// One lifetime of a process, under one name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pub lifetime: Lifetime,
+    pub pid: Pid,
+    pub name: Text,
+    pub cgroup: Option<Text>,
+}
+
+/// A thread under one name: a rename makes another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Thread {
+    pub process: ProcessId,
+    pub tid: Tid,
+    pub name: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub time: Time,
+    pub event: EventId,
+    pub cpu: Cpu,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    /// The number of events that the sample stands for.
+    pub period: u64,
+    /// How many outer frames were taken from the thread's earlier stacks.
+    pub joined: u16,
+}
+
+/// What a counter gained since its last reading.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub time: Time,
+    pub event: EventId,
+    pub cpu: Cpu,
+    /// Absent in the reading of a whole counter, which includes what is told of its threads.
+    pub thread: Option<ThreadId>,
+    pub occasion: Occasion,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Occasion {
+    /// The timer. These readings add up to the totals.
+    Interval,
+    /// One stay of a thread on a CPU.
+    TimeSlice,
+    /// All that a process counted, told when it ends.
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reading {
+    pub value: u64,
+    /// Nanoseconds for which the counter was wanted, and for which it had the hardware.
+    pub enabled: u64,
+    pub running: u64,
+}
+
+impl Reading {
+    /// Whether the counter shared its hardware, so that its value is only a part.
+    pub fn is_partial(&self) -> bool {
+        self.running < self.enabled
+    }
+
+    /// The value as if the counter had run all the time; `None` if it never did.
+    pub fn scaled(&self) -> Option<u64> {
+        if !self.is_partial() {
+            return Some(self.value);
+        }
+        let scaled = (u128::from(self.value) * u128::from(self.enabled)).checked_div(self.running.into())?;
+        Some(scaled.try_into().unwrap_or(u64::MAX))
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    fn combine(&self, other: &Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            value: with(self.value, other.value),
+            enabled: with(self.enabled, other.enabled),
+            running: with(self.running, other.running),
+        }
+    }
+}
+
+impl std::ops::AddAssign for Reading {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(&other, u64::saturating_add);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub time: Time,
+    pub event: EventId,
+    pub cpu: Cpu,
+    pub kind: LossKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LossKind {
+    /// This many samples found the ring full.
+    Lost(u64),
+    /// The kernel paused the event for this many nanoseconds.
+    Throttled(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub time: Time,
+    pub lifetime: Lifetime,
+    pub pid: Pid,
+    pub kind: ChangeKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ChangeKind {
+    /// The process was already running.
+    Found {
+        name: Text,
+    },
+    Forked {
+        parent: Pid,
+    },
+    /// The lifetime began with an exec, which ended `previous`.
+    Executed {
+        name: Text,
+        previous: Option<Lifetime>,
+    },
+    Exited,
+    ThreadStarted {
+        tid: Tid,
+        name: Text,
+    },
+    ThreadRenamed {
+        tid: Tid,
+        name: Text,
+    },
+    ThreadExited {
+        tid: Tid,
+    },
+    Mapped {
+        start: u64,
+        end: u64,
+        offset: u64,
+        path: Text,
+    },
+    Unmapped {
+        start: u64,
+        end: u64,
+    },
+    /// A value that the program wrote into the recording.
+    Marked {
+        value: u64,
+    },
+}
+
+/// Where a process has an image: the way back from a location to its run-time address.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub lifetime: Lifetime,
+    pub image: ImageId,
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+}

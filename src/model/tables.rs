@@ -1,0 +1,113 @@
+//! Interning tables: each distinct value is stored once and known by a small integer.
+
+use super::*;
+use indexmap::IndexSet;
+use std::{hash::Hash, marker::PhantomData, ops::Index};
+
+#[derive(Clone, Debug)]
+pub struct Table<I, T> {
+    values: IndexSet<T, foldhash::fast::RandomState>,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Self { values: IndexSet::default(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T: Hash + Eq> Table<I, T> {
+    pub fn intern(&mut self, value: T) -> I {
+        self.insert(value).0
+    }
+
+    /// The value's id, and whether the value is new.
+    pub fn insert(&mut self, value: T) -> (I, bool) {
+        let (index, new) = self.values.insert_full(value);
+        (I::at(index), new)
+    }
+
+    pub fn find(&self, value: &T) -> Option<I> {
+        self.values.get_index_of(value).map(I::at)
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+        self.values.iter().enumerate().map(|(index, value)| (I::at(index), value))
+    }
+
+    /// Memory in use, with `extra` bytes for what each value points to.
+    pub fn bytes(&self, extra: usize) -> usize {
+        const HASH_AND_SLOT: usize = 18;
+        self.values.capacity() * (size_of::<T>() + HASH_AND_SLOT) + self.len() * extra
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+    fn index(&self, id: I) -> &T {
+        &self.values[id.index()]
+    }
+}
+
+/// A stack's caller always has a smaller id than the stack.
+#[derive(Clone, Debug, Default)]
+pub struct Tables {
+    pub texts: Table<TextId, Text>,
+    pub images: Table<ImageId, Image>,
+    pub functions: Table<FunctionId, Function>,
+    pub locations: Table<LocationId, Location>,
+    pub stacks: Table<StackId, Frame>,
+    pub processes: Table<ProcessId, Process>,
+    pub threads: Table<ThreadId, Thread>,
+    pub(super) names: HashMap<LocationId, FunctionId>,
+    pub(super) lines: HashMap<LocationId, Box<[SourceLine]>>,
+}
+
+impl Tables {
+    pub fn function_at(&self, location: LocationId) -> Option<FunctionId> {
+        self.names.get(&location).copied()
+    }
+
+    pub fn lines_at(&self, location: LocationId) -> &[SourceLine] {
+        self.lines.get(&location).map_or(&[], |lines| lines)
+    }
+
+    pub fn image_at(&self, location: LocationId) -> &Image {
+        &self.images[self.locations[location].image]
+    }
+
+    pub fn address_of(&self, location: LocationId) -> u64 {
+        self.image_at(location).address(&self.locations[location])
+    }
+
+    pub fn process_of(&self, thread: ThreadId) -> &Process {
+        &self.processes[self.threads[thread].process]
+    }
+
+    /// The locations of a stack, innermost first.
+    pub fn walk(&self, stack: StackId) -> impl Iterator<Item = LocationId> {
+        std::iter::successors(Some(&self.stacks[stack]), |frame| Some(&self.stacks[frame.caller?]))
+            .map(|frame| frame.location)
+    }
+
+    /// An estimate of the memory in use.
+    pub fn bytes(&self) -> usize {
+        self.texts.bytes(96)
+            + self.images.bytes(160)
+            + self.functions.bytes(80)
+            + self.locations.bytes(0)
+            + self.stacks.bytes(0)
+            + self.processes.bytes(64)
+            + self.threads.bytes(32)
+            + self.names.capacity() * 9
+            + self.lines.capacity() * 72
+    }
+}

@@ -1,0 +1,68 @@
+//! A stream with only the facts that a filter keeps.
+
+use super::{Delivery, Stream};
+use crate::failure::{Result, Status};
+use crate::model::*;
+use crate::query::Filter;
+
+pub struct Filtered {
+    inner: Box<dyn Stream>,
+    filter: Filter,
+    catalog: Catalog,
+    /// The start of the range, until it has been reached.
+    begins: Option<Time>,
+    /// Whether the end of the range has been passed.
+    is_over: bool,
+}
+
+impl Filtered {
+    pub fn wrap(inner: Box<dyn Stream>, filter: Filter) -> Box<dyn Stream> {
+        if filter == Filter::default() {
+            return inner;
+        }
+        let begins = filter.from.filter(|_| !filter.exclude);
+        Box::new(Self { inner, filter, catalog: Catalog::default(), begins, is_over: false })
+    }
+
+    /// A misspelt event would else look like one without samples.
+    fn check_events(&self) -> Result<()> {
+        let events = &self.catalog.about.events;
+        let Some(unknown) =
+            self.filter.events.iter().find(|name| !events.iter().any(|event| Filter::is_called(event, name)))
+        else {
+            return Ok(());
+        };
+        let known = events.iter().map(|event| &*event.name).collect::<Vec<_>>().join(", ");
+        Err(Status::Usage
+            .because(format!("the recording has no event '{}': it has {known}", Text::new(unknown))))
+    }
+
+    fn pass(&mut self, record: Record, out: &mut Vec<Record>) {
+        let Some(fact) = self.catalog.absorb_briefly(record.clone()) else { return out.push(record) };
+        let time = fact.time();
+        if let Some(from) = self.begins.take_if(|from| time >= Some(*from)) {
+            out.push(Record::Fact(Fact::Began(from)));
+        }
+        match self.filter.to.filter(|to| !self.filter.exclude && time >= Some(*to)) {
+            Some(to) if !std::mem::replace(&mut self.is_over, true) => {
+                out.push(Record::Fact(Fact::Progress(to)))
+            }
+            None if self.filter.keeps(&fact, &self.catalog) => out.push(record),
+            _ => {}
+        }
+    }
+}
+
+impl Stream for Filtered {
+    fn next(&mut self) -> Result<Option<Delivery>> {
+        let Some(mut delivery) = self.inner.next()? else { return self.check_events().map(|()| None) };
+        for record in std::mem::take(&mut delivery.records) {
+            self.pass(record, &mut delivery.records);
+        }
+        Ok(Some(delivery))
+    }
+
+    fn linger(&mut self) -> bool {
+        self.inner.linger()
+    }
+}

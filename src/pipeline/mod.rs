@@ -1,0 +1,83 @@
+//! Threads and channels from a source to its sinks. Live sampling and every file take this one path.
+
+mod filtering;
+mod input;
+mod recording;
+mod resolving;
+mod workers;
+
+pub use filtering::Filtered;
+pub use input::{Input, Lookup};
+pub use recording::{Recorder, save_history};
+pub use resolving::{Control, Resolving};
+
+use crate::failure::{Result, Status};
+use crate::model::Record;
+use crate::output::Sink;
+use crossbeam_channel::Receiver;
+
+/// Enough to ride out a slow query, at ten deliveries a second.
+const DELIVERIES_IN_FLIGHT: usize = 32;
+
+#[derive(Default)]
+pub struct Delivery {
+    pub records: Vec<Record>,
+    /// Whether it has names, or lines, for locations that were delivered without.
+    pub has_late_names: bool,
+    pub has_late_lines: bool,
+}
+
+/// A stream of resolved records.
+pub trait Stream {
+    fn next(&mut self) -> Result<Option<Delivery>>;
+
+    /// After the end: waits until it is asked something, and then may have more names to deliver.
+    /// False once nobody can ask.
+    fn linger(&mut self) -> bool {
+        false
+    }
+}
+
+/// A stream holds things that cannot change threads, so it is made on the one that reads it.
+pub type Opener = Box<dyn FnOnce() -> Box<dyn Stream> + Send>;
+
+/// Gives a whole stream to the sinks, and each delivery then to `forward`. Whatever goes wrong,
+/// every sink gets to close its output.
+pub fn pump(
+    stream: &mut dyn Stream,
+    mut sinks: Vec<Box<dyn Sink>>,
+    mut forward: impl FnMut(Delivery),
+) -> Result<()> {
+    let mut feed = || {
+        while let Some(delivery) = stream.next()? {
+            sinks.iter_mut().try_for_each(|sink| sink.take(&delivery.records))?;
+            forward(delivery);
+        }
+        Ok(())
+    };
+    let fed: Result<()> = feed();
+    let closed: Vec<_> =
+        sinks.into_iter().map(|sink| if fed.is_ok() { sink.finish() } else { sink.abandon() }).collect();
+    let failures = [fed].into_iter().chain(closed).filter_map(Result::err);
+    failures.min_by_key(|failure| failure.status == Status::ReaderLeft).map_or(Ok(()), Err)
+}
+
+pub enum Message {
+    Delivery(Delivery),
+    /// The stream has ended and the sinks are closed. Only late lines can follow.
+    Ended(Result<()>),
+}
+
+/// Pumps on a thread of its own.
+pub fn spawn(open: Opener, sinks: Vec<Box<dyn Sink>>) -> Receiver<Message> {
+    let (sender, messages) = crossbeam_channel::bounded(DELIVERIES_IN_FLIGHT);
+    std::thread::spawn(move || {
+        let mut stream = open();
+        let forward = |delivery| _ = sender.send(Message::Delivery(delivery));
+        let outcome = pump(&mut *stream, sinks, forward);
+        let is_whole = outcome.is_ok();
+        _ = sender.send(Message::Ended(outcome));
+        while is_whole && stream.linger() && pump(&mut *stream, Vec::new(), forward).is_ok() {}
+    });
+    messages
+}

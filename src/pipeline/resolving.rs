@@ -1,0 +1,135 @@
+//! A source of raw records, the resolver and its workers, as one stream.
+
+use super::{Delivery, Stream, workers::Workers};
+use crate::failure::Result;
+use crate::image::Binary;
+use crate::model::{Image, Raw, RawKind};
+use crate::resolve::{Done, Resolver, Site};
+use crate::source::Source;
+use crossbeam_channel::{Receiver, Sender, never, select};
+use std::sync::Arc;
+
+/// Waking the next thread costs more than many records do, so they are passed on in bulk.
+const DELIVERY_NANOS: u64 = 25_000_000;
+const DELIVERY_RECORDS: usize = 16_384;
+
+/// What the screen and the signals may ask of a running resolver.
+pub enum Control {
+    /// Source lines are wanted from now on, and for these locations.
+    Lines(Vec<(Image, Vec<Site>)>),
+    /// The binary of an image, if it is still open.
+    Binary(Image, Sender<Arc<Binary>>),
+    /// At the end, do not wait for source lines.
+    Hurry,
+}
+
+pub struct Resolving {
+    /// Until it has ended.
+    source: Option<Box<dyn Source>>,
+    resolver: Resolver,
+    workers: Workers,
+    controls: Receiver<Control>,
+    raws: Vec<Raw>,
+    delivered_step: u64,
+    delivery: Delivery,
+    hurried: bool,
+}
+
+impl Resolving {
+    pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Self {
+        Self {
+            source: Some(source),
+            resolver,
+            workers: Workers::start(),
+            controls,
+            raws: Vec::new(),
+            delivered_step: u64::MAX,
+            delivery: Delivery::default(),
+            hurried: false,
+        }
+    }
+
+    fn complete(&mut self, done: Done) {
+        match &done {
+            Done::Symbols(_) => {
+                self.workers.loading -= 1;
+                self.delivery.has_late_names = true;
+            }
+            Done::Lines(_, found) => self.delivery.has_late_lines |= !found.is_empty(),
+        }
+        self.resolver.complete(done);
+    }
+
+    fn obey(&mut self, control: Control) {
+        match control {
+            Control::Lines(earlier) => self.resolver.want_lines(earlier),
+            Control::Binary(image, reply) => {
+                self.resolver.binary(&image).into_iter().for_each(|binary| _ = reply.send(binary))
+            }
+            Control::Hurry => self.hurried = true,
+        }
+    }
+
+    fn attend_to_others(&mut self) {
+        while let Ok(control) = self.controls.try_recv() {
+            self.obey(control);
+        }
+        while let Ok(done) = self.workers.done.try_recv() {
+            self.complete(done);
+        }
+        self.resolver.take_jobs().into_iter().for_each(|job| self.workers.give(job));
+    }
+
+    /// Waits for the workers until one has finished a job, or we are asked something.
+    fn wait(&mut self) {
+        select! {
+            recv(self.workers.done) -> done => self.complete(done.expect("the workers outlive their jobs")),
+            recv(self.controls) -> control => match control {
+                Ok(control) => self.obey(control),
+                Err(_) => self.controls = never(),
+            },
+        }
+        self.attend_to_others();
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.resolver.is_waiting() && (!self.hurried || self.workers.loading > 0)
+    }
+
+    /// Resolves what the source has, and says whether a delivery is due.
+    fn read(&mut self) -> Result<bool> {
+        let Some(source) = &mut self.source else { return Ok(true) };
+        let (more, is_live) = (source.read(&mut self.raws)?, source.is_live());
+        let mut is_due = !more;
+        for raw in self.raws.drain(..) {
+            let step = raw.nanos / DELIVERY_NANOS;
+            is_due |= is_live
+                && matches!(raw.kind, RawKind::Progress)
+                && std::mem::replace(&mut self.delivered_step, step) != step;
+            self.resolver.resolve(raw);
+        }
+        if !more {
+            self.source = None;
+            self.resolver.finish();
+        }
+        Ok(is_due || self.resolver.output().pending() >= DELIVERY_RECORDS)
+    }
+}
+
+impl Stream for Resolving {
+    fn linger(&mut self) -> bool {
+        self.controls.recv().map(|control| self.obey(control)).is_ok()
+    }
+
+    fn next(&mut self) -> Result<Option<Delivery>> {
+        while !self.read()? {}
+        self.attend_to_others();
+        while self.source.is_none() && self.resolver.output().pending() == 0 {
+            if !self.is_waiting() {
+                return Ok(None);
+            }
+            self.wait();
+        }
+        Ok(Some(Delivery { records: self.resolver.output().take(), ..std::mem::take(&mut self.delivery) }))
+    }
+}

@@ -1,0 +1,119 @@
+//! What `/proc` says of running processes. Any of them may be gone by the time it is asked about.
+
+use crate::model::{FileId, Mapping, Pid, Snapshot, Task, Text, Tid};
+use std::{
+    ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::PathBuf, time::Duration,
+};
+
+fn numbered_entries(directory: &str) -> Vec<i32> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn pids() -> Vec<Pid> {
+    numbered_entries("/proc").into_iter().map(Pid).collect()
+}
+
+pub fn threads(pid: Pid) -> Vec<Tid> {
+    numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(Tid).collect()
+}
+
+/// The thread's own directory. Its process's is half empty once the main thread has exited.
+pub fn directory(task: Task) -> PathBuf {
+    format!("/proc/{}", task.tid).into()
+}
+
+pub fn thread_name(tid: Tid) -> Option<Text> {
+    let name = fs::read(format!("/proc/{tid}/comm")).ok()?;
+    Some(Text::new(name.strip_suffix(b"\n").unwrap_or(&name)))
+}
+
+pub fn owner(pid: Pid) -> Option<u32> {
+    Some(fs::metadata(format!("/proc/{pid}")).ok()?.uid())
+}
+
+/// One field of `/proc/ID/status`, for a process or a thread.
+pub fn status(id: i32, field: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{id}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(value.trim().to_owned())
+}
+
+pub fn parent(pid: Pid) -> Option<Pid> {
+    status(pid.0, "PPid")?.parse().ok().map(Pid)
+}
+
+/// The process that a thread belongs to.
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    status(tid.0, "Tgid")?.parse().ok().map(Pid)
+}
+
+/// The pid by which a process knows itself, which differs from ours in a container.
+pub fn inner_pid(pid: Pid) -> Option<Pid> {
+    status(pid.0, "NSpid")?.split_whitespace().last()?.parse().ok().map(Pid)
+}
+
+/// Whether any thread of the process is left.
+pub fn is_running(pid: Pid) -> bool {
+    let lives = |tid: Tid| status(tid.0, "State").is_some_and(|state| !state.starts_with(['Z', 'X']));
+    lives(pid.main_thread()) || threads(pid).into_iter().any(lives)
+}
+
+/// How long ago the process started, to the clock tick.
+pub fn age(pid: Pid) -> Option<Duration> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let now: Duration = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
+    now.checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+}
+
+pub fn cgroup(pid: Pid) -> Option<Text> {
+    let table = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+    table.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::")).map(Text::new)
+}
+
+pub fn snapshot(pid: Pid) -> Option<Snapshot> {
+    let name = thread_name(pid.main_thread())?;
+    let tids = threads(pid);
+    let maps = |tid: &Tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
+    // The main thread comes first, and has no mappings if it has exited.
+    let (exited, maps) =
+        tids.iter().take(2).enumerate().find_map(|(n, tid)| Some((n, maps(tid)?))).unwrap_or_default();
+    let threads = tids[exited..].iter().filter_map(|&tid| Some((tid, thread_name(tid)?))).collect();
+    let mappings = maps.split(|&byte| byte == b'\n').filter_map(executable_mapping).collect();
+    Some(Snapshot { pid, name, threads, mappings })
+}
+
+fn executable_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut next = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let (start, end) = next()?.split_once('-')?;
+    next()?.contains('x').then_some(())?;
+    let (offset, (major, minor), inode) = (next()?, next()?.split_once(':')?, next()?.parse().ok()?);
+    let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
+    Some(Mapping {
+        start: hex(start)?,
+        end: hex(end)?,
+        offset: hex(offset)?,
+        path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+        file: if inode == 0 { FileId::Unknown } else { FileId::Inode { device, inode } },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_keeps_its_spaces_and_data_mappings_are_left_out() {
+        let code =
+            executable_mapping(b"1000-3000 r-xp 00002000 fe:01 77      /opt/my app (deleted)").unwrap();
+        assert_eq!((code.start, code.end, code.offset), (0x1000, 0x3000, 0x2000));
+        assert_eq!(code.path, PathBuf::from("/opt/my app (deleted)"));
+        assert_eq!(executable_mapping(b"1000-3000 rw-p 00002000 fe:01 77  /opt/x"), None);
+        assert_eq!(executable_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().file, FileId::Unknown);
+    }
+}

@@ -1,0 +1,146 @@
+//! Keeps a profile within its budget by copying what is still needed into new tables.
+//!
+//! On the way, processes that died before the history begins become one for each name, and under
+//! pressure the rarest stacks become one labelled stack. No total changes.
+
+use super::{Cell, Cost, Counters, Profile, Slice};
+use crate::model::*;
+
+const FOLDED: &str = "[rare stacks]";
+/// A copy is not worth making for fewer dead processes.
+const MIN_FOLDABLE: usize = 64;
+
+struct Compactor<'a> {
+    old: &'a Profile,
+    copier: Copier,
+    cells: Table<CellId, Cell>,
+    threads: HashMap<ThreadId, ThreadId>,
+    /// The new id of each old cell that has been copied.
+    moved: Vec<Option<CellId>>,
+}
+
+impl Profile {
+    /// Only between segments, when no id of the stream points into our tables.
+    pub(super) fn compact_if_due(&mut self) {
+        let budget = self.retention.budget_bytes;
+        if budget == usize::MAX {
+            return;
+        }
+        self.shorten_history_to(budget);
+        let foldable = self.lifetimes.keys().filter(|&&lifetime| self.is_foldable(lifetime)).count();
+        if self.bytes() > budget || foldable >= MIN_FOLDABLE {
+            self.compact(0);
+        }
+        // Well under the budget, so that the next segment does not need all this again.
+        while self.bytes() > budget / 4 * 3 && self.oldest >= self.latest_interval() {
+            let before = self.cells.len();
+            let mut samples: Vec<_> = self.total.iter().map(|cost| cost.samples).collect();
+            samples.sort_unstable();
+            self.compact(samples.get(before / 2).copied().unwrap_or(0));
+            if self.cells.len() * 10 >= before * 9 {
+                break;
+            }
+        }
+    }
+
+    fn is_foldable(&self, lifetime: Lifetime) -> bool {
+        self.ended_at(lifetime).is_some_and(|end| end < self.start_of(self.oldest))
+    }
+
+    /// Folds the stacks that have `rare` samples or fewer, unless the history or a pin has them.
+    fn compact(&mut self, rare: u64) {
+        let mut new = Compactor {
+            old: self,
+            copier: Copier::default(),
+            cells: Table::default(),
+            threads: HashMap::default(),
+            moved: vec![None; self.total.len()],
+        };
+        let history = self.history.iter().map(|slice| new.slice(slice)).collect();
+        let mut pins = self.pins.clone();
+        for tally in pins.values_mut() {
+            tally.costs.iter_mut().for_each(|(cell, _)| *cell = new.cell(*cell, false));
+            tally.counters = new.counters(&tally.counters);
+        }
+        let mut total = Vec::new();
+        for (index, &cost) in self.total.iter().enumerate().filter(|(_, cost)| cost.samples > 0) {
+            let cell = new.cell(CellId::at(index), cost.samples <= rare);
+            total.resize(new.cells.len(), Cost::default());
+            total[cell.index()] += cost;
+        }
+        total.resize(new.cells.len(), Cost::default());
+        let total_counters = new.counters(&self.total_counters);
+        let Compactor { copier, cells, .. } = new;
+        (self.history, self.pins, self.total, self.total_counters, self.cells) =
+            (history, pins, total, total_counters, cells);
+        self.catalog.tables = copier.out.into_tables();
+        let kept: HashSet<_> = self.tables().processes.iter().map(|(_, process)| process.lifetime).collect();
+        self.lifetimes.retain(|lifetime, _| kept.contains(lifetime));
+        self.generation += 1;
+    }
+}
+
+impl Compactor<'_> {
+    fn thread(&mut self, thread: ThreadId) -> ThreadId {
+        let tables = self.old.tables();
+        *self.threads.entry(thread).or_insert_with(|| {
+            let process = tables.process_of(thread);
+            if !self.old.is_foldable(process.lifetime) {
+                return self.copier.thread(tables, thread);
+            }
+            let name = process.name.clone();
+            let process = self.copier.out.process(&Process {
+                lifetime: Lifetime::NONE,
+                pid: Pid::UNKNOWN,
+                name: name.clone(),
+                cgroup: None,
+            });
+            self.copier.out.thread(&Thread { process, tid: Tid::UNKNOWN, name })
+        })
+    }
+
+    fn cell(&mut self, id: CellId, fold: bool) -> CellId {
+        if let Some(moved) = self.moved[id.index()] {
+            return moved;
+        }
+        let cell = *self.old.cell(id);
+        let stack = if fold {
+            let marker = self.copier.out.marker(FOLDED);
+            self.copier.out.stack(None, marker)
+        } else {
+            self.copier.stack(self.old.tables(), cell.stack)
+        };
+        // Only the tables are wanted, not the stream that would define them.
+        self.copier.out.take();
+        let thread = self.thread(cell.thread);
+        *self.moved[id.index()].insert(self.cells.intern(Cell { thread, stack, ..cell }))
+    }
+
+    fn counters(&mut self, old: &Counters) -> Counters {
+        let mut new = Counters::default();
+        new.merge(old, |thread| self.thread(thread));
+        new
+    }
+
+    fn slice(&mut self, old: &Slice) -> Slice {
+        let mut new = Slice::new(old.index, self.old.start_of(old.index));
+        for mut fact in old.facts(&self.old.cells) {
+            match &mut fact {
+                Fact::Sample(sample) => {
+                    let cell = self
+                        .cell(self.old.cells.find(&Cell::of(sample)).expect("a sample has its cell"), false);
+                    new.add_sample(cell, &Sample { thread: self.cells[cell].thread, ..*sample });
+                    continue;
+                }
+                Fact::Count(count) => count.thread = count.thread.map(|thread| self.thread(thread)),
+                Fact::Placement(placement) => {
+                    placement.image = self.copier.out.image(&self.old.tables().images[placement.image])
+                }
+                _ => {}
+            }
+            new.add_fact(fact);
+        }
+        new.close();
+        new
+    }
+}

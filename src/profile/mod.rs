@@ -1,0 +1,285 @@
+//! The aggregator. It stores facts once, as a running total and a history of intervals, and
+//! leaves every view of them to `query`.
+
+mod compact;
+mod slice;
+mod tally;
+
+pub use slice::Slice;
+pub use tally::{Cell, Cost, Counters, Tally, Trouble};
+
+use crate::model::*;
+use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub interval: Duration,
+    /// How far back the intervals go. With zero, only the total is kept.
+    pub history: Duration,
+    pub budget_bytes: usize,
+}
+
+impl Retention {
+    pub const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+    pub const TOTAL_ONLY: Self =
+        Self { interval: Self::MAX_INTERVAL, history: Duration::ZERO, budget_bytes: usize::MAX };
+}
+
+/// A stretch of the recording.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Span {
+    Total,
+    /// The last whole interval, or the first while it is still filling.
+    Latest,
+    Intervals(RangeInclusive<u64>),
+    Pinned(Pin),
+}
+
+/// A tally that is kept, however far the history moves on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pin {
+    PausedDelta,
+    PausedTotal,
+    Baseline,
+}
+
+pub struct Profile {
+    catalog: Catalog,
+    retention: Retention,
+    cells: Table<CellId, Cell>,
+    total: Vec<Cost>,
+    total_counters: Counters,
+    /// The intervals in which anything happened.
+    history: VecDeque<Slice>,
+    /// Intervals before this one were dropped.
+    oldest: u64,
+    pins: HashMap<Pin, Tally>,
+    /// The lifetimes that are in the tables, and when each ended.
+    lifetimes: HashMap<Lifetime, Option<Time>>,
+    cleared_at: Time,
+    now: Time,
+    generation: u32,
+}
+
+impl Profile {
+    pub fn new(retention: Retention) -> Self {
+        Self {
+            catalog: Catalog::default(),
+            retention,
+            cells: Table::default(),
+            total: Vec::new(),
+            total_counters: Counters::default(),
+            history: VecDeque::new(),
+            oldest: 0,
+            pins: HashMap::default(),
+            lifetimes: HashMap::default(),
+            cleared_at: Time(0),
+            now: Time(0),
+            generation: 0,
+        }
+    }
+
+    pub fn absorb(&mut self, record: Record) {
+        let restarts = matches!(record, Record::Restart);
+        if let Record::Define(Definition::Process(process)) = &record {
+            self.lifetimes.entry(process.lifetime).or_default();
+        }
+        match self.catalog.absorb(record) {
+            Some(fact) => self.add(fact),
+            None if restarts => self.compact_if_due(),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, fact: Fact) {
+        self.advance(fact.time().unwrap_or_default());
+        self.total_counters.add(&fact);
+        match fact {
+            Fact::Sample(sample) => {
+                let (id, new) = self.cells.insert(Cell::of(&sample));
+                if new {
+                    self.total.push(Cost::default());
+                }
+                self.total[id.index()] += Cost::of(sample.period);
+                let now = self.now;
+                if let Some(slice) = self.open_slice() {
+                    slice.add_sample(id, &Sample { time: now, ..sample });
+                }
+            }
+            Fact::Change(ref change) => {
+                let ended = match change.kind {
+                    ChangeKind::Exited => change.lifetime,
+                    ChangeKind::Executed { previous: Some(previous), .. } => previous,
+                    _ => return,
+                };
+                if let Some(end) = self.lifetimes.get_mut(&ended) {
+                    *end = Some(self.now);
+                    self.keep_in_history(fact);
+                }
+            }
+            Fact::Began(_) => self.clear(),
+            Fact::Progress(_) => {}
+            Fact::Count(_) | Fact::Loss(_) | Fact::Placement(_) => self.keep_in_history(fact),
+        }
+    }
+
+    fn keep_in_history(&mut self, fact: Fact) {
+        if let Some(slice) = self.open_slice() {
+            slice.add_fact(fact);
+        }
+    }
+
+    fn open_slice(&mut self) -> Option<&mut Slice> {
+        if self.retention.history.is_zero() {
+            return None;
+        }
+        let index = self.open_interval();
+        if self.history.back().is_none_or(|slice| slice.index != index) {
+            self.history.push_back(Slice::new(index, self.start_of(index)));
+        }
+        self.history.back_mut()
+    }
+
+    /// Lets time pass, which may end an interval.
+    pub fn advance(&mut self, time: Time) {
+        let ends_interval = time >= self.start_of(self.open_interval().saturating_add(1));
+        self.now = self.now.max(time);
+        if ends_interval {
+            if let Some(slice) = self.history.back_mut() {
+                slice.close();
+            }
+            let kept = Time::from(self.retention.history).0.div_ceil(self.step());
+            self.drop_before(self.open_interval().saturating_sub(kept));
+            self.shorten_history_to(self.retention.budget_bytes);
+        }
+    }
+
+    fn drop_before(&mut self, index: u64) {
+        self.oldest = self.oldest.max(index);
+        while self.history.pop_front_if(|slice| slice.index < self.oldest).is_some() {}
+    }
+
+    /// The last whole interval always stays, for the delta view.
+    fn shorten_history_to(&mut self, budget: usize) {
+        let mut excess = self.bytes().saturating_sub(budget);
+        while let Some(slice) =
+            self.history.front().filter(|slice| excess > 0 && slice.index < self.latest_interval())
+        {
+            excess = excess.saturating_sub(slice.bytes());
+            self.drop_before(slice.index + 1);
+        }
+    }
+
+    /// An estimate of the memory in use.
+    pub fn bytes(&self) -> usize {
+        self.tables().bytes()
+            + self.cells.bytes(size_of::<Cost>())
+            + self.total_counters.bytes()
+            + self.history.iter().map(Slice::bytes).sum::<usize>()
+            + self.pins.values().map(Tally::bytes).sum::<usize>()
+    }
+
+    /// Forgets all counts.
+    pub fn clear(&mut self) {
+        self.total.fill(Cost::default());
+        self.total_counters = Counters::default();
+        self.history.clear();
+        self.oldest = self.open_interval();
+        self.cleared_at = self.now;
+        self.generation += 1;
+        for pin in [Pin::PausedDelta, Pin::PausedTotal] {
+            self.pin(pin, &Span::Total);
+        }
+    }
+
+    pub fn pin(&mut self, pin: Pin, span: &Span) {
+        self.pins.insert(pin, self.tally(span));
+        self.generation += 1;
+    }
+
+    pub fn tally(&self, span: &Span) -> Tally {
+        match span {
+            Span::Total => Tally::new(self.cleared_at, self.now, &self.total, self.total_counters.clone()),
+            Span::Latest => self.tally(&Span::Intervals(self.latest_interval()..=self.latest_interval())),
+            Span::Pinned(pin) => self.pins.get(pin).cloned().unwrap_or_default(),
+            Span::Intervals(range) => {
+                let (mut costs, mut counters) =
+                    (vec![Cost::default(); self.total.len()], Counters::default());
+                self.slices(range).for_each(|slice| slice.add_to(&mut costs, &mut counters));
+                let (from, to) = self.bounds(range);
+                Tally::new(from, to, &costs, counters)
+            }
+        }
+    }
+
+    /// The part of some intervals that the history has.
+    pub fn bounds(&self, range: &RangeInclusive<u64>) -> (Time, Time) {
+        let from = self.start_of(self.oldest.max(*range.start())).max(self.cleared_at);
+        (from, self.start_of(range.end().saturating_add(1)).min(self.now))
+    }
+
+    pub fn slices(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
+        let first = self.history.partition_point(|slice| slice.index < *range.start());
+        self.history
+            .range(first..self.history.partition_point(|slice| slice.index <= *range.end()).max(first))
+    }
+
+    /// The facts of some intervals again, in order of time.
+    pub fn facts(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = Fact> {
+        self.slices(range).flat_map(|slice| slice.facts(&self.cells))
+    }
+
+    fn step(&self) -> u64 {
+        Time::from(self.retention.interval).0.max(1)
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.retention.interval
+    }
+
+    pub fn interval_at(&self, time: Time) -> u64 {
+        time.0 / self.step()
+    }
+
+    pub fn start_of(&self, interval: u64) -> Time {
+        Time(interval.saturating_mul(self.step()))
+    }
+
+    /// The interval that is filling.
+    pub fn open_interval(&self) -> u64 {
+        self.interval_at(self.now)
+    }
+
+    pub fn latest_interval(&self) -> u64 {
+        self.open_interval().saturating_sub(1).max(self.oldest)
+    }
+
+    pub fn oldest_interval(&self) -> u64 {
+        self.oldest
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    pub fn about(&self) -> &About {
+        &self.catalog.about
+    }
+
+    pub fn tables(&self) -> &Tables {
+        &self.catalog.tables
+    }
+
+    pub fn cell(&self, id: CellId) -> &Cell {
+        &self.cells[id]
+    }
+
+    pub fn ended_at(&self, lifetime: Lifetime) -> Option<Time> {
+        if lifetime == Lifetime::NONE { Some(Time(0)) } else { *self.lifetimes.get(&lifetime)? }
+    }
+
+    /// A tally and its ids are good for as long as this number stays the same.
+    pub fn generation(&self) -> u32 {
+        self.generation
+    }
+}

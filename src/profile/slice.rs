@@ -1,0 +1,98 @@
+//! One interval of the history. It keeps each sample, compactly, so that it can be written to a log.
+
+use super::tally::{Cell, Cost, Counters};
+use crate::model::*;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(2))]
+struct Packed {
+    cell: CellId,
+    /// Microseconds into the interval, which is an hour at most.
+    offset: u32,
+    period: u64,
+    joined: u16,
+}
+
+pub struct Slice {
+    pub index: u64,
+    start: Time,
+    samples: Vec<Packed>,
+    /// Every other fact, with the number of samples that came before it.
+    others: Vec<(usize, Fact)>,
+    /// The samples without their stacks, for what is drawn over many intervals.
+    pub by_thread: HashMap<(EventId, Cpu, ThreadId), Cost>,
+    pub by_pmc: HashMap<(EventId, Cpu), Cost>,
+    pub counters: Counters,
+}
+
+impl Slice {
+    pub(super) fn new(index: u64, start: Time) -> Self {
+        Self {
+            index,
+            start,
+            samples: Vec::new(),
+            others: Vec::new(),
+            by_thread: HashMap::default(),
+            by_pmc: HashMap::default(),
+            counters: Counters::default(),
+        }
+    }
+
+    pub(super) fn add_sample(&mut self, cell: CellId, sample: &Sample) {
+        let &Sample { time, event, cpu, thread, period, joined, .. } = sample;
+        self.samples.push(Packed { cell, offset: (time.0 - self.start.0) as u32, period, joined });
+        *self.by_thread.entry((event, cpu, thread)).or_default() += Cost::of(period);
+        *self.by_pmc.entry((event, cpu)).or_default() += Cost::of(period);
+        self.counters.add(&Fact::Sample(*sample));
+    }
+
+    pub(super) fn add_fact(&mut self, fact: Fact) {
+        self.counters.add(&fact);
+        self.others.push((self.samples.len(), fact));
+    }
+
+    pub(super) fn close(&mut self) {
+        self.samples.shrink_to_fit();
+        self.others.shrink_to_fit();
+    }
+
+    pub(super) fn add_to(&self, costs: &mut [Cost], counters: &mut Counters) {
+        for &Packed { cell, period, .. } in &self.samples {
+            costs[cell.index()] += Cost::of(period);
+        }
+        counters.merge(&self.counters, |thread| thread);
+    }
+
+    /// All facts but the samples.
+    pub fn others(&self) -> impl Iterator<Item = &Fact> {
+        self.others.iter().map(|(_, fact)| fact)
+    }
+
+    pub(super) fn facts<'a>(&'a self, cells: &'a Table<CellId, Cell>) -> impl Iterator<Item = Fact> + 'a {
+        let (mut others, mut told) = (self.others.iter().peekable(), 0);
+        std::iter::from_fn(move || {
+            if let Some((_, fact)) = others.next_if(|(after, _)| *after <= told) {
+                return Some(fact.clone());
+            }
+            let Packed { cell, offset, period, joined } = *self.samples.get(told)?;
+            told += 1;
+            let Cell { event, cpu, thread, stack } = cells[cell];
+            Some(Fact::Sample(Sample {
+                time: Time(self.start.0 + u64::from(offset)),
+                event,
+                cpu,
+                thread,
+                stack,
+                period,
+                joined,
+            }))
+        })
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.samples.capacity() * size_of::<Packed>()
+            + self.others.capacity() * (size_of::<(usize, Fact)>() + 64)
+            + (self.by_thread.capacity() + self.by_pmc.capacity()) * 33
+            + self.counters.bytes()
+    }
+}

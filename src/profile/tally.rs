@@ -1,0 +1,147 @@
+//! What happened in a stretch of time, added up.
+
+use crate::model::*;
+use std::ops::AddAssign;
+
+/// What samples are counted by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cell {
+    pub event: EventId,
+    pub cpu: Cpu,
+    pub thread: ThreadId,
+    pub stack: StackId,
+}
+
+impl Cell {
+    pub(super) fn of(&Sample { event, cpu, thread, stack, .. }: &Sample) -> Self {
+        Self { event, cpu, thread, stack }
+    }
+}
+
+/// Shares are of the period, since under a frequency samples differ in weight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cost {
+    pub period: u64,
+    pub samples: u64,
+}
+
+impl Cost {
+    pub fn of(period: u64) -> Self {
+        Self { period, samples: 1 }
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.period = self.period.saturating_add(other.period);
+        self.samples += other.samples;
+    }
+}
+
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Self>>(costs: I) -> Self {
+        let mut sum = Self::default();
+        costs.for_each(|cost| sum += cost);
+        sum
+    }
+}
+
+/// What makes the samples of one event on one CPU less than the whole truth.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Trouble {
+    pub lost: u64,
+    pub throttled_nanos: u64,
+    /// Samples whose outer frames were taken from earlier stacks.
+    pub joined: u64,
+}
+
+impl From<LossKind> for Trouble {
+    fn from(kind: LossKind) -> Self {
+        match kind {
+            LossKind::Lost(lost) => Self { lost, ..Self::default() },
+            LossKind::Throttled(throttled_nanos) => Self { throttled_nanos, ..Self::default() },
+        }
+    }
+}
+
+impl AddAssign for Trouble {
+    fn add_assign(&mut self, other: Self) {
+        self.lost = self.lost.saturating_add(other.lost);
+        self.throttled_nanos = self.throttled_nanos.saturating_add(other.throttled_nanos);
+        self.joined += other.joined;
+    }
+}
+
+/// All that is added up besides samples.
+#[derive(Clone, Debug, Default)]
+pub struct Counters {
+    pub troubles: HashMap<(EventId, Cpu), Trouble>,
+    /// Without a thread, the whole counter.
+    pub readings: HashMap<(EventId, Cpu, Option<ThreadId>), Reading>,
+}
+
+impl Counters {
+    pub(super) fn add(&mut self, fact: &Fact) {
+        match *fact {
+            Fact::Sample(Sample { event, cpu, joined: 1.., .. }) => self.trouble(event, cpu).joined += 1,
+            Fact::Loss(Loss { event, cpu, kind, .. }) => *self.trouble(event, cpu) += kind.into(),
+            Fact::Count(ref count) if count.occasion == Occasion::Interval => {
+                *self.readings.entry((count.event, count.cpu, count.thread)).or_default() += count.reading;
+            }
+            _ => {}
+        }
+    }
+
+    fn trouble(&mut self, event: EventId, cpu: Cpu) -> &mut Trouble {
+        self.troubles.entry((event, cpu)).or_default()
+    }
+
+    /// Adds `other`, with its threads as `rename` gives them.
+    pub(super) fn merge(&mut self, other: &Self, mut rename: impl FnMut(ThreadId) -> ThreadId) {
+        other.troubles.iter().for_each(|(&(event, cpu), &trouble)| *self.trouble(event, cpu) += trouble);
+        for (&(event, cpu, thread), &reading) in &other.readings {
+            *self.readings.entry((event, cpu, thread.map(&mut rename))).or_default() += reading;
+        }
+    }
+
+    /// The troubles of an event, on one CPU or on all.
+    pub fn trouble_of(&self, event: EventId, cpu: Option<Cpu>) -> Trouble {
+        let mut sum = Trouble::default();
+        let own =
+            self.troubles.iter().filter(|((of, on), _)| *of == event && cpu.is_none_or(|cpu| cpu == *on));
+        own.for_each(|(_, &trouble)| sum += trouble);
+        sum
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.troubles.capacity() * 33 + self.readings.capacity() * 41
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub from: Time,
+    pub to: Time,
+    pub costs: Vec<(CellId, Cost)>,
+    pub counters: Counters,
+}
+
+impl Tally {
+    pub(super) fn new(from: Time, to: Time, by_cell: &[Cost], counters: Counters) -> Self {
+        let hit = by_cell.iter().enumerate().filter(|(_, cost)| cost.samples > 0);
+        Self {
+            from,
+            to: to.max(from),
+            costs: hit.map(|(index, &cost)| (CellId::at(index), cost)).collect(),
+            counters,
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.to.since(self.from).as_secs_f64()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.costs.capacity() * size_of::<(CellId, Cost)>() + self.counters.bytes()
+    }
+}

@@ -1,0 +1,332 @@
+//! Every event by process, or by the threads of one process.
+
+use super::tree::{Hidden, Share};
+use super::{Data, Order, Pmc, Query, Span, percent};
+use crate::model::*;
+use hdrhistogram::Histogram;
+
+/// A process, or one of its threads. It holds no id, so it outlasts the tables.
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub lifetime: Lifetime,
+    pub pid: Pid,
+    pub tid: Option<Tid>,
+    pub name: Text,
+}
+
+impl Owner {
+    pub(super) fn of_process(process: &Process) -> Self {
+        Self { lifetime: process.lifetime, pid: process.pid, tid: None, name: process.name.clone() }
+    }
+
+    /// A rename leaves it the same one. Folded processes have only their name to go by.
+    fn key(&self) -> (Lifetime, Option<Tid>, Option<&Text>) {
+        (self.lifetime, self.tid, (self.lifetime == Lifetime::NONE).then_some(&self.name))
+    }
+
+    pub(super) fn owns(&self, thread: ThreadId, tables: &Tables) -> bool {
+        let process = tables.process_of(thread);
+        process.lifetime == self.lifetime
+            && (self.lifetime != Lifetime::NONE || process.name == self.name)
+            && self.tid.is_none_or(|tid| tid == tables.threads[thread].tid)
+    }
+}
+
+impl PartialEq for Owner {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Owner {}
+
+impl std::hash::Hash for Owner {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub value: u64,
+    /// Worked out from samples, or from a counter that did not run all the time.
+    pub is_estimate: bool,
+}
+
+impl Amount {
+    fn add(&mut self, value: u64, is_estimate: bool) {
+        self.value = self.value.saturating_add(value);
+        self.is_estimate |= is_estimate;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcessRow {
+    pub owner: Owner,
+    pub has_exited: bool,
+    /// By event.
+    pub amounts: Vec<Amount>,
+    /// In the selected event.
+    pub share: Share,
+    /// The median and 99th percentile of its amount in each interval of its life.
+    pub per_interval: Option<[u64; 2]>,
+    /// The same over its stays on a CPU, where those are counted.
+    pub per_time_slice: Option<[u64; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Processes {
+    pub rows: Vec<ProcessRow>,
+    pub hidden: Hidden,
+    /// By event: of the hidden rows, of no known task, and of everything.
+    pub hidden_amounts: Vec<Amount>,
+    pub unclaimed: Vec<Amount>,
+    pub totals: Vec<Amount>,
+}
+
+/// Sorts threads into rows.
+struct Grouping<'a> {
+    tables: &'a Tables,
+    query: &'a Query,
+    threads_of: Option<&'a Owner>,
+    owners: indexmap::IndexMap<Owner, (ThreadId, Text)>,
+    row_of: HashMap<ThreadId, Option<usize>>,
+}
+
+impl Grouping<'_> {
+    fn row(&mut self, thread: ThreadId) -> Option<usize> {
+        *self.row_of.entry(thread).or_insert_with(|| {
+            let limits = [self.threads_of, self.query.narrowing.owner.as_ref()];
+            limits.into_iter().flatten().all(|owner| owner.owns(thread, self.tables)).then_some(())?;
+            let mut owner = Owner::of_process(self.tables.process_of(thread));
+            if self.threads_of.is_some() {
+                let Thread { tid, name, .. } = &self.tables.threads[thread];
+                (owner.tid, owner.name) = (Some(*tid), name.clone());
+            }
+            // The newest name is the one shown.
+            let named = (thread, owner.name.clone());
+            let entry = self.owners.entry(owner);
+            let row = entry.index();
+            entry.and_modify(|known| *known = named.clone().max(known.clone())).or_insert(named);
+            Some(row)
+        })
+    }
+}
+
+/// Each owner's amount of every event.
+fn amounts(data: Data, query: &Query, cpu: Option<Cpu>, grouping: &mut Grouping) -> Vec<Vec<Amount>> {
+    let sampled = data
+        .narrowed(&query.narrowing)
+        .map(|(cell, cost)| (cell.event, cell.cpu, cell.thread, cost.period, true));
+    // A counter cannot tell which code its events arose in.
+    let readings = data.tally.counters.readings.iter().filter(|_| !query.narrowing.is_by_code());
+    let counted = readings.filter_map(|(&(event, cpu, thread), reading)| {
+        Some((event, cpu, thread?, reading.scaled().unwrap_or(0), reading.is_partial()))
+    });
+    let mut amounts: Vec<Vec<Amount>> = Vec::new();
+    for (event, _, thread, value, is_estimate) in
+        sampled.chain(counted).filter(|item| cpu.is_none_or(|cpu| cpu == item.1))
+    {
+        if let Some(row) = grouping.row(thread) {
+            amounts.resize_with(grouping.owners.len(), || {
+                vec![Amount::default(); data.profile.about().events.len()]
+            });
+            amounts[row][event.index()].add(value, is_estimate);
+        }
+    }
+    amounts
+}
+
+impl Processes {
+    pub(super) fn of(
+        data: Data,
+        before: Option<(Data, Pmc)>,
+        query: &Query,
+        order: Order,
+        threads_of: Option<&Owner>,
+    ) -> Self {
+        let grouping = |tables| Grouping {
+            tables,
+            query,
+            threads_of,
+            owners: Default::default(),
+            row_of: HashMap::default(),
+        };
+        let mut groups = grouping(data.tables());
+        let amounts = amounts(data, query, query.pmc.cpu, &mut groups);
+        let none = vec![Amount::default(); data.profile.about().events.len()];
+        let mut result = Self {
+            rows: Vec::new(),
+            hidden: Hidden::default(),
+            hidden_amounts: none.clone(),
+            unclaimed: none.clone(),
+            totals: none.clone(),
+        };
+        amounts.iter().for_each(|row| add_all(&mut result.totals, row));
+        if threads_of.is_none() && query.narrowing == Default::default() {
+            result.add_unclaimed(data, query.pmc.cpu);
+        }
+        let mut earlier = before.map(|(before, pmc)| {
+            let mut groups = grouping(before.tables());
+            let values: Vec<_> = self::amounts(before, query, pmc.cpu, &mut groups)
+                .iter()
+                .map(|row| row[pmc.event.index()].value)
+                .collect();
+            let whole = values.iter().fold(0u64, |sum, &value| sum.saturating_add(value));
+            groups
+                .owners
+                .into_keys()
+                .zip(values)
+                .map(|(owner, value)| (owner, percent(value, whole)))
+                .collect::<Vec<_>>()
+        });
+        // In another recording, only the name says that it is the same program.
+        let same_recording = before.is_some_and(|(before, _)| std::ptr::eq(before.profile, data.profile));
+        let event = query.pmc.event.index();
+        let mut rows: Vec<_> = (groups.owners.iter().zip(amounts))
+            .map(|((owner, (_, name)), amounts)| {
+                let owner = Owner { name: name.clone(), ..owner.clone() };
+                let now = percent(amounts[event].value, result.totals[event].value);
+                let is_same =
+                    |other: &Owner| if same_recording { *other == owner } else { other.name == owner.name };
+                let then = earlier.as_mut().map(|earlier| {
+                    earlier
+                        .iter()
+                        .position(|(other, _)| is_same(other))
+                        .map_or(0.0, |at| earlier.remove(at).1)
+                });
+                (owner, amounts, Share { percent: now, change: then.map(|then| now - then) })
+            })
+            .collect();
+        rows.extend(
+            earlier
+                .into_iter()
+                .flatten()
+                .map(|(owner, then)| (owner, none.clone(), Share { percent: 0.0, change: Some(-then) })),
+        );
+        for (owner, amounts, share) in rows {
+            let largest = amounts
+                .iter()
+                .zip(&result.totals)
+                .map(|(part, whole)| percent(part.value, whole.value))
+                .fold(share.size(), f64::max);
+            if !query.is_search() && largest < query.threshold {
+                result.hidden.add(share.percent);
+                add_all(&mut result.hidden_amounts, &amounts);
+            } else if query.matches(&[&owner.name, &owner.tid.map_or(owner.pid.0, |tid| tid.0).to_string()]) {
+                let has_exited =
+                    data.profile.ended_at(owner.lifetime).is_some_and(|end| end <= data.tally.to);
+                result.rows.push(ProcessRow {
+                    owner,
+                    has_exited,
+                    amounts,
+                    share,
+                    per_interval: None,
+                    per_time_slice: None,
+                });
+            }
+        }
+        result.rows.sort_by(|a, b| {
+            let number =
+                |row: &ProcessRow| (row.owner.pid, row.owner.tid, row.owner.lifetime, row.owner.name.clone());
+            match order {
+                Order::Name => a.owner.name.cmp(&b.owner.name),
+                Order::Image => std::cmp::Ordering::Equal,
+                Order::Change => {
+                    b.share.change.partial_cmp(&a.share.change).unwrap_or(std::cmp::Ordering::Equal)
+                }
+                Order::Own | Order::Total => b.share.percent.total_cmp(&a.share.percent),
+            }
+            .then_with(|| number(a).cmp(&number(b)))
+        });
+        if !query.narrowing.is_by_code() {
+            result.add_percentiles(data, query, &mut groups);
+        }
+        result
+    }
+
+    /// What the whole counters gained beyond their threads.
+    fn add_unclaimed(&mut self, data: Data, cpu: Option<Cpu>) {
+        let mut wholes = vec![Amount::default(); self.totals.len()];
+        for (&(event, on, thread), reading) in &data.tally.counters.readings {
+            if thread.is_none() && cpu.is_none_or(|cpu| cpu == on) {
+                wholes[event.index()].add(reading.scaled().unwrap_or(0), reading.is_partial());
+            }
+        }
+        for ((unclaimed, total), whole) in self.unclaimed.iter_mut().zip(&mut self.totals).zip(wholes) {
+            unclaimed.add(whole.value.saturating_sub(total.value), whole.is_estimate || total.is_estimate);
+            total.add(unclaimed.value, whole.is_estimate);
+        }
+    }
+
+    /// Over the whole intervals of the chosen range, or of the history up to the time shown.
+    fn add_percentiles(&mut self, data: Data, query: &Query, groups: &mut Grouping) {
+        const MAX_ROWS: usize = 256;
+        let profile = data.profile;
+        let Some(last) = profile.interval_at(data.tally.to).checked_sub(1) else { return };
+        let first = match &query.span {
+            Span::Intervals(range) if range.start() < range.end() => *range.start(),
+            _ => profile.oldest_interval(),
+        };
+        let histogram = || Histogram::<u32>::new(2).expect("two digits are within the limit");
+        let shown = self
+            .rows
+            .iter()
+            .take(MAX_ROWS)
+            .enumerate()
+            .filter_map(|(place, row)| Some((groups.owners.get_index_of(&row.owner)?, place)));
+        let place_of: HashMap<_, _> = shown.collect();
+        // For each row: both histograms, and the last interval in the first.
+        let mut spreads = HashMap::<usize, (Histogram<u32>, Histogram<u32>, Option<u64>)>::default();
+        for slice in profile.slices(&(first..=last)) {
+            let mut place = |event, cpu, thread| {
+                place_of.get(&groups.row(thread).filter(|_| query.pmc.has(event, cpu))?).copied()
+            };
+            let sampled =
+                slice.by_thread.iter().map(|(&(event, cpu, thread), cost)| (event, cpu, thread, cost.period));
+            let counted = slice.counters.readings.iter().filter_map(|(&(event, cpu, thread), reading)| {
+                Some((event, cpu, thread?, reading.scaled()?))
+            });
+            let mut sums = HashMap::<_, Amount>::default();
+            for (event, cpu, thread, value) in sampled.chain(counted) {
+                place(event, cpu, thread)
+                    .into_iter()
+                    .for_each(|place| sums.entry(place).or_default().add(value, false));
+            }
+            for (place, sum) in sums {
+                let (intervals, _, seen) =
+                    spreads.entry(place).or_insert_with(|| (histogram(), histogram(), None));
+                let idle = seen.replace(slice.index).map_or(0, |seen| slice.index - seen - 1);
+                _ = intervals.record_n(0, idle.try_into().unwrap_or(u32::MAX));
+                _ = intervals.record(sum.value);
+            }
+            for fact in slice.others() {
+                if let Fact::Count(count) = fact
+                    && let (Occasion::TimeSlice, Some(thread)) = (count.occasion, count.thread)
+                    && let Some(place) = place(count.event, count.cpu, thread)
+                {
+                    _ = spreads
+                        .entry(place)
+                        .or_insert_with(|| (histogram(), histogram(), None))
+                        .1
+                        .record(count.reading.value);
+                }
+            }
+        }
+        for (place, (mut intervals, time_slices, seen)) in spreads {
+            let row = &mut self.rows[place];
+            let end =
+                profile.ended_at(row.owner.lifetime).map_or(last, |end| profile.interval_at(end).min(last));
+            _ = intervals
+                .record_n(0, seen.map_or(0, |seen| end.saturating_sub(seen)).try_into().unwrap_or(u32::MAX));
+            let percentiles = |of: &Histogram<u32>| {
+                (!of.is_empty()).then(|| [0.5, 0.99].map(|at| of.median_equivalent(of.value_at_quantile(at))))
+            };
+            (row.per_interval, row.per_time_slice) = (percentiles(&intervals), percentiles(&time_slices));
+        }
+    }
+}
+
+fn add_all(sums: &mut [Amount], amounts: &[Amount]) {
+    sums.iter_mut().zip(amounts).for_each(|(sum, amount)| sum.add(amount.value, amount.is_estimate));
+}

@@ -1,0 +1,103 @@
+//! Self cost, grouped by any of the keys of `pmctop report`.
+
+use super::{Data, Labeller, Naming};
+use crate::model::*;
+use crate::profile::{Cell, Cost, Trouble};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Key {
+    Symbol,
+    Image,
+    Comm,
+    Pid,
+    Tid,
+    Cpu,
+    Address,
+    Line,
+}
+
+impl Key {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Value {
+    Text(Text),
+    Number(i32),
+    Address(u64),
+    Unknown,
+}
+
+pub struct EventReport<'a> {
+    pub event: &'a Event,
+    pub total: Cost,
+    pub cut_samples: u64,
+    pub trouble: Trouble,
+    /// Largest first.
+    pub rows: Vec<(Vec<Value>, Cost)>,
+}
+
+/// A table for each sampled event that is `wanted`.
+pub fn report<'a>(
+    data: Data<'a>,
+    keys: &[Key],
+    naming: Naming,
+    wanted: impl Fn(&Event) -> bool,
+) -> Vec<EventReport<'a>> {
+    let tables = data.tables();
+    let mut labeller = Labeller::new(tables, naming);
+    let mut is_cut: Vec<bool> = Vec::with_capacity(tables.stacks.len());
+    for (_, frame) in tables.stacks.iter() {
+        is_cut.push(frame.caller.map_or_else(
+            || &*tables.image_at(frame.location).path == Image::CUT,
+            |caller| is_cut[caller.index()],
+        ));
+    }
+    let of_event = |(id, event): (EventId, &'a Event)| {
+        let mut by_place = HashMap::<_, (&Cell, Cost)>::default();
+        let mut cut_samples = 0;
+        for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == id) {
+            by_place
+                .entry((cell.cpu, cell.thread, tables.stacks[cell.stack].location))
+                .or_insert((cell, Cost::default()))
+                .1 += cost;
+            cut_samples += if is_cut[cell.stack.index()] { cost.samples } else { 0 };
+        }
+        let mut groups = HashMap::<_, Cost>::default();
+        for ((_, _, location), (cell, cost)) in by_place {
+            let leaf = labeller.leaf(location);
+            let label = &labeller.labels()[leaf];
+            let number = |known: Option<i32>| known.map_or(Value::Unknown, Value::Number);
+            let value = |key: &Key| match key {
+                Key::Symbol => Value::Text(label.name.clone()),
+                Key::Image => Value::Text(label.image.clone()),
+                Key::Comm => Value::Text(tables.threads[cell.thread].name.clone()),
+                Key::Pid => number(tables.process_of(cell.thread).pid.known()),
+                Key::Tid => number(tables.threads[cell.thread].tid.known()),
+                Key::Cpu => number(cell.cpu.known()),
+                Key::Address => Value::Address(tables.address_of(location)),
+                Key::Line => match tables.lines_at(location).first() {
+                    Some(&SourceLine { file: Some(file), line: line @ 1.., .. }) => {
+                        Value::Text(format!("{}:{line}", tables.texts[file]).into())
+                    }
+                    _ => Value::Unknown,
+                },
+            };
+            // Two functions of one name stay two rows, as on the screen.
+            let function = (keys.contains(&Key::Symbol) && keys.contains(&Key::Image)).then_some(leaf);
+            *groups.entry((keys.iter().map(value).collect::<Vec<_>>(), function)).or_default() += cost;
+        }
+        let mut rows: Vec<_> = groups.into_iter().map(|((values, _), cost)| (values, cost)).collect();
+        rows.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        let total = rows.iter().map(|(_, cost)| *cost).sum();
+        EventReport { event, total, cut_samples, trouble: data.tally.counters.trouble_of(id, None), rows }
+    };
+    data.profile
+        .about()
+        .events()
+        .filter(|(_, event)| event.is_sampled() && wanted(event))
+        .map(of_event)
+        .collect()
+}

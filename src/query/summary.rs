@@ -1,0 +1,142 @@
+//! What is said above every view: how much was seen, how much was not, and when.
+
+use super::{Data, Query, Tree, percent};
+use crate::model::*;
+use crate::profile::{Cost, Profile, Trouble};
+use std::{ops::RangeInclusive, time::Duration};
+
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub from: Time,
+    pub to: Time,
+    /// Of the selected PMC, after narrowing.
+    pub cost: Cost,
+    /// Of the selected PMC, and of all.
+    pub pmc_samples: u64,
+    pub all_samples: u64,
+    /// Samples in no known mapping.
+    pub unresolved: u64,
+    pub cut_samples: u64,
+    pub trouble: Trouble,
+    /// What a counted event gained.
+    pub reading: Reading,
+    /// How many CPUs the PMC covers.
+    pub cpus: usize,
+}
+
+impl Summary {
+    pub(super) fn of(data: Data, tree: &Tree, query: &Query) -> Self {
+        let about = data.profile.about();
+        let (mut pmc_samples, mut all_samples, mut reading) = (0, 0, Reading::default());
+        for (cell, cost) in data.cells() {
+            all_samples += cost.samples;
+            pmc_samples += if query.pmc.has(cell.event, cell.cpu) { cost.samples } else { 0 };
+        }
+        let wholes = data
+            .tally
+            .counters
+            .readings
+            .iter()
+            .filter(|&(&(event, cpu, thread), _)| thread.is_none() && query.pmc.has(event, cpu));
+        wholes.for_each(|(_, &part)| reading += part);
+        let unknown = tree
+            .nodes()
+            .filter(|(id, node)| node.own.cost.samples > 0 && tree.label(*id).kind == ImageKind::Unknown);
+        let cut = tree.children(Tree::ROOT).filter(|&id| &*tree.label(id).name == Image::CUT);
+        let event_cpus = about.events.get(query.pmc.event.index()).map_or(0, |event| event.cpus.len());
+        Self {
+            from: data.tally.from,
+            to: data.tally.to,
+            cost: tree.total(),
+            pmc_samples,
+            all_samples,
+            unresolved: unknown.map(|(_, node)| node.own.cost.samples).sum(),
+            cut_samples: cut.map(|id| tree.node(id).total.cost.samples).sum(),
+            trouble: data.tally.counters.trouble_of(query.pmc.event, query.pmc.cpu),
+            reading,
+            cpus: if query.pmc.cpu.is_some() { 1 } else { event_cpus },
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.to.since(self.from).as_secs_f64()
+    }
+
+    pub fn lost_percent(&self) -> f64 {
+        percent(self.trouble.lost, self.trouble.lost.saturating_add(self.pmc_samples))
+    }
+
+    /// Of the time of the CPUs covered.
+    pub fn throttled_percent(&self) -> f64 {
+        percent(self.trouble.throttled_nanos, (self.seconds() * 1e9 * self.cpus.max(1) as f64) as u64)
+            .min(100.0)
+    }
+
+    pub fn cut_percent(&self) -> f64 {
+        percent(self.cut_samples, self.cost.samples)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Bar {
+    pub intervals: RangeInclusive<u64>,
+    /// The highest rate among them, so that a spike survives being drawn small.
+    pub per_second: f64,
+    pub has_loss: bool,
+}
+
+/// The selected PMC's rate over the history.
+#[derive(Clone, Debug)]
+pub struct Timeline {
+    pub bars: Vec<Bar>,
+    pub oldest: u64,
+    /// The last whole interval, and the last with anything in it.
+    pub latest: u64,
+    pub newest: u64,
+    pub interval: Duration,
+    pub now: Time,
+}
+
+impl Timeline {
+    pub(super) fn of(profile: &Profile, query: &Query) -> Self {
+        let (oldest, now) = (profile.oldest_interval(), query.frozen_at.unwrap_or(profile.now()));
+        let latest = profile.interval_at(now).saturating_sub(1).max(oldest);
+        let newest =
+            profile.slices(&(latest..=profile.interval_at(now))).last().map_or(latest, |slice| slice.index);
+        // A sliver of an interval has too few samples to give a rate.
+        let last =
+            if query.frozen_at.is_none() && now.since(profile.start_of(newest)) * 4 >= profile.interval() {
+                newest
+            } else {
+                latest
+            };
+        let per_bar = (last - oldest).saturating_add(1).div_ceil(query.bars.max(1).into());
+        let bar = |first: u64| {
+            let mut bar = Bar {
+                intervals: first..=first.saturating_add(per_bar - 1).min(last),
+                per_second: 0.0,
+                has_loss: false,
+            };
+            for slice in profile.slices(&bar.intervals) {
+                let sampled = slice.by_pmc.iter().map(|(&key, cost)| (key, cost.period));
+                let wholes = slice.counters.readings.iter().filter(|((_, _, thread), _)| thread.is_none());
+                let counted =
+                    wholes.map(|(&(event, cpu, _), reading)| ((event, cpu), reading.scaled().unwrap_or(0)));
+                let amount: f64 = sampled
+                    .chain(counted)
+                    .filter(|&((event, cpu), _)| query.pmc.has(event, cpu))
+                    .map(|(_, value)| value as f64)
+                    .sum();
+                let length = profile
+                    .now()
+                    .since(profile.start_of(slice.index))
+                    .clamp(Duration::from_micros(1), profile.interval());
+                bar.per_second = bar.per_second.max(amount / length.as_secs_f64());
+                bar.has_loss |= slice.counters.trouble_of(query.pmc.event, query.pmc.cpu).lost > 0;
+            }
+            bar
+        };
+        let bars = (oldest..=last).step_by(per_bar as usize).take(query.bars.into()).map(bar).collect();
+        Self { bars, oldest, latest, newest, interval: profile.interval(), now }
+    }
+}

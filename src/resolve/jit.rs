@@ -1,0 +1,71 @@
+//! The code that one process, or the kernel, made at run time.
+
+use super::namer::{Site, give_name};
+use crate::image::{JitFile, JitMap, Symbol};
+use crate::model::*;
+
+const HINT: &str = "JIT code has no names: run node with --perf-basic-prof, Java with \
+                    -XX:+DumpPerfMapAtExit or jcmd PID Compiler.perfmap, Python 3.12 with -X perf";
+/// The hint is not worth the line for a stray sample in a trampoline or a regular expression.
+const SAMPLES_BEFORE_HINT: u32 = 100;
+const MAX_NAMELESS: usize = 1 << 18;
+
+pub struct Jit {
+    image: Image,
+    map: JitMap,
+    file: Option<JitFile>,
+    /// Told without a name. The first entry that comes to cover one names it.
+    nameless: HashMap<Site, u32>,
+    unlisted_samples: u32,
+}
+
+impl Jit {
+    pub fn new(image: Image, file: Option<JitFile>) -> Self {
+        Self { image, map: JitMap::default(), file, nameless: HashMap::default(), unlisted_samples: 0 }
+    }
+
+    pub fn put(&mut self, symbol: Symbol) {
+        self.map.put(symbol);
+    }
+
+    pub fn covers(&self, site: Site) -> bool {
+        self.map.find(site.instruction()).is_some()
+    }
+
+    pub fn locate(&mut self, site: Site, out: &mut Emitter) -> LocationId {
+        let image = out.image(&self.image);
+        let Some((symbol, version)) = self.map.find(site.instruction()) else {
+            // An address can lose its name and get another, so each spell without one has a version.
+            let fresh = !self.map.version();
+            let version = match self.nameless.len() < MAX_NAMELESS {
+                true => *self.nameless.entry(site).or_insert(fresh),
+                false => fresh,
+            };
+            if !self.file.as_ref().is_some_and(JitFile::exists) {
+                self.unlisted_samples += 1;
+                if self.unlisted_samples == SAMPLES_BEFORE_HINT {
+                    out.meta(Meta::Notice(HINT.into()));
+                }
+            }
+            return out.location(Location { version, ..site.in_image(image) }).0;
+        };
+        let (location, new) = out.location(Location { version, ..site.in_image(image) });
+        if new {
+            give_name(location, image, symbol, out);
+        }
+        location
+    }
+
+    /// Takes in what was added to the map file, and says whether there was anything.
+    pub fn read_more(&mut self, out: &mut Emitter) -> bool {
+        let Some(symbols) = self.file.as_mut().and_then(JitFile::read_more) else { return false };
+        symbols.into_iter().for_each(|symbol| self.map.put(symbol));
+        self.nameless.retain(|site, &mut version| {
+            let Some((symbol, _)) = self.map.find(site.instruction()) else { return true };
+            let image = out.image(&self.image);
+            give_name(out.location(Location { version, ..site.in_image(image) }).0, image, symbol, out);
+            false
+        });
+        true
+    }
+}

@@ -1,0 +1,111 @@
+//! The kernel's address space: the kernel itself, its modules, and BPF programs.
+
+use super::space::{Region, Space};
+use super::{Shared, jit::Jit, library::Module, namer::Site};
+use crate::image::{KernelModule, Symbol};
+use crate::model::*;
+use std::{rc::Rc, time::Duration};
+
+const MODULE_LIST_LIFE: Duration = Duration::from_secs(1);
+
+pub struct Kernel {
+    space: Space,
+    whole: Option<Rc<Module>>,
+    bpf: Jit,
+    modules: Vec<KernelModule>,
+    modules_read: Option<Time>,
+    locations: HashMap<Site, LocationId>,
+    placed: Vec<u64>,
+    segment: u32,
+    /// Counts the changes after which an address may have another location.
+    pub changes: u32,
+}
+
+impl Default for Kernel {
+    fn default() -> Self {
+        Self {
+            space: Space::default(),
+            whole: None,
+            bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None),
+            modules: Vec::new(),
+            modules_read: None,
+            locations: HashMap::default(),
+            placed: Vec::new(),
+            segment: 0,
+            changes: 0,
+        }
+    }
+}
+
+impl Kernel {
+    pub fn map(&mut self, mapping: Mapping, shared: &mut Shared) {
+        let module = shared.library.share(shared.world.kernel_binary(&mapping));
+        // Without a file, the offsets of locations are their run-time addresses.
+        let offset = if module.binary.image.segments.is_empty() { mapping.start } else { mapping.offset };
+        let path = module.binary.image.path.clone();
+        let kind = ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path };
+        shared.out.fact(Fact::Change(
+            Change { time: shared.now, lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, kind }.into(),
+        ));
+        self.space.insert(Region::new(Mapping { offset, ..mapping }, shared.now).with_module(module));
+        self.forget_locations();
+    }
+
+    pub fn load_code(&mut self, start: u64, size: u64, name: Option<Text>, shared: &mut Shared) {
+        self.refresh(shared);
+        self.bpf.put(Symbol { start, size, name });
+        self.forget_locations();
+    }
+
+    fn forget_locations(&mut self) {
+        self.locations.clear();
+        self.placed.clear();
+        self.changes += 1;
+    }
+
+    /// No record tells of a module being loaded, so the list is read again now and then.
+    pub fn refresh(&mut self, shared: &mut Shared) {
+        match self.modules_read {
+            Some(time) if shared.now.since(time) < MODULE_LIST_LIFE => return,
+            Some(_) => {}
+            None => {
+                self.whole = shared.world.whole_kernel().map(Module::new);
+                shared.world.bpf_programs().into_iter().for_each(|symbol| self.bpf.put(symbol));
+            }
+        }
+        self.modules_read = Some(shared.now);
+        let modules = shared.world.kernel_modules();
+        let before = std::mem::replace(&mut self.modules, modules.clone());
+        for gone in before.iter().filter(|module| !modules.contains(module)) {
+            self.space.remove(gone.start, gone.end);
+            self.forget_locations();
+        }
+        for KernelModule { name, start, end } in modules.into_iter().filter(|module| !before.contains(module))
+        {
+            self.map(Mapping { start, end, offset: 0, path: (*name).into(), file: FileId::Unknown }, shared);
+        }
+    }
+
+    pub fn locate(&mut self, site: Site, shared: &mut Shared) -> LocationId {
+        if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
+            self.forget_locations();
+        }
+        if let Some(&location) = self.locations.get(&site) {
+            return location;
+        }
+        let mapped = self
+            .space
+            .find(site.instruction())
+            .and_then(|region| Some((region, region.module(Task::UNKNOWN, shared)?)));
+        let location = match (mapped, &self.whole) {
+            _ if self.bpf.covers(site) => self.bpf.locate(site, &mut shared.out),
+            (Some((region, module)), _) => {
+                region.locate(module, Lifetime::NONE, site, &mut self.placed, shared)
+            }
+            (None, Some(whole)) => shared.namer.locate(whole, site, &mut shared.out),
+            (None, None) => super::stacks::unknown(site, Mode::Kernel, &mut shared.out),
+        };
+        self.locations.insert(site, location);
+        location
+    }
+}

@@ -1,0 +1,161 @@
+//! This machine, while it is being sampled.
+
+use super::world::{Candidate, World};
+use crate::image::{self, Binary, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular};
+use crate::model::*;
+use crate::procfs;
+use std::fs::{self, File};
+use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+/// Files are stamped by a clock that lags by up to a tick.
+const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
+const CURRENT_WITHIN: Duration = Duration::from_millis(250);
+
+pub struct Machine {
+    /// Time zero.
+    origin: Instant,
+    kallsyms: Arc<Kallsyms>,
+    /// Btrfs and overlays give `stat` another device than mappings. These pairs were seen to match.
+    device_aliases: HashSet<(u64, u64)>,
+}
+
+/// How a file was reached, which decides how much remains to be checked.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    /// A link to an inode that the process holds.
+    Held,
+    TheirPath,
+    OurPath,
+}
+
+impl Machine {
+    pub fn new(origin: Instant) -> Self {
+        Self { origin, kallsyms: Kallsyms::running(), device_aliases: HashSet::default() }
+    }
+
+    fn wall_clock(&self, time: Time) -> SystemTime {
+        SystemTime::now() - self.origin.elapsed() + time.since(Time(0))
+    }
+
+    /// Inode numbers are reused and files are overwritten, so the file must also be no newer
+    /// than the mapping.
+    fn may_be(&mut self, file: &File, route: Route, mapping: &Mapping, seen: Time) -> Option<()> {
+        let FileId::Inode { device, inode } = mapping.file else {
+            return matches!(mapping.file, FileId::BuildId(_)).then_some(());
+        };
+        let metadata = file.metadata().ok().filter(|metadata| metadata.ino() == inode)?;
+        let changed = SystemTime::UNIX_EPOCH
+            + Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+        // Deleting a file changes its ctime, but an inode that is held cannot have been reused.
+        let written = if route == Route::Held { changed.min(metadata.modified().ok()?) } else { changed };
+        // A time in the future comes from another machine's clock, and says nothing.
+        (written <= self.wall_clock(seen) || written > SystemTime::now()).then_some(())?;
+        let devices = (device, metadata.dev());
+        if route != Route::OurPath && devices.0 != devices.1 {
+            self.device_aliases.insert(devices);
+        }
+        (devices.0 == devices.1 || self.device_aliases.contains(&devices)).then_some(())
+    }
+}
+
+/// A process's root, unless it is in our mount namespace and has ours.
+fn foreign_root(directory: &Path) -> Option<Root> {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    let same = |entry| identity(&directory.join(entry)) == identity(&Path::new("/proc/self").join(entry));
+    if same("ns/mnt") && same("root") { None } else { Root::open(&directory.join("root")).ok() }
+}
+
+impl World for Machine {
+    fn offer_files(
+        &mut self,
+        task: Task,
+        mapping: &Mapping,
+        seen: Time,
+        accept: &mut dyn FnMut(Candidate) -> bool,
+    ) {
+        let directory = procfs::directory(task);
+        let root = directory.join("root");
+        // Seen from outside, the path of a chrooted process's file includes its root.
+        let inside = || {
+            fs::read_link(&root)
+                .ok()
+                .and_then(|root| mapping.path.strip_prefix(root).ok())
+                .unwrap_or(&mapping.path)
+        };
+        let routes: [(Route, &dyn Fn() -> std::io::Result<File>); 4] = [
+            (Route::Held, &|| {
+                open_regular(&directory.join(format!("map_files/{:x}-{:x}", mapping.start, mapping.end)))
+            }),
+            (Route::TheirPath, &|| Root::open(&root)?.file(inside())),
+            (Route::Held, &|| open_regular(&directory.join("exe"))),
+            (Route::OurPath, &|| open_regular(&mapping.path)),
+        ];
+        for (route, open) in routes {
+            if let Ok(file) = open()
+                && self.may_be(&file, route, mapping, seen).is_some()
+                && accept(Candidate { file, root: foreign_root(&directory) })
+            {
+                return;
+            }
+        }
+    }
+
+    fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
+        // A 32-bit process has another one.
+        (mapping.start > u32::MAX.into()).then(Binary::vdso)?
+    }
+
+    fn kernel_binary(&mut self, mapping: &Mapping) -> Binary {
+        let name = Text::new(mapping.path.as_os_str().as_bytes());
+        let image = Image {
+            identity: mapping.start,
+            ..Image::named(ImageKind::Native, Mode::Kernel, format!("[{name}]"))
+        };
+        Binary::of_kallsyms(image, self.kallsyms.clone(), Some((name, mapping.start)))
+    }
+
+    fn whole_kernel(&mut self) -> Option<Binary> {
+        let image = Image {
+            build_id: image::kernel_build_id(),
+            ..Image::named(ImageKind::Native, Mode::Kernel, Image::KERNEL)
+        };
+        Some(Binary::of_kallsyms(image, self.kallsyms.clone(), None))
+    }
+
+    fn kernel_modules(&mut self) -> Vec<KernelModule> {
+        image::kernel_modules()
+    }
+
+    fn bpf_programs(&mut self) -> Vec<Symbol> {
+        image::loaded_programs()
+    }
+
+    fn snapshot(&mut self, pid: Pid) -> Option<Snapshot> {
+        procfs::snapshot(pid)
+    }
+
+    fn is_running(&mut self, pid: Pid) -> bool {
+        procfs::is_running(pid)
+    }
+
+    fn cgroup(&mut self, pid: Pid) -> Option<Text> {
+        procfs::cgroup(pid)
+    }
+
+    fn jit_file(&mut self, task: Task, started: Option<Time>) -> Option<JitFile> {
+        let started = match started {
+            Some(time) => self.wall_clock(time),
+            None => SystemTime::now() - procfs::age(task.pid)?,
+        };
+        let root = Root::open(&procfs::directory(task).join("root")).ok()?;
+        let effective_uid = procfs::status(task.tid.0, "Uid")?.split_whitespace().nth(1)?.parse().ok()?;
+        Some(JitFile::new(root, procfs::inner_pid(task.pid)?, Some(effective_uid), started - FILE_CLOCK_LAG))
+    }
+
+    fn is_current(&self, time: Time) -> bool {
+        Time::from(self.origin.elapsed()).since(time) < CURRENT_WITHIN
+    }
+}

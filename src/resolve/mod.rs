@@ -1,0 +1,129 @@
+//! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
+
+mod jit;
+mod joiner;
+mod kernel;
+mod library;
+mod machine;
+mod namer;
+mod processes;
+mod space;
+mod stacks;
+mod unwind;
+mod world;
+
+pub use machine::Machine;
+pub use namer::{Done, Job, Site};
+pub use world::World;
+
+use crate::model::*;
+use library::Library;
+use namer::Namer;
+use processes::Processes;
+use stacks::Stacks;
+
+/// What every part of the resolver works with.
+struct Shared {
+    world: Box<dyn World>,
+    library: Library,
+    namer: Namer,
+    out: Emitter,
+    /// Never goes back, even if a record is late.
+    now: Time,
+}
+
+pub struct Resolver {
+    shared: Shared,
+    processes: Processes,
+    stacks: Stacks,
+}
+
+impl Resolver {
+    pub fn new(world: Box<dyn World>, with_lines: bool) -> Self {
+        let shared = Shared {
+            world,
+            library: Library::default(),
+            namer: Namer::new(with_lines),
+            out: Emitter::default(),
+            now: Time(0),
+        };
+        Self { shared, processes: Processes::default(), stacks: Stacks::default() }
+    }
+
+    pub fn resolve(&mut self, raw: Raw) {
+        let Self { shared, processes, stacks } = self;
+        shared.now = shared.now.max(Time::from_nanos(raw.nanos));
+        let time = shared.now;
+        shared.out.restart_if_due(time);
+        match raw.kind {
+            RawKind::Meta(meta) => {
+                if let Meta::Host(host) = &meta {
+                    shared.world.learn_host(host);
+                }
+                shared.out.meta(meta);
+            }
+            RawKind::Sample(sample) => {
+                let process = processes.sampled(sample.task, shared);
+                let thread = process.thread_id(sample.task.tid, shared);
+                let (stack, joined) = stacks.of(&sample, process, shared);
+                let RawSample { event, cpu, period, .. } = sample;
+                shared.out.fact(Fact::Sample(Sample { time, event, cpu, thread, stack, period, joined }));
+            }
+            RawKind::Count { event, cpu, task, occasion, reading } => {
+                let thread = task.map(|task| processes.sampled(task, shared).thread_id(task.tid, shared));
+                shared.out.fact(Fact::Count(Count { time, event, cpu, thread, occasion, reading }.into()));
+            }
+            RawKind::Loss { event, cpu, kind } => {
+                shared.out.fact(Fact::Loss(Loss { time, event, cpu, kind }))
+            }
+            RawKind::Found(snapshot) => processes.found(*snapshot, shared),
+            RawKind::Fork { child, parent } => processes.fork(child, parent, shared),
+            RawKind::Exec { task, name } => processes.exec(task, name, shared),
+            RawKind::Rename { task, name } => processes.rename(task, name, shared),
+            RawKind::Exit(task) => processes.exit(task, shared),
+            RawKind::Map(task, mapping) if task.pid == Pid::UNKNOWN => stacks.kernel.map(*mapping, shared),
+            RawKind::Map(task, mapping) => processes.map(task, *mapping, shared),
+            RawKind::KernelCode { start, size, name } => stacks.kernel.load_code(start, size, name, shared),
+            RawKind::TrackingLost => processes.distrust(shared),
+            RawKind::Progress => {
+                processes.tidy(shared);
+                shared.library.tidy();
+                shared.out.fact(Fact::Progress(time));
+            }
+        }
+    }
+
+    /// To be called after the last record.
+    pub fn finish(&mut self) {
+        self.processes.finish(&mut self.shared);
+    }
+
+    /// The slow work that has come up, for other threads to do.
+    pub fn take_jobs(&mut self) -> Vec<Job> {
+        self.shared.namer.take_jobs()
+    }
+
+    pub fn complete(&mut self, done: Done) {
+        self.shared.namer.complete(done, &mut self.shared.out);
+    }
+
+    /// Whether a job is still to be taken or completed.
+    pub fn is_waiting(&self) -> bool {
+        self.shared.namer.is_waiting()
+    }
+
+    /// Looks up source lines from now on, and for these locations that were told without.
+    pub fn want_lines(&mut self, earlier: Vec<(Image, Vec<Site>)>) {
+        let modules =
+            earlier.into_iter().filter_map(|(image, sites)| Some((self.shared.library.get(&image)?, sites)));
+        self.shared.namer.want_lines(modules);
+    }
+
+    pub fn binary(&self, image: &Image) -> Option<std::sync::Arc<crate::image::Binary>> {
+        Some(self.shared.library.get(image)?.binary.clone())
+    }
+
+    pub fn output(&mut self) -> &mut Emitter {
+        &mut self.shared.out
+    }
+}

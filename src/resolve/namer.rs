@@ -1,0 +1,170 @@
+//! Joins names to locations: at once if the binary's symbols are loaded, else when a worker has
+//! loaded them. Source lines always come from a worker.
+
+use super::library::Module;
+use crate::image::{Binary, Symbol};
+use crate::model::*;
+use std::{rc::Rc, sync::Arc};
+
+/// A location within an image, which unlike a [`Location`] means the same in every segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub offset: u64,
+    pub is_return: bool,
+}
+
+impl Site {
+    pub fn exact(offset: u64) -> Self {
+        Self { offset, is_return: false }
+    }
+
+    pub fn returned_to(offset: u64) -> Self {
+        Self { offset, is_return: true }
+    }
+
+    /// An offset inside the instruction that was executing.
+    pub fn instruction(self) -> u64 {
+        self.offset.wrapping_sub(self.is_return.into())
+    }
+
+    pub fn in_image(self, image: ImageId) -> Location {
+        Location { is_return: self.is_return, ..Location::at(image, self.offset) }
+    }
+
+    /// The linker's address of the instruction.
+    pub fn address(self, image: &Image) -> Option<u64> {
+        if image.segments.is_empty() {
+            Some(self.instruction())
+        } else {
+            Segment::address_of(&image.segments, self.instruction())
+        }
+    }
+}
+
+pub enum Job {
+    LoadSymbols(Arc<Binary>),
+    FindLines(Arc<Binary>, Vec<Site>),
+}
+
+pub enum Done {
+    Symbols(Arc<Binary>),
+    Lines(Arc<Binary>, Vec<(Site, Vec<SourceLine<Text>>)>),
+}
+
+/// A binary that workers are busy with.
+struct Pending {
+    module: Rc<Module>,
+    unnamed: Vec<Site>,
+    lines_to_ask: Vec<Site>,
+    symbols_asked: bool,
+    jobs: usize,
+}
+
+pub struct Namer {
+    with_lines: bool,
+    pending: HashMap<*const Binary, Pending>,
+}
+
+impl Namer {
+    pub fn new(with_lines: bool) -> Self {
+        Self { with_lines, pending: HashMap::default() }
+    }
+
+    /// The location of a site, which will be named now or later.
+    pub fn locate(&mut self, module: &Rc<Module>, site: Site, out: &mut Emitter) -> LocationId {
+        let image = module.id(out);
+        let (location, new) = out.location(site.in_image(image));
+        if new {
+            if module.binary.has_loaded_symbols() {
+                name(module, site, location, out);
+            } else {
+                self.pending(module).unnamed.push(site);
+            }
+            if self.with_lines && module.binary.may_have_lines() {
+                self.pending(module).lines_to_ask.push(site);
+            }
+        }
+        location
+    }
+
+    fn pending(&mut self, module: &Rc<Module>) -> &mut Pending {
+        self.pending.entry(Arc::as_ptr(&module.binary)).or_insert_with(|| Pending {
+            module: module.clone(),
+            unnamed: Vec::new(),
+            lines_to_ask: Vec::new(),
+            symbols_asked: false,
+            jobs: 0,
+        })
+    }
+
+    pub fn want_lines(&mut self, earlier: impl Iterator<Item = (Rc<Module>, Vec<Site>)>) {
+        self.with_lines = true;
+        for (module, sites) in earlier.filter(|(_, sites)| !sites.is_empty()) {
+            self.pending(&module).lines_to_ask.extend(sites);
+        }
+    }
+
+    pub fn take_jobs(&mut self) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for pending in self.pending.values_mut() {
+            let (before, binary) = (jobs.len(), &pending.module.binary);
+            if !pending.unnamed.is_empty() && !std::mem::replace(&mut pending.symbols_asked, true) {
+                jobs.push(Job::LoadSymbols(binary.clone()));
+            }
+            if !pending.lines_to_ask.is_empty() {
+                jobs.push(Job::FindLines(binary.clone(), std::mem::take(&mut pending.lines_to_ask)));
+            }
+            pending.jobs += jobs.len() - before;
+        }
+        jobs
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub fn complete(&mut self, done: Done, out: &mut Emitter) {
+        let (Done::Symbols(binary) | Done::Lines(binary, _)) = &done;
+        let key = Arc::as_ptr(binary);
+        let Some(pending) = self.pending.get_mut(&key) else { return };
+        pending.jobs -= 1;
+        let module = pending.module.clone();
+        match done {
+            Done::Symbols(binary) => {
+                if let Some(complaint) = binary.complaint() {
+                    out.meta(Meta::Notice(complaint.into()));
+                }
+                for site in std::mem::take(&mut pending.unnamed) {
+                    name(&module, site, self.locate(&module, site, out), out);
+                }
+            }
+            Done::Lines(_, found) => {
+                for (site, lines) in found {
+                    let location = self.locate(&module, site, out);
+                    out.lines(location, &lines);
+                }
+            }
+        }
+        let pending = &self.pending[&key];
+        if pending.jobs == 0 && pending.unnamed.is_empty() && pending.lines_to_ask.is_empty() {
+            self.pending.remove(&key);
+        }
+    }
+}
+
+fn name(module: &Module, site: Site, location: LocationId, out: &mut Emitter) {
+    let Some(address) = site.address(&module.binary.image) else { return };
+    if let Some(symbol) =
+        module.binary.symbol(address, || module.with_tables(|tables| tables.bounds(address)))
+    {
+        let image = module.id(out);
+        give_name(location, image, &symbol, out);
+    }
+}
+
+pub fn give_name(location: LocationId, image: ImageId, symbol: &Symbol, out: &mut Emitter) {
+    out.name(
+        location,
+        &Function { image, start: symbol.start, size: symbol.size, name: symbol.name.clone() },
+    );
+}

@@ -1,0 +1,306 @@
+//! The processes and threads that exist at each moment of the recording.
+
+use super::space::{Region, Space};
+use super::{Shared, jit::Jit, namer::Site, stacks::Trail};
+use crate::model::*;
+use std::{collections::VecDeque, time::Duration};
+
+/// A task is still sampled on its way out, after the record of its exit.
+const AFTERLIFE: Duration = Duration::from_secs(1);
+const JIT_READ_INTERVAL: Duration = Duration::from_millis(90);
+
+pub struct LiveThread {
+    name: Text,
+    alive: bool,
+    /// Unique in the recording.
+    pub serial: u64,
+    id: Option<(u32, ThreadId)>,
+    pub trail: Trail,
+}
+
+pub struct LiveProcess {
+    pub lifetime: Lifetime,
+    pid: Pid,
+    name: Text,
+    /// Looked up at the first sample.
+    cgroup: Option<Option<Text>>,
+    /// Absent if it was running when we came.
+    started: Option<Time>,
+    threads: HashMap<Tid, LiveThread>,
+    threads_made: u64,
+    alive_threads: usize,
+    ended: bool,
+    /// Whether records of its mappings may be missing.
+    stale: bool,
+    /// From an exec until the new program runs, the user registers are still the old one's.
+    pub has_run: bool,
+    pub space: Space,
+    jit: Option<Jit>,
+    locations: HashMap<Site, LocationId>,
+    placed: Vec<u64>,
+    segment: u32,
+    /// Counts the changes after which an address may have another location.
+    pub changes: u32,
+}
+
+impl LiveProcess {
+    fn tell(&self, kind: ChangeKind, shared: &mut Shared) {
+        shared.out.fact(Fact::Change(
+            Change { time: shared.now, lifetime: self.lifetime, pid: self.pid, kind }.into(),
+        ));
+    }
+
+    pub fn thread(&mut self, tid: Tid) -> &mut LiveThread {
+        self.threads.entry(tid).or_insert_with(|| {
+            self.threads_made += 1;
+            let serial = self.lifetime.0 << 32 | self.threads_made;
+            LiveThread { name: self.name.clone(), alive: false, serial, id: None, trail: Trail::default() }
+        })
+    }
+
+    fn start_thread(&mut self, tid: Tid, name: Text) {
+        let was_alive = self.threads.remove(&tid).is_some_and(|old| old.alive);
+        self.alive_threads += usize::from(!was_alive);
+        let thread = self.thread(tid);
+        (thread.name, thread.alive) = (name, true);
+    }
+
+    pub fn thread_id(&mut self, tid: Tid, shared: &mut Shared) -> ThreadId {
+        let segment = shared.out.segment();
+        if let Some((_, id)) = self.thread(tid).id.filter(|(known_in, _)| *known_in == segment) {
+            return id;
+        }
+        let Self { lifetime, pid, .. } = *self;
+        let cgroup = self.cgroup.get_or_insert_with(|| shared.world.cgroup(pid)).clone();
+        let process = shared.out.process(&Process { lifetime, pid, name: self.name.clone(), cgroup });
+        let thread = self.thread(tid);
+        let id = shared.out.thread(&Thread { process, tid, name: thread.name.clone() });
+        thread.id = Some((segment, id));
+        id
+    }
+
+    fn forget_locations(&mut self) {
+        self.locations = HashMap::default();
+        self.placed.clear();
+        self.changes += 1;
+    }
+
+    pub fn locate(&mut self, site: Site, task: Task, shared: &mut Shared) -> LocationId {
+        if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
+            self.forget_locations();
+        }
+        if let Some(&location) = self.locations.get(&site) {
+            return location;
+        }
+        let Some(region) = self.space.find(site.instruction()) else {
+            return super::stacks::unknown(site, Mode::User, &mut shared.out);
+        };
+        let Some(module) = region.module(task, shared) else {
+            return self.jit(task, shared).locate(site, &mut shared.out);
+        };
+        let location = region.locate(module, self.lifetime, site, &mut self.placed, shared);
+        self.locations.insert(site, location);
+        location
+    }
+
+    fn jit(&mut self, task: Task, shared: &mut Shared) -> &mut Jit {
+        self.jit.get_or_insert_with(|| {
+            let image =
+                Image { identity: self.lifetime.0, ..Image::named(ImageKind::Jit, Mode::User, "[jit]") };
+            let mut jit = Jit::new(image, shared.world.jit_file(task, self.started));
+            jit.read_more(&mut shared.out);
+            jit
+        })
+    }
+
+    fn read_jit(&mut self, shared: &mut Shared) -> bool {
+        let grew = self.jit.as_mut().is_some_and(|jit| jit.read_more(&mut shared.out));
+        self.changes += u32::from(grew);
+        grew
+    }
+
+    fn add_mapping(&mut self, mapping: Mapping, shared: &mut Shared) -> Region {
+        let Mapping { start, end, offset, .. } = mapping;
+        self.tell(ChangeKind::Mapped { start, end, offset, path: Text::of_path(&mapping.path) }, shared);
+        let region = Region::new(mapping, shared.now);
+        self.space.insert(region.clone());
+        self.forget_locations();
+        region
+    }
+}
+
+#[derive(Default)]
+pub struct Processes {
+    by_pid: HashMap<Pid, LiveProcess>,
+    lifetimes: u64,
+    exited: VecDeque<(Time, Task)>,
+    jit_read_at: Time,
+}
+
+impl Processes {
+    /// Starts a lifetime under a pid, in place of the one that had it.
+    fn begin(
+        &mut self,
+        pid: Pid,
+        name: Text,
+        started: Option<Time>,
+        shared: &mut Shared,
+    ) -> &mut LiveProcess {
+        if let Some(mut previous) = self.by_pid.remove(&pid) {
+            while previous.read_jit(shared) {}
+        }
+        self.lifetimes += 1;
+        self.by_pid.entry(pid).or_insert(LiveProcess {
+            lifetime: Lifetime(self.lifetimes),
+            pid,
+            name,
+            cgroup: None,
+            started,
+            threads: HashMap::default(),
+            threads_made: 0,
+            alive_threads: 0,
+            ended: false,
+            stale: false,
+            has_run: true,
+            space: Space::default(),
+            jit: None,
+            locations: HashMap::default(),
+            placed: Vec::new(),
+            segment: 0,
+            changes: 0,
+        })
+    }
+
+    /// The process with a pid. One that we have not heard of has yet to be looked up.
+    fn get(&mut self, pid: Pid, shared: &mut Shared) -> &mut LiveProcess {
+        if !self.by_pid.contains_key(&pid) {
+            let name = if pid == Pid(0) { "swapper" } else { Image::UNKNOWN };
+            self.begin(pid, name.into(), None, shared).stale = pid.0 > 0;
+        }
+        self.by_pid.get_mut(&pid).expect("just made")
+    }
+
+    pub fn sampled(&mut self, task: Task, shared: &mut Shared) -> &mut LiveProcess {
+        if std::mem::take(&mut self.get(task.pid, shared).stale)
+            && let Some(snapshot) = shared.world.snapshot(task.pid)
+        {
+            self.found(snapshot, shared);
+        }
+        self.get(task.pid, shared)
+    }
+
+    /// After lost records, an old mapping could name another program's code.
+    pub fn distrust(&mut self, shared: &mut Shared) {
+        for process in self.by_pid.values_mut().filter(|process| process.pid.0 > 0) {
+            process.stale = true;
+            process.space = Space::default();
+            process.forget_locations();
+            if !process.ended && !shared.world.is_running(process.pid) {
+                process.ended = true;
+                self.exited
+                    .push_back((shared.now, Task { pid: process.pid, tid: process.pid.main_thread() }));
+            }
+        }
+    }
+
+    pub fn found(&mut self, snapshot: Snapshot, shared: &mut Shared) {
+        let Snapshot { pid, name, threads, mappings } = snapshot;
+        let process = match self.by_pid.get_mut(&pid) {
+            Some(known) if known.name == name => known,
+            _ => self.begin(pid, name.clone(), None, shared),
+        };
+        (process.stale, process.space, process.alive_threads) = (false, Space::default(), 0);
+        process.threads.clear();
+        process.tell(ChangeKind::Found { name }, shared);
+        for (tid, name) in threads {
+            process.start_thread(tid, name.clone());
+            process.tell(ChangeKind::ThreadStarted { tid, name }, shared);
+        }
+        // Their files are opened at the first sample: most processes never have one.
+        for mapping in mappings {
+            process.add_mapping(mapping, shared);
+        }
+    }
+
+    pub fn fork(&mut self, child: Task, parent: Task, shared: &mut Shared) {
+        let process = self.get(parent.pid, shared);
+        let name = process.thread(parent.tid).name.clone();
+        if child.pid == parent.pid {
+            process.start_thread(child.tid, name.clone());
+            return process.tell(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
+        }
+        let (space, stale) = (process.space.clone(), process.stale);
+        let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
+        (process.space, process.stale) = (space, stale);
+        process.start_thread(child.tid, name);
+        process.tell(ChangeKind::Forked { parent: parent.pid }, shared);
+    }
+
+    pub fn exec(&mut self, task: Task, name: Text, shared: &mut Shared) {
+        let previous = self.by_pid.get(&task.pid).map(|process| process.lifetime);
+        let process = self.begin(task.pid, name.clone(), Some(shared.now), shared);
+        process.has_run = false;
+        process.start_thread(task.tid, name.clone());
+        process.tell(ChangeKind::Executed { name, previous }, shared);
+    }
+
+    pub fn rename(&mut self, task: Task, name: Text, shared: &mut Shared) {
+        let process = self.get(task.pid, shared);
+        if task.tid == task.pid.main_thread() {
+            process.name = name.clone();
+        }
+        if !process.thread(task.tid).alive && !process.ended {
+            process.start_thread(task.tid, name.clone());
+        }
+        let thread = process.thread(task.tid);
+        (thread.name, thread.id) = (name.clone(), None);
+        process.tell(ChangeKind::ThreadRenamed { tid: task.tid, name }, shared);
+    }
+
+    pub fn exit(&mut self, task: Task, shared: &mut Shared) {
+        let Some(process) = self.by_pid.get_mut(&task.pid).filter(|process| !process.ended) else { return };
+        self.exited.push_back((shared.now, task));
+        if std::mem::take(&mut process.thread(task.tid).alive) {
+            process.alive_threads -= 1;
+            process.tell(ChangeKind::ThreadExited { tid: task.tid }, shared);
+        }
+        if process.alive_threads == 0 {
+            process.ended = true;
+            process.tell(ChangeKind::Exited, shared);
+        }
+    }
+
+    pub fn map(&mut self, task: Task, mapping: Mapping, shared: &mut Shared) {
+        let process = self.get(task.pid, shared);
+        // Opened now, because the file or the process may be gone by the first sample.
+        if process.add_mapping(mapping, shared).module(task, shared).is_none() {
+            process.jit(task, shared);
+        }
+    }
+
+    /// Reads on in JIT maps, and forgets the tasks that are long gone.
+    pub fn tidy(&mut self, shared: &mut Shared) {
+        if shared.now.since(self.jit_read_at) >= JIT_READ_INTERVAL && shared.world.is_current(shared.now) {
+            self.jit_read_at = shared.now;
+            self.by_pid.values_mut().for_each(|process| _ = process.read_jit(shared));
+        }
+        while let Some((_, task)) = self.exited.pop_front_if(|(time, _)| shared.now.since(*time) >= AFTERLIFE)
+        {
+            let Some(process) = self.by_pid.get_mut(&task.pid) else { continue };
+            if !process.thread(task.tid).alive {
+                process.threads.remove(&task.tid);
+            }
+            let is_last_exit = || !self.exited.iter().any(|(_, later)| later.pid == task.pid);
+            if process.ended && (process.threads.keys().all(|&tid| tid == Tid::UNKNOWN) || is_last_exit()) {
+                while process.read_jit(shared) {}
+                self.by_pid.remove(&task.pid);
+            }
+        }
+    }
+
+    pub fn finish(&mut self, shared: &mut Shared) {
+        for process in self.by_pid.values_mut() {
+            while process.read_jit(shared) {}
+        }
+    }
+}

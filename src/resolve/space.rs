@@ -1,0 +1,132 @@
+//! The executable mappings of an address space. A fork shares them until either side changes one.
+
+use super::{Shared, library::Module, namer::Site};
+use crate::model::{Fact, Lifetime, LocationId, Mapping, Placement, Task, Time};
+use std::{cell::OnceCell, rc::Rc};
+
+/// What was mapped. It outlives the parts of its mapping that later ones cover.
+struct Backing {
+    mapping: Mapping,
+    seen: Time,
+    module: OnceCell<Option<Rc<Module>>>,
+}
+
+#[derive(Clone)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    backing: Rc<Backing>,
+}
+
+impl Region {
+    pub fn new(mapping: Mapping, seen: Time) -> Self {
+        Self {
+            start: mapping.start,
+            end: mapping.end,
+            backing: Backing { mapping, seen, module: OnceCell::new() }.into(),
+        }
+    }
+
+    pub fn with_module(self, module: Rc<Module>) -> Self {
+        self.backing.module.get_or_init(|| Some(module));
+        self
+    }
+
+    pub fn offset_of(&self, address: u64) -> u64 {
+        let mapping = &self.backing.mapping;
+        address.wrapping_sub(mapping.start).wrapping_add(mapping.offset)
+    }
+
+    /// The binary here, opened through `task` if it was not yet; `None` for code made at run time.
+    pub fn module(&self, task: Task, shared: &mut Shared) -> Option<&Rc<Module>> {
+        let Backing { mapping, seen, module } = &*self.backing;
+        module.get_or_init(|| shared.library.module(&mut *shared.world, task, mapping, *seen)).as_ref()
+    }
+
+    /// The location of a run-time address. `placed` holds the starts of the regions whose
+    /// placement this segment has told.
+    pub fn locate(
+        &self,
+        module: &Rc<Module>,
+        lifetime: Lifetime,
+        site: Site,
+        placed: &mut Vec<u64>,
+        shared: &mut Shared,
+    ) -> LocationId {
+        let Self { start, end, .. } = *self;
+        if !placed.contains(&start) {
+            placed.push(start);
+            let image = module.id(&mut shared.out);
+            shared.out.fact(Fact::Placement(
+                Placement { lifetime, image, start, end, offset: self.offset_of(start) }.into(),
+            ));
+        }
+        shared.namer.locate(module, Site { offset: self.offset_of(site.offset), ..site }, &mut shared.out)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Space {
+    /// In order of address, and never overlapping.
+    regions: Rc<Vec<Region>>,
+}
+
+impl Space {
+    pub fn find(&self, address: u64) -> Option<&Region> {
+        self.regions
+            .get(self.regions.partition_point(|region| region.end <= address))
+            .filter(|region| region.start <= address)
+    }
+
+    /// The kernel reports no unmapping, so a new mapping replaces whatever was in its place.
+    pub fn insert(&mut self, region: Region) {
+        if region.start < region.end {
+            let at = self.remove(region.start, region.end);
+            Rc::make_mut(&mut self.regions).insert(at, region);
+        }
+    }
+
+    /// Clears a range, and returns the index at which it would now be.
+    pub fn remove(&mut self, start: u64, end: u64) -> usize {
+        let regions = Rc::make_mut(&mut self.regions);
+        let first = regions.partition_point(|region| region.end <= start);
+        let last = regions.partition_point(|region| region.start < end).max(first);
+        let hit = &regions[first..last];
+        let below = hit
+            .first()
+            .filter(|region| region.start < start)
+            .map(|region| Region { end: start, ..region.clone() });
+        let above = hit
+            .last()
+            .filter(|region| region.end > end)
+            .map(|region| Region { start: end, ..region.clone() });
+        let at = first + usize::from(below.is_some());
+        regions.splice(first..last, below.into_iter().chain(above));
+        at
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::FileId;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn an_address_belongs_to_the_last_mapping_over_it(maps in prop::collection::vec((0..60u64, 0..30u64), 0..12)) {
+            let mut space = Space::default();
+            for (index, &(start, size)) in (0..).zip(&maps) {
+                let mapping = Mapping { start, end: start + size, offset: index * 1000, path: "x".into(), file: FileId::Unknown };
+                space.insert(Region::new(mapping, Time(0)));
+            }
+            for address in 0..90 {
+                let last = (0..).zip(&maps).filter(|(_, (start, size))| (*start..start + size).contains(&address)).last();
+                let expected = last.map(|(index, (start, _))| index * 1000 + address - start);
+                prop_assert_eq!(space.find(address).map(|region| region.offset_of(address)), expected);
+            }
+        }
+    }
+}

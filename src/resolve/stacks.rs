@@ -1,0 +1,120 @@
+//! From the addresses and stack copy of a sample to one interned stack.
+
+use super::joiner::{Joiner, Lesson};
+use super::unwind::{MAX_USER_FRAMES, Step, unwind};
+use super::{Shared, kernel::Kernel, namer::Site, processes::LiveProcess};
+use crate::model::*;
+
+/// What a thread's last sample left, which the next mostly repeats.
+#[derive(Default)]
+pub struct Trail {
+    lesson: Lesson,
+    /// Outermost first.
+    frames: Vec<(Site, Mode, StackId)>,
+    /// The segment, the changes to both address spaces, and whether it was cut.
+    valid_for: (u32, u32, u32, bool),
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    pub kernel: Kernel,
+    joiner: Joiner,
+    steps: Vec<Step>,
+    /// The user frames of the sample at hand, innermost first.
+    user: Vec<Site>,
+}
+
+fn sites(addresses: &[u64]) -> impl DoubleEndedIterator<Item = Site> {
+    addresses.iter().enumerate().map(|(index, &offset)| Site { offset, is_return: index > 0 })
+}
+
+pub fn unknown(site: Site, mode: Mode, out: &mut Emitter) -> LocationId {
+    let image = out.image(&Image::named(ImageKind::Unknown, mode, Image::UNKNOWN));
+    out.location(site.in_image(image)).0
+}
+
+impl Stacks {
+    /// The sample's stack, and how many of its frames were joined on.
+    pub fn of(
+        &mut self,
+        sample: &RawSample,
+        process: &mut LiveProcess,
+        shared: &mut Shared,
+    ) -> (StackId, u16) {
+        let mut trail = std::mem::take(&mut process.thread(sample.task.tid).trail);
+        let (kernel, user) = sample.frames.split_at(sample.kernel_frames);
+        let (cut, joined) = match &sample.dump {
+            Some(dump) => self.unwind(sample, dump, process, &mut trail.lesson, shared),
+            None => (self.follow_chain(user, process) || sample.cut, 0),
+        };
+        if !kernel.is_empty() {
+            self.kernel.refresh(shared);
+        }
+        let kernel = sites(&kernel[..kernel.len().min(MAX_FRAMES - MAX_USER_FRAMES - 1)])
+            .rev()
+            .map(|site| (site, Mode::Kernel));
+        let mut frames = self.user.iter().rev().map(|&site| (site, Mode::User)).chain(kernel).peekable();
+
+        let valid_for = (shared.out.segment(), process.changes, self.kernel.changes, cut);
+        if std::mem::replace(&mut trail.valid_for, valid_for) != valid_for {
+            trail.frames.clear();
+        }
+        let same = trail
+            .frames
+            .iter()
+            .take_while(|&&(site, mode, _)| frames.next_if_eq(&(site, mode)).is_some())
+            .count();
+        trail.frames.truncate(same);
+        let mut stack = trail.frames.last().map(|&(_, _, stack)| stack);
+        if cut && stack.is_none() {
+            let marker = shared.out.marker(Image::CUT);
+            stack = Some(shared.out.stack(None, marker));
+        }
+        for (site, mode) in frames {
+            let location = match mode {
+                Mode::User => process.locate(site, sample.task, shared),
+                Mode::Kernel => self.kernel.locate(site, shared),
+            };
+            trail.frames.push((site, mode, *stack.insert(shared.out.stack(stack, location))));
+        }
+        process.thread(sample.task.tid).trail = trail;
+        (stack.expect("a sample has a frame"), joined)
+    }
+
+    /// Takes a chain that the kernel walked, and says whether it ran into something that is no code.
+    fn follow_chain(&mut self, addresses: &[u64], process: &LiveProcess) -> bool {
+        let is_code = |site: &Site| !site.is_return || process.space.find(site.instruction()).is_some();
+        self.user.clear();
+        self.user.extend(sites(addresses).take_while(is_code).take(MAX_USER_FRAMES));
+        addresses.get(self.user.len()).is_some_and(|&next| next != 0)
+    }
+
+    /// Says whether the stack is cut, and how many frames were joined on.
+    fn unwind(
+        &mut self,
+        sample: &RawSample,
+        dump: &StackDump,
+        process: &mut LiveProcess,
+        lesson: &mut Lesson,
+        shared: &mut Shared,
+    ) -> (bool, u16) {
+        self.user.clear();
+        self.steps.clear();
+        let in_kernel = sample.kernel_frames > 0;
+        process.has_run |= !in_kernel || !dump.bytes.is_empty();
+        if !process.has_run {
+            return (false, 0);
+        }
+        let thread = process.thread(sample.task.tid).serial;
+        let mut whole = unwind(dump, &process.space, sample.task, shared, &mut self.steps);
+        let unwound = self.steps.len();
+        self.joiner.learn(thread, &self.steps, whole, lesson);
+        whole = whole || self.joiner.extend(thread, &mut self.steps);
+        self.user.extend(self.steps.iter().map(|step| step.site));
+        if !in_kernel {
+            // A precise event knows the instruction better than the registers at the interrupt.
+            self.user[0] = Site::exact(sample.frames[0]);
+        }
+        (!whole, (self.steps.len() - unwound) as u16)
+    }
+}

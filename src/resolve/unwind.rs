@@ -1,0 +1,100 @@
+//! Walks a copy of a user stack: by the binaries' unwind rules, and by frame pointers where
+//! there are none.
+
+use super::{Shared, namer::Site, space::Space};
+use crate::image::{Caller, Stack};
+use crate::model::{Architecture, MAX_FRAMES, Registers, StackDump, Task};
+
+/// Leaves room for the kernel's frames and a marker.
+pub const MAX_USER_FRAMES: usize = MAX_FRAMES / 2;
+
+/// A frame: where it is in the code, and on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    pub site: Site,
+    pub stack_pointer: u64,
+}
+
+/// Appends the frames, innermost first, and says whether the last is the thread's outermost.
+pub fn unwind(
+    dump: &StackDump,
+    space: &Space,
+    task: Task,
+    shared: &mut Shared,
+    steps: &mut Vec<Step>,
+) -> bool {
+    let architecture = dump.architecture;
+    let (sp, _) = architecture.stack_and_frame_pointer();
+    let mut registers = dump.registers;
+    let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes };
+    let mut step = Step { site: Site::exact(dump.ip), stack_pointer: stack.base };
+    let mut following_frame_pointers = false;
+    while steps.len() < MAX_USER_FRAMES {
+        let Some(region) = space.find(step.site.instruction()) else {
+            // A sample in no mapping is still a fact. A return address in none is a wrong turn.
+            steps.extend((!step.site.is_return).then_some(step));
+            return false;
+        };
+        steps.push(step);
+        let offset = region.offset_of(step.site.instruction());
+        let module = region.module(task, shared);
+        let rule = module.and_then(|module| module.rule(offset));
+        let by_rule =
+            rule.as_ref().map(|rule| rule.apply(architecture, step.site.offset, &mut registers, stack));
+        let (caller, stack_pointer, interrupted) = match by_rule {
+            // On Arm a frame pointer does not give the stack pointer back, which rules then lack.
+            Some(caller) if caller != Caller::Unknown || registers.get(sp).is_some() => {
+                following_frame_pointers = false;
+                (caller, registers.get(sp).unwrap_or(0), rule.is_some_and(|rule| rule.is_signal_frame))
+            }
+            None if module.is_some_and(|module| module.is_entry(offset)) => return true,
+            // Nothing says that code which we could not read keeps a frame pointer.
+            None if module.is_some_and(|module| module.binary.elf().is_none()) => return false,
+            _ => {
+                let (caller, above) =
+                    by_frame_pointer(architecture, &mut registers, stack, following_frame_pointers);
+                following_frame_pointers = true;
+                (caller, above, false)
+            }
+        };
+        let address = match caller {
+            Caller::None | Caller::At(0) => return true,
+            Caller::Unknown => return false,
+            Caller::At(address) => without_signature(architecture, address),
+        };
+        // A function that was called has a frame above its callee's. Only the innermost may have none.
+        if !interrupted && stack_pointer < step.stack_pointer.saturating_add(step.site.is_return.into()) {
+            return false;
+        }
+        step = Step { site: Site { offset: address, is_return: !interrupted }, stack_pointer };
+    }
+    false
+}
+
+/// The caller, and the address just above the frame record. A zero frame pointer marks the
+/// outermost frame only if it came from another frame record: else it is any register at zero.
+fn by_frame_pointer(
+    architecture: Architecture,
+    registers: &mut Registers,
+    stack: Stack,
+    in_chain: bool,
+) -> (Caller, u64) {
+    let (sp, fp) = architecture.stack_and_frame_pointer();
+    let record = match registers.get(fp) {
+        Some(0) if in_chain => return (Caller::None, 0),
+        record => record.filter(|record| record % 8 == 0).unwrap_or(0),
+    };
+    let (Some(next), Some(address @ 1..)) = (stack.word(record), stack.word(record.wrapping_add(8))) else {
+        return (if in_chain && stack.word(record) == Some(0) { Caller::None } else { Caller::Unknown }, 0);
+    };
+    let above = record.wrapping_add(16);
+    *registers = Registers::default();
+    registers.set(fp, Some(next));
+    registers.set(sp, (architecture == Architecture::X86_64).then_some(above));
+    (Caller::At(address), above)
+}
+
+/// Arm's pointer authentication keeps a signature in the upper bits of a return address.
+fn without_signature(architecture: Architecture, address: u64) -> u64 {
+    if architecture == Architecture::Aarch64 { address & ((1 << 48) - 1) } else { address }
+}

@@ -1,0 +1,66 @@
+//! What the resolver may ask of the machine that the records come from.
+
+use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
+use crate::model::{Host, Mapping, Pid, Snapshot, Task, Text, Time};
+use std::fs::File;
+
+/// A file that may be the one that was mapped. If the mapping has a build id, that decides.
+pub struct Candidate {
+    pub file: File,
+    /// The root under which the file's own debug files would be, if that is not ours.
+    pub root: Option<Root>,
+}
+
+/// The defaults suit a machine that cannot be asked.
+pub trait World {
+    fn learn_host(&mut self, _host: &Host) {}
+
+    /// Offers files for a mapping that was known at `seen`, until `accept` takes one.
+    fn offer_files(
+        &mut self,
+        task: Task,
+        mapping: &Mapping,
+        seen: Time,
+        accept: &mut dyn FnMut(Candidate) -> bool,
+    );
+
+    fn vdso(&mut self, mapping: &Mapping) -> Option<Binary>;
+
+    /// The kernel or module of a mapping.
+    fn kernel_binary(&mut self, mapping: &Mapping) -> Binary;
+
+    /// The kernel, for its addresses that are in no mapping.
+    fn whole_kernel(&mut self) -> Option<Binary> {
+        None
+    }
+
+    fn kernel_modules(&mut self) -> Vec<KernelModule> {
+        Vec::new()
+    }
+
+    fn bpf_programs(&mut self) -> Vec<Symbol> {
+        Vec::new()
+    }
+
+    fn snapshot(&mut self, _pid: Pid) -> Option<Snapshot> {
+        None
+    }
+
+    fn is_running(&mut self, _pid: Pid) -> bool {
+        true
+    }
+
+    fn cgroup(&mut self, _pid: Pid) -> Option<Text> {
+        None
+    }
+
+    /// The JIT map of a process that began at `started`, or before the recording.
+    fn jit_file(&mut self, _task: Task, _started: Option<Time>) -> Option<JitFile> {
+        None
+    }
+
+    /// Whether `time` is about now, so that what a file says now is true of that time.
+    fn is_current(&self, _time: Time) -> bool {
+        true
+    }
+}

@@ -1,0 +1,100 @@
+//! The events that write into one CPU's rings. The attacher adds them; the sampler looks them up.
+
+use super::rings::Rings;
+use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
+use crate::source::perf_record::Layout;
+use perf_event::{Builder, Counter};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub struct Member {
+    pub counter: Counter,
+    pub layout: Layout,
+    pub is_tracker: bool,
+    /// Whether it is left for the start of the run to enable.
+    pub awaits_start: bool,
+    /// How many of its lost samples have been told.
+    pub lost: u64,
+    /// Whether its tasks had all exited at the last look.
+    was_finished: bool,
+}
+
+pub struct Lane {
+    pub cpu: Cpu,
+    /// Whether the kernel can say how many samples each event lost.
+    pub counts_lost: bool,
+    sample_ring: OwnedFd,
+    tracking_ring: OwnedFd,
+    members: Mutex<HashMap<u64, Member>>,
+}
+
+pub fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
+    // SAFETY: the counter owns the descriptor, and is borrowed for as long as the result.
+    unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) }
+}
+
+impl Lane {
+    pub fn new(cpu: Cpu, rings: &Rings, counts_lost: bool) -> io::Result<Self> {
+        Ok(Self {
+            cpu,
+            counts_lost,
+            sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
+            tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
+            members: Mutex::default(),
+        })
+    }
+
+    /// By the id that their records carry.
+    pub fn members(&self) -> MutexGuard<'_, HashMap<u64, Member>> {
+        self.members.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Opens a sampled event, or with no `event` a tracker. A tracker is enabled at once, unless
+    /// it waits for an exec.
+    pub fn add(&self, builder: &Builder, event: Option<EventId>) -> io::Result<()> {
+        let mut counter = builder.build()?;
+        let ring = if event.is_some() { &self.sample_ring } else { &self.tracking_ring };
+        // The sampler must not meet a record of this event before it is a member.
+        let mut members = self.members();
+        // SAFETY: both are open perf event descriptors, and the request takes no pointer.
+        if unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let on_exec = builder.attrs().enable_on_exec() != 0;
+        if event.is_none() && !on_exec {
+            counter.enable()?;
+        }
+        let layout =
+            Layout::new(event.unwrap_or(EventId::at(0)), builder.attrs(), Some(Architecture::NATIVE));
+        let (is_tracker, awaits_start) = (event.is_none(), event.is_some() && !on_exec);
+        members.insert(
+            counter.id(),
+            Member { counter, layout, is_tracker, awaits_start, lost: 0, was_finished: false },
+        );
+        Ok(())
+    }
+
+    pub fn enable(&self) -> io::Result<()> {
+        let mut members = self.members();
+        let mut waiting = members.values_mut().filter(|member| member.awaits_start);
+        waiting.try_for_each(|member| member.counter.enable().map(|()| member.awaits_start = false))
+    }
+
+    pub fn disable(&self) {
+        self.members().values_mut().for_each(|member| _ = member.counter.disable());
+    }
+
+    /// Closes the events whose tasks had all exited by the last call. The caller lets the rings
+    /// be drained between calls.
+    pub fn close_finished(&self) {
+        self.members().retain(|_, member| {
+            let fd = descriptor(&member.counter);
+            let mut polled = [PollFd::new(&fd, PollFlags::empty())];
+            let finished = poll(&mut polled, Some(&Timespec::default())).is_ok()
+                && polled[0].revents().contains(PollFlags::HUP);
+            !std::mem::replace(&mut member.was_finished, finished)
+        });
+    }
+}

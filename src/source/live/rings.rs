@@ -1,0 +1,135 @@
+//! The two rings of each CPU, and how large they can be.
+//!
+//! Samples have one ring, and records of processes another, so that a flood of samples never
+//! costs a mapping.
+
+use super::plan::Plan;
+use super::request::Stacks;
+use crate::failure::{Failure, Result, Status};
+use crate::model::{Cpu, Rate};
+use crate::pmc::{Reach, Spec};
+use perf_event::Sampler;
+use rustix::process::{Resource, getrlimit};
+
+const DEFAULT_STACK_BYTES: u32 = 32 << 10;
+const MIN_STACK_BYTES: u32 = 8 << 10;
+/// A sample without its stack copy, generously.
+const BARE_SAMPLE_BYTES: usize = 512;
+/// A ring should hold this fraction of a second of samples, and never fewer than `MIN_SAMPLES`.
+const FILLS_PER_SECOND: usize = 10;
+const MIN_SAMPLES: usize = 12;
+const MIN_RING: usize = 16 << 10;
+const MAX_RING: usize = 32 << 20;
+const MAX_ALL_RINGS: usize = 256 << 20;
+const TRACKING_RING: usize = 256 << 10;
+/// The rate to allow for where a period is given.
+const ASSUMED_HERTZ: usize = 4000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Sizes {
+    pub samples: usize,
+    pub tracking: usize,
+    pub stack_bytes: u32,
+    /// Whether less is copied than the default, for want of locked memory.
+    shortened: bool,
+    stack_bytes_are_fixed: bool,
+}
+
+pub struct Rings {
+    pub samples: Sampler,
+    pub tracking: Sampler,
+    pub sizes: Sizes,
+}
+
+impl Sizes {
+    pub fn fit(plan: &Plan, stack_bytes: Option<u32>) -> Result<Self> {
+        let copies = plan.events.iter().any(|event| event.stacks == Stacks::Unwound);
+        let copied = if copies { stack_bytes.unwrap_or(DEFAULT_STACK_BYTES) } else { 0 };
+        let hertz = |rate| if let Rate::Hertz(hertz) = rate { hertz as usize } else { ASSUMED_HERTZ };
+        let per_fill = plan.events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
+        let wanted = per_fill
+            .max(MIN_SAMPLES)
+            .saturating_mul(copied as usize + BARE_SAMPLE_BYTES)
+            .clamp(512 << 10, MAX_RING);
+        let mut sizes = Self {
+            samples: wanted.next_power_of_two(),
+            tracking: TRACKING_RING,
+            stack_bytes: copied,
+            shortened: false,
+            stack_bytes_are_fixed: stack_bytes.is_some(),
+        };
+        let locked = getrlimit(Resource::Memlock).current.filter(|_| !plan.access.may_lock_memory);
+        let each = |all: usize| all / plan.cpus.len();
+        let allowed = locked.map_or(usize::MAX, |bytes| {
+            each(bytes as usize).saturating_add((plan.access.ring_allowance as usize) << 10)
+        });
+        while sizes.samples + sizes.tracking + 2 * rustix::param::page_size()
+            > allowed.min(each(MAX_ALL_RINGS).max(1 << 20))
+        {
+            sizes = sizes.smaller().ok_or_else(too_little_memory)?;
+        }
+        Ok(sizes)
+    }
+
+    pub fn smaller(mut self) -> Option<Self> {
+        if self.tracking >= self.samples && self.tracking > MIN_RING {
+            self.tracking /= 2;
+        } else {
+            self.samples /= 2;
+        }
+        let holds = |sizes: &Self| sizes.samples / (sizes.stack_bytes as usize + BARE_SAMPLE_BYTES);
+        while holds(&self) < MIN_SAMPLES && self.stack_bytes > MIN_STACK_BYTES && !self.stack_bytes_are_fixed
+        {
+            self.stack_bytes /= 2;
+            self.shortened = true;
+        }
+        (holds(&self) >= 3 && self.samples >= MIN_RING).then_some(self)
+    }
+
+    pub fn notice(&self) -> Option<String> {
+        let kib = self.stack_bytes >> 10;
+        self.shortened.then(|| {
+            format!("little memory may be locked, so only {kib} KiB of each stack is copied: raise ulimit -l")
+        })
+    }
+}
+
+fn too_little_memory() -> Failure {
+    Status::NoPermission.because(
+        "too little memory may be locked for the sample rings, which all your profilers share: \
+         end another, raise ulimit -l, or: sudo sysctl kernel.perf_event_mlock_kb=8192",
+    )
+}
+
+/// Maps the rings of every CPU, smaller if another profiler has used up the allowance.
+pub fn map_all(plan: &mut Plan) -> Result<Vec<Rings>> {
+    loop {
+        let rings = plan.cpus.iter().map(|&cpu| {
+            let sizes = plan.sizes;
+            Ok(map(plan, cpu, sizes.samples)?
+                .zip(map(plan, cpu, sizes.tracking)?)
+                .map(|(samples, tracking)| Rings { samples, tracking, sizes }))
+        });
+        if let Some(rings) = rings.collect::<Result<_>>()? {
+            return Ok(rings);
+        }
+        let told = plan.sizes.notice();
+        plan.sizes = plan.sizes.smaller().ok_or_else(too_little_memory)?;
+        plan.notices.retain(|notice| Some(notice) != told.as_ref());
+        plan.notices.extend(plan.sizes.notice());
+    }
+}
+
+/// A ring is owned by an event on ourselves, so it needs no privilege and outlives every target.
+fn map(plan: &Plan, cpu: Cpu, bytes: usize) -> Result<Option<Sampler>> {
+    let spec = Spec::dummy();
+    let owner = plan.base(&spec, cpu).and_then(|mut builder| builder.wakeup_watermark(bytes / 3).build());
+    match owner.map_err(|error| plan.access.explain(&error, &spec, Reach::Own))?.sampled(bytes) {
+        Ok(ring) => Ok(Some(ring)),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => Ok(None),
+        Err(error) => {
+            Err(Status::System
+                .because(format!("cannot map a sample ring: {}", crate::failure::describe(&error))))
+        }
+    }
+}

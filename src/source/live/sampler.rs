@@ -1,0 +1,169 @@
+//! The thread that drains one CPU's rings, and sends one batch for each drain.
+
+use super::lane::{Lane, Member, descriptor};
+use super::{now, rings::Rings};
+use crate::model::*;
+use crate::source::perf_record::{Origin, Parsed};
+use crate::source::throttle::Throttles;
+use crossbeam_channel::{Receiver, Sender};
+use perf_event::Sampler;
+use rustix::event::{PollFd, PollFlags, poll};
+use std::os::fd::OwnedFd;
+use std::{io, sync::Arc, thread, time::Duration};
+
+/// An idle CPU's sampler must still report how far it has got. At first it does so more often,
+/// for the sake of the first screen.
+const TICK: u64 = 100_000_000;
+const FIRST_TICKS: u64 = 25_000_000;
+const FIRST_TICKS_UNTIL: u64 = 300_000_000;
+/// A record is stamped a moment before it appears in the ring.
+const SETTLING: u64 = 5_000_000;
+/// The most that one sampler has in its channel. A batch is at most a ring's worth.
+const BATCHES_IN_FLIGHT: usize = 64;
+const BYTES_IN_FLIGHT: usize = 32 << 20;
+/// A mapping with the longest path.
+const MAX_TRACKING_RECORD: usize = 4200;
+
+pub struct Item {
+    pub raw: Raw,
+    /// The id of the event that wrote the record, and the task and CPU that it was on.
+    pub source: Option<(u64, Tid, Cpu)>,
+}
+
+impl Item {
+    pub fn new(nanos: u64, kind: RawKind) -> Self {
+        Self { raw: Raw { nanos, kind }, source: None }
+    }
+}
+
+pub struct Batch {
+    pub items: Vec<Item>,
+    /// No later batch has an earlier record.
+    pub drained_to: u64,
+}
+
+struct Drainer {
+    lane: Arc<Lane>,
+    throttles: Throttles,
+    /// For a record that wraps around the end of its ring.
+    scratch: Vec<u8>,
+    items: Vec<Item>,
+    saw_loss: bool,
+}
+
+pub fn spawn(lane: Arc<Lane>, rings: Rings, origin: u64, stop: Arc<OwnedFd>) -> io::Result<Receiver<Batch>> {
+    let (sender, receiver) =
+        crossbeam_channel::bounded((BYTES_IN_FLIGHT / rings.sizes.samples).clamp(2, BATCHES_IN_FLIGHT));
+    let thread = thread::Builder::new().name(format!("sampler {}", lane.cpu)).stack_size(256 << 10);
+    let drainer = Drainer {
+        lane,
+        throttles: Throttles::default(),
+        scratch: Vec::new(),
+        items: Vec::new(),
+        saw_loss: false,
+    };
+    thread.spawn(move || drainer.run(rings, origin, &stop, &sender))?;
+    Ok(receiver)
+}
+
+impl Drainer {
+    fn run(mut self, mut rings: Rings, origin: u64, stop: &OwnedFd, batches: &Sender<Batch>) {
+        loop {
+            let stopping = wait(&rings, stop, origin);
+            let drained_to = if stopping { u64::MAX } else { now() - SETTLING };
+            let tracked = self.drain(&mut rings.tracking, rings.sizes.tracking);
+            if tracked + MAX_TRACKING_RECORD > rings.sizes.tracking {
+                // The kernel would only say so with the next record, after the samples affected.
+                let full_since = self.items.last().map_or(0, |item| item.raw.nanos);
+                self.items.push(Item::new(full_since, RawKind::TrackingLost));
+            }
+            let sampled = self.drain(&mut rings.samples, rings.sizes.samples);
+            let was_full =
+                sampled + rings.sizes.stack_bytes as usize + MAX_TRACKING_RECORD > rings.sizes.samples;
+            if std::mem::take(&mut self.saw_loss) || was_full || stopping {
+                self.count_losses();
+            }
+            if batches.send(Batch { items: std::mem::take(&mut self.items), drained_to }).is_err() || stopping
+            {
+                return;
+            }
+        }
+    }
+
+    /// Takes at most a ring's worth, which is all that was there at the start. Returns the bytes taken.
+    fn drain(&mut self, ring: &mut Sampler, capacity: usize) -> usize {
+        let lane = self.lane.clone();
+        let members = lane.members();
+        let mut taken = 0;
+        while taken < capacity
+            && let Some(record) = ring.next_record()
+        {
+            taken += record.len() + 8;
+            let body = match record.data() {
+                [whole] => whole,
+                pieces => {
+                    self.scratch.clear();
+                    pieces.iter().for_each(|piece| self.scratch.extend_from_slice(piece));
+                    &self.scratch[..]
+                }
+            };
+            let id = members.values().next().and_then(|any| any.layout.id_of(record.ty(), body));
+            if let Some(member) = id.and_then(|id| members.get(&id))
+                && let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
+            {
+                self.take(member, origin, parsed);
+            }
+        }
+        taken
+    }
+
+    fn take(&mut self, member: &Member, origin: Origin, parsed: Parsed) {
+        let (event, cpu, nanos) = (member.layout.event, self.lane.cpu, origin.nanos.unwrap_or(0));
+        let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
+        let sourced =
+            |kind| Item { raw: Raw { nanos, kind }, source: Some((origin.id, origin.task.tid, cpu)) };
+        self.items.extend(match parsed {
+            Parsed::Sample(sample, _) => Some(sourced(RawKind::Sample(RawSample { cpu, ..sample }))),
+            Parsed::Tracking(kind) => Some(sourced(kind)),
+            Parsed::Lost(_) if member.is_tracker => None,
+            // The record is of the whole ring, and bears the id of whichever event wrote next.
+            Parsed::Lost(_) if self.lane.counts_lost => {
+                self.saw_loss = true;
+                None
+            }
+            Parsed::Lost(count) | Parsed::Dropped(count) => Some(loss(LossKind::Lost(count))),
+            Parsed::Throttled => self.throttles.begin(origin.id, nanos).map(loss),
+            Parsed::Unthrottled => self.throttles.end(origin.id, nanos).map(loss),
+            Parsed::Other => None,
+        });
+    }
+
+    fn count_losses(&mut self) {
+        let nanos = now() - SETTLING;
+        for member in self.lane.members().values_mut().filter(|member| !member.is_tracker) {
+            let lost = member.counter.read_full().ok().and_then(|data| data.lost()).unwrap_or(0);
+            if lost > member.lost {
+                let kind = LossKind::Lost(lost - std::mem::replace(&mut member.lost, lost));
+                self.items.push(Item::new(
+                    nanos,
+                    RawKind::Loss { event: member.layout.event, cpu: self.lane.cpu, kind },
+                ));
+            }
+        }
+    }
+}
+
+/// Sleeps until a ring is a third full or the next tick, and says whether to stop. All samplers
+/// tick together, just after round times, so that an interval is whole as soon as it ends.
+fn wait(rings: &Rings, stop: &OwnedFd, origin: u64) -> bool {
+    let elapsed = now().saturating_sub(origin + SETTLING);
+    let tick = if elapsed < FIRST_TICKS_UNTIL { FIRST_TICKS } else { TICK };
+    let timeout = Duration::from_nanos(tick - elapsed % tick).try_into().unwrap_or_default();
+    let (samples, tracking) = (descriptor(&rings.samples), descriptor(&rings.tracking));
+    let mut polled = [
+        PollFd::new(stop, PollFlags::IN),
+        PollFd::new(&samples, PollFlags::IN),
+        PollFd::new(&tracking, PollFlags::IN),
+    ];
+    poll(&mut polled, Some(&timeout)).is_ok() && !polled[0].revents().is_empty()
+}

@@ -1,0 +1,61 @@
+//! Finding the processes to attach to.
+
+use crate::failure::{Result, Status};
+use crate::model::{HashMap, Pid, Text, Tid};
+use crate::procfs;
+
+/// The processes that a `-t` argument means: a pid, or a regular expression over command names.
+pub fn find(pattern: &str) -> Result<Vec<Pid>> {
+    let (pattern, shown) = (pattern.trim(), Text::new(pattern.trim()));
+    let numbers: Vec<_> =
+        pattern.split([',', ' ', '\t', '\n', '\r']).filter(|item| !item.is_empty()).collect();
+    if numbers.is_empty() {
+        return Err(
+            Status::Usage.because("-t needs a pid or a regular expression, and was given an empty one")
+        );
+    }
+    if numbers.iter().all(|number| number.bytes().all(|byte| byte.is_ascii_digit())) {
+        let process = |number: &str| {
+            let running = number
+                .parse()
+                .ok()
+                .and_then(|id| procfs::process_of(Tid(id)))
+                .filter(|&pid| procfs::is_running(pid));
+            running.ok_or_else(|| Status::BadData.because(format!("there is no process {number}")))
+        };
+        return numbers.into_iter().map(process).collect();
+    }
+    let regex = regex_lite::Regex::new(pattern)
+        .map_err(|error| Status::BadData.because(format!("'{shown}' is no regular expression: {error}")))?;
+    let own = Pid(std::process::id() as i32);
+    let matches = |pid: &Pid| {
+        *pid != own && procfs::thread_name(pid.main_thread()).is_some_and(|name| regex.is_match(&name))
+    };
+    let found: Vec<_> =
+        procfs::pids().into_iter().filter(matches).filter(|&pid| procfs::is_running(pid)).collect();
+    if found.is_empty() {
+        return Err(Status::BadData
+            .because(format!("no process has a name that matches '{shown}' (names are cut to 15 bytes)")));
+    }
+    Ok(found)
+}
+
+/// The children of these processes, their children and so on, except ourselves.
+pub fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
+    let own = Pid(std::process::id() as i32);
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
+    for pid in procfs::pids().into_iter().filter(|pid| *pid != own && !ancestors.contains(pid)) {
+        children.entry(procfs::parent(pid).unwrap_or(Pid::UNKNOWN)).or_default().push(pid);
+    }
+    let (mut found, mut unvisited) = (Vec::new(), ancestors.to_vec());
+    while let Some(pid) = unvisited.pop() {
+        let next = children.remove(&pid).unwrap_or_default();
+        found.extend(&next);
+        unvisited.extend(next);
+    }
+    found
+}
+
+pub fn owned_by(uid: u32) -> Vec<Pid> {
+    procfs::pids().into_iter().filter(|&pid| procfs::owner(pid) == Some(uid)).collect()
+}

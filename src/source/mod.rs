@@ -1,0 +1,18 @@
+//! Where raw records come from. Each source hands them over in order of time.
+
+mod bytes;
+pub mod live;
+mod order;
+pub mod perf_record;
+mod throttle;
+
+use crate::failure::Result;
+use crate::model::Raw;
+
+pub trait Source {
+    /// Appends the next records, and says whether more may follow.
+    fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool>;
+
+    /// Whether the records come as they happen, so that none should be held back for long.
+    fn is_live(&self) -> bool;
+}

@@ -1,0 +1,20 @@
+//! The screen. [`State::update`] and [`draw`] use no clock, lock or I/O: the state says what it
+//! wants to see as a query, is drawn with the answer, and hands back effects for others to carry out.
+
+mod clock;
+mod draw;
+mod format;
+mod header;
+mod help;
+mod keys;
+mod navigate;
+mod page;
+mod state;
+mod style;
+mod timeline;
+mod update;
+mod views;
+
+pub use draw::{draw, plain_frame};
+pub use state::{Health, Run, Settings, State};
+pub use update::{Effect, Input};

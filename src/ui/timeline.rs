@@ -1,0 +1,61 @@
+//! The strip that shows the selected PMC's rate over the history.
+
+use super::state::{Run, State};
+use super::style;
+use crate::query::{Answer, Bar, Timeline};
+use ratatui::text::{Line, Span};
+
+const LABEL_COLUMNS: u16 = 8;
+const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+pub fn level(value: f64, peak: f64) -> char {
+    if value > 0.0 { LEVELS[(value / peak * 7.0).round() as usize] } else { '_' }
+}
+
+pub fn bars(width: u16) -> u16 {
+    width.saturating_sub(LABEL_COLUMNS)
+}
+
+/// The newest bar is at the right. A short history gets wider bars.
+fn geometry(timeline: &Timeline, width: u16) -> (usize, usize) {
+    let room = usize::from(bars(width));
+    let each = (room / timeline.bars.len().max(1)).clamp(1, 3);
+    (room.saturating_sub(each * timeline.bars.len()), each)
+}
+
+pub fn bar_at(timeline: &Timeline, width: u16, column: u16) -> Option<&Bar> {
+    let (blank, each) = geometry(timeline, width);
+    timeline.bars.get(usize::from(column).checked_sub(blank)? / each)
+}
+
+pub fn line(state: &State, answer: &Answer) -> Line<'static> {
+    let timeline = &answer.timeline;
+    let (blank, each) = geometry(timeline, state.size.width);
+    let peak = timeline.bars.iter().map(|bar| bar.per_second).fold(0.0, f64::max);
+    let mut line = Line::from(Span::styled("┄".repeat(blank), style::FAINT));
+    for bar in &timeline.bars {
+        let glyph = if bar.has_loss { '!' } else { level(bar.per_second, peak) };
+        let is_chosen = state
+            .clock
+            .range
+            .as_ref()
+            .map(|range| range.start() <= bar.intervals.end() && bar.intervals.start() <= range.end());
+        let style = match is_chosen {
+            Some(true) => style::NOTICE.bold().underlined(),
+            _ if bar.has_loss => style::ALARM,
+            Some(false) => style::ACCENT.dim(),
+            None => style::ACCENT,
+        };
+        line.push_span(Span::styled(glyph.to_string().repeat(each), style));
+    }
+    let label = match (state.run, &state.clock.range) {
+        _ if state.clock.playing => "playing".to_owned(),
+        (Run::Live, Some(_)) => format!("-{:.0}s", timeline.now.since(answer.summary.to).as_secs_f64()),
+        (Run::Live, None) if state.is_paused() => "held".to_owned(),
+        (Run::Live, None) => "live".to_owned(),
+        (Run::Ended, _) => "ended".to_owned(),
+        (Run::Replay, _) => "replay".to_owned(),
+    };
+    line.push_span(Span::styled(format!("{label:>8}"), style::STRONG));
+    line
+}

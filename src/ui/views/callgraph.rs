@@ -1,0 +1,145 @@
+//! Functions by self cost, with their inclusive cost and their callers.
+
+use super::{NameColumns, hidden_row};
+use crate::model::Id;
+use crate::query::{Answer, FunctionRow, Functions, Label, Order, Owner, Ratio, percent, ratios_of};
+use crate::ui::page::{Page, Subject};
+use crate::ui::{format, state::State, style};
+use ratatui::text::{Line, Span};
+use std::ops::Range;
+
+/// A column of the side-by-side form.
+enum Extra {
+    Event(usize),
+    Ratio(Ratio),
+}
+
+pub struct Callgraph<'a> {
+    state: &'a State,
+    functions: &'a Functions,
+    extras: Vec<(String, Extra)>,
+    names: NameColumns,
+    caller_columns: usize,
+}
+
+impl<'a> Callgraph<'a> {
+    pub fn new(state: &'a State, answer: &'a Answer, functions: &'a Functions) -> Self {
+        let mut room =
+            usize::from(state.size.width).saturating_sub(if state.settings.baseline { 19 } else { 12 });
+        let mut extras = Vec::new();
+        if !functions.periods.is_empty() {
+            let sampled = answer.about.events().filter(|(_, event)| event.is_sampled());
+            extras.extend(sampled.map(|(id, event)| {
+                (format!(" {:>6}", format::cut(&event.name, 14)), Extra::Event(id.index()))
+            }));
+            let ratios = ratios_of(&answer.about.events)
+                .into_iter()
+                .filter(|ratio| answer.about.events[ratio.part].is_sampled());
+            extras.extend(ratios.map(|ratio| (format!(" {:>7}", ratio.title), Extra::Ratio(ratio))));
+            extras.retain(|(title, _)| {
+                room.checked_sub(format::width(title))
+                    .filter(|&left| left >= 24)
+                    .map(|left| room = left)
+                    .is_some()
+            });
+        }
+        let for_names = if extras.is_empty() { room * 2 / 3 } else { room };
+        let names = NameColumns::fit(functions.rows.iter().map(|row| &row.label), for_names);
+        Self {
+            state,
+            functions,
+            caller_columns: if extras.is_empty() { room.saturating_sub(names.width()) } else { 0 },
+            extras,
+            names,
+        }
+    }
+
+    fn extra(&self, row: &FunctionRow, title: &str, extra: &Extra) -> Span<'static> {
+        let width = format::width(title);
+        match extra {
+            Extra::Event(event) => {
+                style::percent(percent(row.periods[*event], self.functions.periods[*event]), width)
+            }
+            Extra::Ratio(ratio) => {
+                let value = ratio.of(row.periods[ratio.part] as f64, row.periods[ratio.whole] as f64);
+                format!("{:>width$}", format::ratio(ratio, value, true)).into()
+            }
+        }
+    }
+
+    /// As many as fit. A lone caller needs no number.
+    fn callers(&self, row: &FunctionRow) -> String {
+        let mut text = String::new();
+        for (rank, (name, share)) in row.callers.iter().enumerate() {
+            let number = if row.has_several_callers { format!(":{share:.1}") } else { String::new() };
+            let more = if rank + 1 < row.callers.len() { " …" } else { "" };
+            let room = self
+                .caller_columns
+                .saturating_sub(format::width(&text) + 1 + number.len() + format::width(more));
+            let name = format::short(name, if rank == 0 { room } else { room.max(24) });
+            if format::width(&name) > room || room == 0 {
+                return if rank == 0 { text } else { text + " …" };
+            }
+            text += &format!(" {name}{number}");
+        }
+        text
+    }
+}
+
+impl Page for Callgraph<'_> {
+    fn heading(&self) -> Vec<Line<'static>> {
+        let title = |text: String, order| {
+            Span::styled(
+                text,
+                if self.state.order == order { style::STRONG.underlined() } else { style::STRONG },
+            )
+        };
+        let extras: String = self.extras.iter().map(|(title, _)| &**title).collect();
+        let callers = if self.caller_columns > 0 { " CALLERS" } else { "" };
+        vec![Line::from_iter([
+            title(style::before_change("CHANGE", self.state.settings.baseline), Order::Change),
+            title("%SAMP".to_owned(), Order::Own),
+            " ".into(),
+            title("%TOTAL".to_owned(), Order::Total),
+            Span::styled(format!("{extras}{}{callers}", self.names.heading()), style::STRONG),
+        ])]
+    }
+
+    fn lines(&self) -> usize {
+        self.functions.rows.len()
+    }
+
+    fn draw(&self, lines: Range<usize>, selected: Option<usize>) -> Vec<Line<'static>> {
+        let line = |index: usize| {
+            let row = &self.functions.rows[index];
+            let change = style::change(if self.state.order == Order::Total { row.total } else { row.own });
+            let mut spans =
+                vec![change, style::percent(row.own.percent, 5), format!("{:7.1}", row.total.percent).into()];
+            spans.extend(self.extras.iter().map(|(title, extra)| self.extra(row, title, extra)));
+            spans.extend(self.names.spans(&row.label));
+            spans.push(Span::styled(self.callers(row), style::FAINT));
+            style::row(spans, selected == Some(index))
+        };
+        lines.map(line).collect()
+    }
+
+    fn subject(&self, row: usize) -> Option<Subject> {
+        self.label(row).cloned().map(Subject::Function)
+    }
+
+    fn trailer(&self) -> Vec<Line<'static>> {
+        hidden_row(self.state, self.functions.hidden, 8)
+    }
+
+    fn detail(&self, row: usize) -> Option<String> {
+        self.names.detail(self.label(row)?)
+    }
+
+    fn label(&self, row: usize) -> Option<&Label> {
+        Some(&self.functions.rows.get(row)?.label)
+    }
+
+    fn owner(&self, row: usize) -> Option<&Owner> {
+        self.functions.rows.get(row)?.owner.as_ref()
+    }
+}

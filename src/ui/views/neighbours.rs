@@ -1,0 +1,103 @@
+//! One function, between its callers and its callees.
+
+use super::NameColumns;
+use crate::query::{FunctionRow, Functions, Label, Neighbours};
+use crate::ui::page::{Page, Subject};
+use crate::ui::{format, state::State, style};
+use ratatui::text::Line;
+use std::ops::Range;
+
+enum Entry<'a> {
+    Caption(String),
+    Function(&'a FunctionRow, Subject),
+}
+
+pub struct Neighbourhood<'a> {
+    state: &'a State,
+    entries: Vec<Entry<'a>>,
+    names: NameColumns,
+}
+
+impl<'a> Neighbourhood<'a> {
+    pub fn new(state: &'a State, neighbours: &'a Neighbours) -> Self {
+        let side = |caption: &str, side: &'a Functions, subject: fn(Label) -> Subject| {
+            let none = if side.rows.is_empty() && side.hidden.rows == 0 { ": none" } else { "" };
+            let rows = side.rows.iter().map(move |row| Entry::Function(row, subject(row.label.clone())));
+            let hidden = (side.hidden.rows > 0).then(|| {
+                format!(
+                    "{:6.1} {}",
+                    side.hidden.percent,
+                    format::hidden(side.hidden, state.settings.threshold)
+                )
+            });
+            [Entry::Caption(format!("{caption}{none}"))]
+                .into_iter()
+                .chain(rows)
+                .chain(hidden.map(Entry::Caption))
+        };
+        let focus =
+            [Entry::Caption("function".to_owned()), Entry::Function(&neighbours.function, Subject::Focus)];
+        let entries = side("callers", &neighbours.callers, Subject::Caller).chain(focus).chain(side(
+            "callees",
+            &neighbours.callees,
+            Subject::Function,
+        ));
+        let room =
+            usize::from(state.size.width).saturating_sub(if state.settings.baseline { 19 } else { 12 });
+        Self {
+            state,
+            entries: entries.collect(),
+            names: NameColumns::fit(neighbours.rows().map(|row| &row.label), room),
+        }
+    }
+}
+
+impl Page for Neighbourhood<'_> {
+    fn heading(&self) -> Vec<Line<'static>> {
+        vec![style::heading(format!(
+            "{}%TOTAL %SAMP{}",
+            style::before_change("CHANGE", self.state.settings.baseline),
+            self.names.heading()
+        ))]
+    }
+
+    fn lines(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn draw(&self, lines: Range<usize>, selected: Option<usize>) -> Vec<Line<'static>> {
+        let line = |index: usize| match &self.entries[index] {
+            Entry::Caption(text) => Line::styled(text.clone(), style::FAINT),
+            Entry::Function(row, subject) => {
+                // A neighbour's own cost has nothing to do with these calls.
+                let own = if *subject == Subject::Focus {
+                    style::percent(row.own.percent, 6)
+                } else {
+                    " ".repeat(6).into()
+                };
+                let spans = [style::change(row.total), style::percent(row.total.percent, 6), own]
+                    .into_iter()
+                    .chain(self.names.spans(&row.label));
+                let line = style::row(spans.collect(), selected == Some(index));
+                if *subject == Subject::Focus { line.patch_style(style::STRONG) } else { line }
+            }
+        };
+        lines.map(line).collect()
+    }
+
+    fn subject(&self, row: usize) -> Option<Subject> {
+        if let Entry::Function(_, subject) = self.entries.get(row)? { Some(subject.clone()) } else { None }
+    }
+
+    fn detail(&self, row: usize) -> Option<String> {
+        self.label(row).map(super::whole_name)
+    }
+
+    fn hints(&self) -> &'static str {
+        "↵ walk to it  esc back  a annotate  space pause  c mode  / search"
+    }
+
+    fn label(&self, row: usize) -> Option<&Label> {
+        if let Entry::Function(row, _) = self.entries.get(row)? { Some(&row.label) } else { None }
+    }
+}
