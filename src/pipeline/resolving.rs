@@ -124,6 +124,10 @@ impl Stream for Resolving {
     fn next(&mut self) -> Result<Option<Delivery>> {
         while !self.read()? {}
         self.attend_to_others();
+        // A file is read far faster than it was recorded, and its names would fall segments behind.
+        while self.source.as_ref().is_some_and(|source| !source.is_live()) && self.is_waiting() {
+            self.wait();
+        }
         while self.source.is_none() && self.resolver.output().pending() == 0 {
             if !self.is_waiting() {
                 return Ok(None);

@@ -35,17 +35,19 @@ pub fn unwind(
             steps.extend((!step.site.is_return).then_some(step));
             return false;
         };
-        steps.push(step);
         let offset = region.offset_of(step.site.instruction());
         let module = region.module(task, shared);
         let rule = module.and_then(|module| module.rule(offset));
+        let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
+        // A handler returns to the start of the trampoline, which never called it.
+        steps.push(if is_signal_frame { Step { site: Site::exact(step.site.offset), ..step } } else { step });
         let by_rule =
             rule.as_ref().map(|rule| rule.apply(architecture, step.site.offset, &mut registers, stack));
         let (caller, stack_pointer, interrupted) = match by_rule {
             // On Arm a frame pointer does not give the stack pointer back, which rules then lack.
             Some(caller) if caller != Caller::Unknown || registers.get(sp).is_some() => {
                 following_frame_pointers = false;
-                (caller, registers.get(sp).unwrap_or(0), rule.is_some_and(|rule| rule.is_signal_frame))
+                (caller, registers.get(sp).unwrap_or(0), is_signal_frame)
             }
             None if module.is_some_and(|module| module.is_entry(offset)) => return true,
             // Nothing says that code which we could not read keeps a frame pointer.

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_macros)]
 
 pub mod pty;
+pub mod story;
 
 use serde_json::Value;
 use std::ffi::OsStr;
@@ -243,6 +244,16 @@ impl Scratch {
         self.stacks("run.log --no-inline")
     }
 
+    /// Attaches to a workload that waits for a line, lets it run, and returns its stacks.
+    pub fn record_attached(&self, mut target: Running, pmctop: &str) -> Stacks {
+        let mut recorder = Running::start(&mut self.shell(&format!("exec {pmctop} -O attached.log -P cpu-clock -t {}", target.pid())));
+        wait_until("the log is open", || self.path("attached.log").exists());
+        drop(target.0.stdin.take());
+        assert!(target.wait().success() && recorder.wait().success());
+        fs::rename(self.path("attached.log"), self.path("run.log")).unwrap();
+        self.stacks("run.log --no-inline")
+    }
+
     pub fn stacks(&self, arguments: &str) -> Stacks {
         Stacks::parse(&self.pmctop(&format!("export --format folded {arguments}")).ok())
     }
@@ -309,4 +320,10 @@ impl Stacks {
         self.assert_share(";main;load_config;parse_line;", 27.0..=33.0);
         self.assert_share(";main;verify;checksum;", 7.0..=13.0);
     }
+}
+
+/// Property tests run the same cases every time.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

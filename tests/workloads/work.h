@@ -1,5 +1,7 @@
 /* What the workloads share. Each is told how many seconds of CPU time to use. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>

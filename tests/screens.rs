@@ -1,0 +1,261 @@
+//! Every view, made by feeding a log and keys through the pipeline, the profile and the screen.
+
+#[macro_use]
+mod support;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use pmctop::log::LogReader;
+use pmctop::model::Time;
+use pmctop::profile::{Profile, Retention, Span};
+use pmctop::query::{Answer, Engine};
+use pmctop::ui::{self, Effect, Input, Run, Settings, State};
+use proptest::prelude::*;
+use ratatui::{buffer::Buffer, layout::Size, style::Color};
+use std::time::Duration;
+use support::story::{self, Story};
+
+const NARROW: Size = Size::new(80, 24);
+const WIDE: Size = Size::new(150, 30);
+const RETENTION: Retention = Retention { interval: Duration::from_secs(1), history: Duration::from_secs(600), budget_bytes: 256 << 20 };
+
+fn load(log: &[u8], retention: Retention) -> Profile {
+    let mut profile = Profile::new(retention);
+    let absorb = |delivery: pmctop::pipeline::Delivery| delivery.records.into_iter().for_each(|record| profile.absorb(record));
+    pmctop::pipeline::pump(&mut LogReader::new(log), Vec::new(), absorb).unwrap();
+    profile
+}
+
+struct Screen {
+    profile: Profile,
+    state: State,
+    engine: Engine,
+}
+
+impl Screen {
+    fn of(profile: Profile, settings: Settings, size: Size) -> Self {
+        let mut state = State::new(settings, Run::Live, size);
+        state.learn_events(profile.about());
+        Self { profile, state, engine: Engine::default() }
+    }
+
+    fn new(size: Size) -> Self {
+        Self::of(load(&story::log(2), RETENTION), Settings::default(), size)
+    }
+
+    fn answer(&mut self) -> Answer {
+        let answer = self.engine.answer(&self.profile, None, &self.state.query());
+        if let Some(Effect::LoadCode { image, start, size, recorded }) = self.state.settle(&answer) {
+            let listing = pmctop::image::listing(None, None, &image, (start, size), recorded);
+            self.state.update(Input::Code((image, start), listing), &answer);
+            self.state.settle(&answer);
+        }
+        answer
+    }
+
+    fn input(&mut self, input: Input) {
+        let answer = self.answer();
+        for effect in self.state.update(input, &answer) {
+            match effect {
+                Effect::Pin(pin, span) => self.profile.pin(pin, &span),
+                Effect::Clear => self.profile.clear(),
+                _ => {}
+            }
+        }
+    }
+
+    /// `⇱` and `⇲` stand for Home and End.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        keys.chars().for_each(|key| self.input(Input::Key(key_event(key))));
+        self
+    }
+
+    fn draw(&mut self) -> Buffer {
+        let answer = self.answer();
+        ui::draw(&self.state, &answer)
+    }
+
+    /// With `>` in the margin of each line that has the selection.
+    fn text(&mut self) -> String {
+        let buffer = self.draw();
+        let line = |cells: &[ratatui::buffer::Cell]| {
+            let is_selected = cells.iter().any(|cell| cell.modifier.contains(ratatui::style::Modifier::REVERSED) && cell.fg == Color::Reset);
+            format!("{}{}", if is_selected { '>' } else { '|' }, cells.iter().map(|cell| cell.symbol()).collect::<String>()).trim_end().to_owned() + "\n"
+        };
+        buffer.content.chunks(buffer.area.width.into()).map(line).collect()
+    }
+
+    fn selected(&mut self) -> String {
+        self.text().lines().find(|line| line.starts_with('>')).unwrap().to_owned()
+    }
+}
+
+fn key_event(key: char) -> KeyEvent {
+    match key {
+        '\r' => KeyCode::Enter.into(),
+        '\t' => KeyCode::Tab.into(),
+        '\x1b' => KeyCode::Esc.into(),
+        '⇱' => KeyCode::Home.into(),
+        '⇲' => KeyCode::End.into(),
+        '⇞' => KeyCode::PageUp.into(),
+        '⇟' => KeyCode::PageDown.into(),
+        '\x01'..='\x1a' => KeyEvent::new(KeyCode::Char((key as u8 + 96).into()), KeyModifiers::CONTROL),
+        _ => KeyCode::Char(key).into(),
+    }
+}
+
+fn snapshot(name: &str, text: &str) {
+    insta::with_settings!({ snapshot_path => "../snapshots", omit_expression => true }, { insta::assert_snapshot!(name, text) });
+}
+
+#[test]
+fn every_view_narrow_and_wide() {
+    for (view, keys) in [
+        ("callgraph", "ca"),
+        ("neighbours", "caj\r"),
+        ("annotation", "caa"),
+        ("calltree", "can"),
+        ("processes", "cann"),
+        ("threads", "cann\r"),
+        ("flame", "caNN"),
+        ("cpus", "caN"),
+        ("help", "?"),
+    ] {
+        for size in [NARROW, WIDE] {
+            snapshot(&format!("{view}_{}", size.width), &Screen::new(size).press(keys).text());
+        }
+    }
+}
+
+#[test]
+fn what_the_keys_make_of_the_views() {
+    for (name, keys) in [
+        ("delta_unmerged_paused", "pppm "),
+        ("side_by_side", "cae"),
+        ("offsets", "caI"),
+        ("inlined_by_total", "cais"),
+        ("long_name_selected", "G-G--kk"),
+        ("search", "ca/MEM\r"),
+        ("one_process_without_kernel", "catK"),
+        ("calltree_skipping_folded", "canfjjh"),
+        ("calltree_inverted", "canv"),
+        ("flame_zoomed_search", "caNNjj\r/read\r"),
+        ("spike_against_baseline", "⇱b]]]]}"),
+        ("flame_against_baseline", "⇱b]]]NN"),
+    ] {
+        snapshot(name, &Screen::new(NARROW).press(keys).text());
+    }
+}
+
+#[test]
+fn many_cpus_are_shown_a_screenful_at_a_time() {
+    snapshot("cpus_256", &Screen::of(load(&story::log(256), RETENTION), Settings::default(), NARROW).press("Nll").text());
+}
+
+#[test]
+fn plain_frames() {
+    let scratch = support::Scratch::new();
+    std::fs::write(scratch.path("story.log"), story::log(2)).unwrap();
+    snapshot("plain_frames", &scratch.pmctop("-T -R story.log --from 3 --to 4").ok());
+}
+
+#[test]
+fn no_key_but_z_loses_data() {
+    let mut screen = Screen::new(NARROW);
+    let before = screen.press("ca").text();
+    assert_eq!(screen.press("nnnnnppmmcd  caAAIIiiKKff+-vvee[⇲bb\x1b").text(), before);
+    assert!(screen.press("z").text().contains("Samples: 0 "));
+}
+
+#[test]
+fn a_paused_screen_holds_while_sampling_goes_on_and_its_keys_work() {
+    let mut screen = Screen::new(NARROW);
+    let (delta, total) = (screen.press(" ").text(), screen.press("ca").text());
+    screen.profile.advance(Time(15_000_000));
+    screen.engine.refresh();
+    assert_eq!((screen.press("cd").text(), screen.press("ca").text()), (delta, total));
+    assert!(screen.press(" ").text().contains("accumulate 15.0s"));
+}
+
+#[test]
+fn the_selection_is_the_top_row_until_it_is_moved_and_then_follows_its_function() {
+    let mut screen = Screen::new(NARROW);
+    assert!(screen.selected().contains("hash_block") && screen.press("⇱]]]").selected().contains("memcpy"));
+    assert!(screen.press("jj").selected().contains("render") && screen.press("[").selected().contains("render"));
+    assert!(screen.press("⇲").selected().contains("hash_block") && screen.press("⇱").selected().contains("hash_block"));
+}
+
+#[test]
+fn the_mouse_chooses_rows_views_and_ranges() {
+    let mut screen = Screen::new(NARROW);
+    let mut mouse = |kind, column, row| {
+        screen.input(Input::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }));
+        (screen.text(), screen.selected())
+    };
+    let (down, drag) = (MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left));
+    assert!(mouse(down, 10, 5).1.contains("memcpy"));
+    assert!(mouse(down, 52, 1).0.contains("3.0-4.0s") && mouse(drag, 58, 1).0.contains("3.0-6.0s"));
+    assert!(mouse(down, 14, 2).0.contains("CALLTREE"));
+}
+
+#[test]
+fn no_color_leaves_no_colour_in_any_view() {
+    let is_coloured = |buffer: Buffer| buffer.content.iter().any(|cell| (cell.fg, cell.bg) != (Color::Reset, Color::Reset));
+    for colour in [true, false] {
+        let mut screen = Screen::of(load(&story::log(2), RETENTION), Settings { colour, ..Settings::default() }, NARROW);
+        assert!((0..5).all(|_| is_coloured(screen.press("n").draw()) == colour));
+    }
+}
+
+/// Ten minutes in which every second has a new process with stacks of its own.
+fn churn() -> Vec<u8> {
+    let mut story = Story::new(1, &["cpu-clock"]);
+    for second in 0..600 {
+        for sample in 0..40 {
+            let frames = if sample < 20 { "main steady".to_owned() } else { format!("main a{second} b{sample} passing") };
+            story.sample(Time(second * 1_000_000 + sample), 0, 0, 200 + 100 * second as i32, &frames, 1000 + sample);
+        }
+        story.exit(Time(second * 1_000_000 + 50), 200 + 100 * second as i32);
+    }
+    story.log(Time(600_000_000))
+}
+
+#[test]
+fn history_and_memory_are_bounded_and_the_totals_stay_exact() {
+    let log = churn();
+    let total = |profile: &Profile| profile.tally(&Span::Total).costs.iter().map(|&(_, cost)| cost).sum::<pmctop::profile::Cost>();
+    let table = |profile, keys| Screen::of(profile, Settings { accumulate: true, ..Settings::default() }, WIDE).press(keys).text();
+    let whole = load(&log, RETENTION);
+    let short = load(&log, Retention { history: Duration::from_secs(30), ..RETENTION });
+    let tight = load(&log, Retention { budget_bytes: 1 << 19, ..RETENTION });
+    assert_eq!([total(&short), total(&tight)], [total(&whole); 2]);
+    assert_eq!((whole.oldest_interval(), short.oldest_interval()), (0, 570));
+    assert!(short.tables().processes.len() < 200 && whole.tables().processes.len() == 600);
+    assert!(whole.bytes() > 3 << 20 && tight.bytes() < 1 << 20, "{} and {}", whole.bytes(), tight.bytes());
+    let last = |profile: &Profile| pmctop::pipeline::save_history(profile, &(599..=599)).unwrap();
+    assert_eq!([last(&short), last(&tight)], [last(&whole), last(&whole)]);
+    assert!(table(short, "nn").lines().any(|line| line.contains("- node") && line.contains("exited")));
+    assert!(table(tight, "").contains("[rare stacks]"));
+}
+
+fn any_input() -> impl Strategy<Value = Input> {
+    let keys: Vec<_> = "nnnNpPm cad+-fAIijjjkhlgG⇞⇟\r\r\x1b/tdKUsev[[]{}⇱⇲ba\twz?x関\x01\x04\x15".chars().collect();
+    let kinds = vec![MouseEventKind::Down(MouseButton::Left), MouseEventKind::Drag(MouseButton::Left), MouseEventKind::ScrollDown];
+    prop_oneof![
+        20 => prop::sample::select(keys).prop_map(|key| Input::Key(key_event(key))),
+        2 => (prop::sample::select(kinds), 0..100u16, 0..12u16).prop_map(|(kind, column, row)| Input::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE })),
+        2 => prop_oneof![(1..12u16, 1..6u16), (1..200u16, 1..50u16)].prop_map(|(width, height)| Input::Resize(Size::new(width, height))),
+        1 => prop_oneof![Just(Input::Tick), Just(Input::Ended("over".into()))],
+    ]
+}
+
+#[test]
+fn random_keys_at_random_sizes_always_fill_the_window() {
+    let logs = [story::log(2), story::log(40), Story::new(0, &[]).log(Time(0)), Story::new(1, &["cpu-clock"]).log(Time(u64::MAX))];
+    proptest!(support::seeded(80), |(log in 0..logs.len(), inputs in prop::collection::vec(any_input(), 80))| {
+        let (mut screen, mut size) = (Screen::of(load(&logs[log], RETENTION), Settings::default(), NARROW), NARROW);
+        for input in inputs {
+            size = if let Input::Resize(new) = input { new } else { size };
+            screen.input(input);
+            prop_assert_eq!(screen.draw().area.as_size(), size);
+        }
+    });
+}

@@ -1,0 +1,80 @@
+/* Stacks that are hard to unwind: stacks CASE SECONDS. */
+#include "work.h"
+#include <signal.h>
+#include <string.h>
+
+static double seconds;
+
+/* The frame's size is fixed, since a variable one would force a frame pointer. */
+#define FRAME(bytes) volatile char room[bytes]; room[0] = 0; (void)room[0]
+
+FUNCTION void bottom(void) { BURN(seconds); }
+
+FUNCTION void descend(int levels) {
+    FRAME(240);
+    if (levels > 1) descend(levels - 1); else bottom();
+    STAY();
+}
+
+FUNCTION void descend_slim(int levels) {
+    if (levels > 1) descend_slim(levels - 1); else bottom();
+    STAY();
+}
+
+FUNCTION void work_and_descend(int levels) {
+    FRAME(240);
+    SPIN(20000);
+    if (levels > 1) work_and_descend(levels - 1);
+    STAY();
+}
+
+/* Two callers with frames of one size, so that nothing within the copy tells them apart. */
+FUNCTION void left_leaf(void) { SPIN(20000000); }
+FUNCTION void right_leaf(void) { SPIN(20000000); }
+FUNCTION void shared(int levels, void (*leaf)(void)) {
+    FRAME(240);
+    SPIN(20000);
+    if (levels > 1) shared(levels - 1, leaf); else leaf();
+    STAY();
+}
+FUNCTION void left(void) { shared(400, left_leaf); STAY(); }
+FUNCTION void right(void) { shared(400, right_leaf); STAY(); }
+
+static volatile sig_atomic_t handled;
+FUNCTION void handler(int signal) { bottom(); handled = signal; }
+FUNCTION void interrupted(void) { while (!handled) SPIN(1000); }
+
+FUNCTION void read_clock(void) {
+    struct timespec now;
+    FOR_SECONDS(seconds) for (int turn = 0; turn < 20000; turn++) clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+/* The function is so short that much of the time goes to its PLT stub. */
+FUNCTION void call_library(void) {
+    unsigned seed = 1;
+    FOR_SECONDS(seconds) for (int turn = 0; turn < 200000; turn++) rand_r(&seed);
+}
+
+/* Its return address lies past its own last byte. */
+FUNCTION __attribute__((noreturn)) void finish(void) { bottom(); exit(0); }
+FUNCTION void last_call(void) { finish(); }
+
+int main(int count, char **words) {
+    const char *name = words[1];
+    int levels = count > 3 ? atoi(words[3]) : 0;
+    seconds = atof(words[2]);
+    if (!strcmp(name, "deep")) descend(levels);
+    if (!strcmp(name, "slim")) descend_slim(levels);
+    if (!strcmp(name, "working")) FOR_SECONDS(seconds) work_and_descend(levels);
+    if (!strcmp(name, "twins")) FOR_SECONDS(seconds) { left(); right(); }
+    if (!strcmp(name, "vdso")) read_clock();
+    if (!strcmp(name, "plt")) call_library();
+    if (!strcmp(name, "noreturn")) last_call();
+    if (!strcmp(name, "signal")) {
+        signal(SIGALRM, handler);
+        ualarm(1000, 0);
+        interrupted();
+    }
+    STAY();
+    return 0;
+}
