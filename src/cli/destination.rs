@@ -139,6 +139,11 @@ impl Output {
         self.out.get_ref().is_terminal()
     }
 
+    /// A second handle on the same stream, for another sink.
+    pub fn share(&self) -> Result<Self> {
+        Ok(Self::of(duplicate(self.out.get_ref())?, &self.name))
+    }
+
     pub fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         printed(write(&mut self.out).and_then(|()| self.out.flush()), &self.name)
     }

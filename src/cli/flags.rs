@@ -103,6 +103,8 @@ pub struct Flags {
     pub output: Option<PathBuf>,
 
     #[command(flatten)]
+    pub offline: super::offline::OfflineFlags,
+    #[command(flatten)]
     pub selection: Selection,
 
     /// The command to run. With -S it only sets the length of the run

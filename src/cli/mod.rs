@@ -1,18 +1,24 @@
 //! The commands: their flags, signals, files and the terminal.
 
+mod analyze;
 mod destination;
+mod diff;
 mod doctor;
 mod events;
 mod export;
+mod filter;
 mod flags;
 mod frames;
 mod launch;
 mod list;
+mod offline;
 mod pmcstat;
 mod reading;
 mod report;
 mod signals;
 mod sinks;
+mod stat;
+mod summary;
 pub mod top;
 mod values;
 
@@ -52,6 +58,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Count events exactly, and derive metrics from them
+    Stat(Box<stat::Args>),
+    /// Print a recording's top processes for each event
+    Summary(summary::Args),
+    /// Print a recording's samples address by address
+    Analyze(analyze::Args),
+    /// Compare the functions of two recordings
+    Diff(diff::Args),
+    /// Write a part of any recording as a pmctop log
+    Filter(filter::Args),
     /// Print a recording's self cost by function, process or other keys
     Report(report::Args),
     /// Convert a recording for other viewers
@@ -92,6 +108,11 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
     };
     let done = match cli.subcommand {
         None => return pmcstat::run(&cli.flags, &matches),
+        Some(Command::Stat(args)) => return stat::run(&args, &matches),
+        Some(Command::Summary(args)) => summary::run(&args),
+        Some(Command::Analyze(args)) => analyze::run(&args),
+        Some(Command::Diff(args)) => diff::run(&args),
+        Some(Command::Filter(args)) => filter::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::List(args)) => list::run(&args),

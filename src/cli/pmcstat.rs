@@ -6,7 +6,7 @@ use super::launch::{self, Reserved};
 use super::reading::{Recording, Selection, absorb_all};
 use super::sinks::{Notices, streaming};
 use super::top::Top;
-use super::{events, frames::Frames, signals};
+use super::{events, frames::Frames, offline, signals};
 use crate::failure::{Result, Status};
 use crate::model::Text;
 use crate::output::{Sink, dump::Dump};
@@ -47,6 +47,9 @@ struct Session<'a> {
 }
 
 pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
+    if let Some(listed) = flags.offline.listing() {
+        return listed.map(|()| 0);
+    }
     check(flags)?;
     let (controls, requests) = unbounded();
     let load = |path: &Path| {
@@ -91,10 +94,11 @@ fn log_takes_stdout(flags: &Flags) -> bool {
 fn show(flags: &Flags) -> Show {
     let has_terminal =
         if log_takes_stdout(flags) { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
-    let has_output = flags.record.is_some() || flags.output.is_some();
+    let has_output = flags.record.is_some() || flags.output.is_some() || flags.offline.names_an_output();
     match flags.top || !has_output && (flags.replay.is_none() || has_terminal) {
         true if has_terminal && flags.output.as_deref().is_none_or(is_dash) => Show::Screen,
         true => Show::Frames,
+        false if flags.offline.names_an_output() => Show::Nothing,
         false if flags.record.is_none() || flags.output.is_some() => Show::Dump,
         false => Show::Nothing,
     }
@@ -149,10 +153,28 @@ impl Session<'_> {
         }
     }
 
-    fn sinks(&mut self, print_stream: Output, run: Run) -> Vec<Box<dyn Sink>> {
+    fn wants_lines(&self) -> bool {
+        self.settings().naming.inline || self.flags.offline.wants_lines()
+    }
+
+    fn sinks(&mut self, print_stream: Output, inputs: &[Metadata], run: Run) -> Result<Vec<Box<dyn Sink>>> {
+        let mut sinks = self.flags.offline.sinks(&offline::Setting {
+            print_stream: &print_stream,
+            inputs,
+            selection: &self.flags.selection,
+            naming: self.settings().naming,
+            merge: !self.flags.no_merge,
+            stream_is_taken: self.show == Show::Screen || log_takes_stdout(self.flags),
+        })?;
+        // Last, since it gives the print stream's file its name.
+        sinks.extend(self.shown(print_stream, run));
+        Ok(sinks)
+    }
+
+    fn shown(&mut self, print_stream: Output, run: Run) -> Vec<Box<dyn Sink>> {
         match self.show {
             Show::Screen => Vec::new(),
-            Show::Nothing => vec![Box::<Notices>::default()],
+            Show::Nothing => vec![Box::<Notices>::default(), streaming(print_stream, |_, _| Ok(()))],
             Show::Dump => {
                 let mut dump = Dump::default();
                 vec![
@@ -183,7 +205,7 @@ impl Session<'_> {
             terminal,
             messages,
             controls: self.controls.clone(),
-            sysroot: self.flags.selection.sysroot.clone(),
+            sysroot: self.flags.offline.amended(&self.flags.selection).sysroot,
             started: None,
             duration: self.flags.duration,
             farewell: "the recording has ended",
@@ -192,13 +214,14 @@ impl Session<'_> {
 
     fn replay(mut self, path: &Path, requests: Receiver<Control>) -> Result<()> {
         let flags = self.flags;
-        let filter = flags.selection.filter(&flags.cpus)?;
-        let mut recording =
-            Recording::open(path, &flags.selection, filter, self.settings().naming.inline, requests)?;
+        let selection = flags.offline.amended(&flags.selection);
+        let filter = selection.filter(&flags.cpus)?;
+        let mut recording = Recording::open(path, &selection, filter, self.wants_lines(), requests)?;
         let run = if recording.is_whole() { Run::Replay } else { Run::Live };
-        let print_stream = self.print_stream(&[recording.metadata])?;
+        let inputs = [recording.metadata];
+        let print_stream = self.print_stream(&inputs)?;
         let prints_to_terminal = print_stream.is_terminal();
-        let sinks = self.sinks(print_stream, run);
+        let sinks = self.sinks(print_stream, &inputs, run)?;
         if self.show != Show::Screen {
             if prints_to_terminal && self.show == Show::Dump {
                 recording.progress.silence();
@@ -254,11 +277,11 @@ impl Session<'_> {
             .map(|path| Recorder::new(destination::log(path)?, Text::of_path(path).to_string()))
             .transpose()?;
         print_stream.publish()?;
-        let with_lines = log.is_some() || self.settings().naming.inline;
+        let with_lines = log.is_some() || self.wants_lines();
         let sinks = log
             .into_iter()
             .map(|log| Box::new(log) as _)
-            .chain(self.sinks(print_stream, Run::Live))
+            .chain(self.sinks(print_stream, &[], Run::Live)?)
             .collect();
         let on_exit = stop.clone();
         let command = held.map(|held| held.release(move || _ = on_exit.send(()))).transpose()?;
@@ -282,7 +305,8 @@ impl Session<'_> {
             _ = stop.send(());
             match shown {
                 Ok(Some(outcome)) => outcome,
-                shown => wait_for_end(&messages, flags.record.is_some()).and(shown.map(drop)),
+                shown => wait_for_end(&messages, flags.record.is_some() || flags.offline.names_an_output())
+                    .and(shown.map(drop)),
             }
         } else {
             pipeline::pump(&mut *open(), sinks, drop)

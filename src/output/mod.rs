@@ -1,8 +1,10 @@
 //! One file for each format. Each takes the record stream, or a finished profile.
 
+pub mod columns;
 pub mod dump;
 pub mod folded;
 pub mod report;
+pub mod stat;
 
 use crate::failure::Result;
 use crate::model::{About, Event, EventId, Record};

@@ -2,6 +2,7 @@
 
 mod annotation;
 mod calltree;
+pub mod counts;
 mod cpus;
 mod filter;
 mod flame;

@@ -1,0 +1,8 @@
+//! `pmctop summary`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: &Args) -> crate::failure::Result<()> {
+    todo!()
+}
