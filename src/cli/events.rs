@@ -3,10 +3,10 @@
 use super::flags::Flags;
 use crate::failure::{Result, Status};
 use crate::pmc::{self, Sysfs};
-use crate::source::live::{EventRequest, Stacks};
+use crate::source::live::{Counted, EventRequest, Stacks};
 use clap::ArgMatches;
 
-const MAX_EVENTS: usize = 256;
+pub const MAX_EVENTS: usize = 256;
 
 /// An event flag, and its place on the command line.
 #[derive(Clone, Copy)]
@@ -14,6 +14,7 @@ struct Named<'a> {
     at: usize,
     text: &'a str,
     system_wide: bool,
+    is_counted: bool,
 }
 
 struct Line<'a> {
@@ -46,21 +47,26 @@ impl Line<'_> {
 }
 
 pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<Vec<EventRequest>> {
-    let kinds =
-        [("sample_system", &flags.sample_system, true), ("sample_process", &flags.sample_process, false)];
+    let kinds = [
+        ("sample_system", &flags.sample_system, true, false),
+        ("sample_process", &flags.sample_process, false, false),
+        ("count_system", &flags.count_system, true, true),
+        ("count_process", &flags.count_process, false, true),
+    ];
     let mut events = Vec::new();
-    for (id, texts, system_wide) in kinds {
+    for (id, texts, system_wide, is_counted) in kinds {
         events.extend(matches.indices_of(id).into_iter().flatten().zip(texts).map(|(at, text)| Named {
             at,
             text,
             system_wide,
+            is_counted,
         }));
     }
     events.sort_by_key(|event| event.at);
     let has_targets = !flags.command.is_empty() || !flags.target.is_empty();
     let is_default = events.is_empty();
     if is_default {
-        events.push(Named { at: usize::MAX, text: "cycles", system_wide: !has_targets });
+        events.push(Named { at: usize::MAX, text: "cycles", system_wide: !has_targets, is_counted: false });
     }
     check_targets(&events, flags)?;
     let has_system_events = events.iter().any(|event| event.system_wide);
@@ -71,14 +77,21 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
             .uses("cpus", &flags.cpus, event, |event| event.system_wide || !has_system_events)
             .last()
             .and_then(|cpus| cpus.0.clone());
-        let period = line.uses("period", &flags.period, event, |_| true).last().copied();
+        let period = line.uses("period", &flags.period, event, |event| !event.is_counted).last().copied();
         let descendants =
             is_default || line.is_on("descendants", &flags.descendants, event, |event| !event.system_wide);
-        let stacks = if line.is_on("no_stacks", &flags.no_stacks, event, |_| true) {
+        let stacks = if line.is_on("no_stacks", &flags.no_stacks, event, |event| !event.is_counted) {
             Stacks::None
         } else {
             flags.stacks
         };
+        let is_on = |id, toggles| line.is_on(id, toggles, event, |event| event.is_counted);
+        let counted = event.is_counted.then(|| Counted {
+            cumulative: is_on("cumulative", &flags.cumulative),
+            at_exit: is_on("exit_counts", &flags.exit_counts),
+            time_slices: is_on("slice_counts", &flags.slice_counts),
+            group: None,
+        });
         let request = |spec| EventRequest {
             spec,
             system_wide: event.system_wide,
@@ -86,6 +99,7 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
             descendants,
             period,
             stacks,
+            counted,
         };
         requests.extend(pmc::parse_list(event.text, sysfs)?.into_iter().map(request));
         if requests.len() > MAX_EVENTS {
@@ -122,6 +136,11 @@ mod tests {
                 event.period.map(|period| format!("-n{period}")),
                 event.cpus.map(|cpus| format!("-c{}", crate::model::Cpu::list(&cpus))),
                 (event.stacks == Stacks::None).then(|| "-N".to_owned()),
+                event.counted.map(|counted| {
+                    let toggles =
+                        [(counted.cumulative, 'C'), (counted.at_exit, 'E'), (counted.time_slices, 'W')];
+                    format!("counted{}", String::from_iter(toggles.iter().filter(|on| on.0).map(|on| on.1)))
+                }),
             ];
             [event.spec.name()].into_iter().chain(marks.into_iter().flatten()).collect::<Vec<_>>().join(" ")
         };
@@ -145,6 +164,14 @@ mod tests {
     fn a_flag_that_no_event_follows_applies_to_all() {
         assert_eq!(parse("-P cycles -S faults -n 0x10 -d ls"), ["cycles -d -n16", "page-faults system -n16"]);
         assert_eq!(parse("-P cycles -d -S faults ls"), ["cycles -d", "page-faults system"]);
+    }
+
+    #[test]
+    fn counting_toggles_concern_only_counted_events() {
+        assert_eq!(
+            parse("-n 9 -p faults -C -E -s cs -C -p cycles -W -P cycles ls"),
+            ["page-faults countedW", "context-switches system countedCEW", "cycles countedEW", "cycles -n9"]
+        );
     }
 
     #[test]

@@ -20,6 +20,12 @@ pub struct Flags {
     /// Sample an event in the command or the -t targets
     #[arg(short = 'P', long, value_name = "EVENT", help_heading = EVENTS)]
     pub sample_process: Vec<String>,
+    /// Count an event on each CPU of the whole machine
+    #[arg(short = 's', long, value_name = "EVENT", help_heading = EVENTS)]
+    pub count_system: Vec<String>,
+    /// Count an event in the command or the -t targets
+    #[arg(short = 'p', long, value_name = "EVENT", help_heading = EVENTS)]
+    pub count_process: Vec<String>,
     /// Attach to a running process, or to all whose name matches
     #[arg(short = 't', long, value_name = "PID|REGEX", help_heading = EVENTS)]
     pub target: Vec<String>,
@@ -39,6 +45,15 @@ pub struct Flags {
     /// Toggle: leave out call stacks
     #[arg(short = 'N', long, action = Append, num_args = 0, default_missing_value = "true", help_heading = LATER)]
     pub no_stacks: Vec<bool>,
+    /// Toggle: print running totals, not each interval's count
+    #[arg(short = 'C', long, action = Append, num_args = 0, default_missing_value = "true", help_heading = LATER)]
+    pub cumulative: Vec<bool>,
+    /// Toggle: log each process's count when it exits
+    #[arg(short = 'E', long, action = Append, num_args = 0, default_missing_value = "true", help_heading = LATER)]
+    pub exit_counts: Vec<bool>,
+    /// Toggle: log the count of each time slice
+    #[arg(short = 'W', long, action = Append, num_args = 0, default_missing_value = "true", help_heading = LATER)]
+    pub slice_counts: Vec<bool>,
 
     /// Samples a second on each CPU [default: 997, less on large machines]
     #[arg(long, value_name = "HZ", value_parser = values::count, allow_negative_numbers = true, help_heading = SAMPLING)]
@@ -101,6 +116,9 @@ pub struct Flags {
     /// Where text goes: the dump, counts, plain frames
     #[arg(short = 'o', long, value_name = "FILE", help_heading = FILES)]
     pub output: Option<PathBuf>,
+    /// Print the counting columns, also of a recording
+    #[arg(long, conflicts_with = "top", help_heading = FILES)]
+    pub columns: bool,
 
     #[command(flatten)]
     pub offline: super::offline::OfflineFlags,
@@ -110,6 +128,16 @@ pub struct Flags {
     /// The command to run. With -S it only sets the length of the run
     #[arg(value_name = "COMMAND", trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+impl Flags {
+    pub fn counts(&self) -> bool {
+        !(self.count_system.is_empty() && self.count_process.is_empty())
+    }
+
+    pub fn names_a_sampled_event(&self) -> bool {
+        !(self.sample_system.is_empty() && self.sample_process.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -9,13 +9,13 @@ use super::top::Top;
 use super::{events, frames::Frames, offline, signals};
 use crate::failure::{Result, Status};
 use crate::model::Text;
-use crate::output::{Sink, dump::Dump};
+use crate::output::{Sink, columns::Columns, dump::Dump};
 use crate::pipeline::{self, Control, Message, Opener, Recorder, Resolving};
 use crate::pmc::Sysfs;
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Leaves};
 use crate::resolve::{Machine, Resolver};
-use crate::source::live::{self, Live, Request};
+use crate::source::live::{self, Counting, Prepared, Request, Split};
 use crate::ui::{Run, Settings};
 use clap::ArgMatches;
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -27,6 +27,7 @@ use std::time::{Duration, Instant};
 
 const DEFAULT_HISTORY: Duration = Duration::from_secs(600);
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
+const COLUMNS_INTERVAL: Duration = Duration::from_secs(5);
 /// A second signal this much later means impatience, and not that the first came twice.
 const IMPATIENCE: Duration = Duration::from_secs(1);
 
@@ -36,6 +37,7 @@ enum Show {
     Screen,
     Frames,
     Dump,
+    Columns,
     Nothing,
 }
 
@@ -70,15 +72,19 @@ pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
 }
 
 fn check(flags: &Flags) -> Result<()> {
-    let measures = !(flags.sample_system.is_empty()
-        && flags.sample_process.is_empty()
-        && flags.target.is_empty()
-        && flags.command.is_empty());
+    let measures = flags.names_a_sampled_event()
+        || flags.counts()
+        || !flags.target.is_empty()
+        || !flags.command.is_empty();
+    let needs_counts = flags.columns || !flags.cumulative.is_empty() || logs_counts(flags);
     let problem = match &flags.replay {
         Some(_) if measures => {
             "-R reads a recording, so it takes no event, target or command; to choose among its events, use --event"
         }
         Some(_) if flags.record.is_some() => "-R cannot be recorded with -O: use 'pmctop filter IN OUT'",
+        None if needs_counts && !flags.counts() => {
+            "-C, -E, -W and --columns need an event to count: add -p EVENT or -s EVENT"
+        }
         None if flags.selection != Selection::default() && flags.baseline.is_none() => {
             "--event, --pid and the other filters are for reading a recording; to measure, use -S EVENT or -t PID"
         }
@@ -91,11 +97,22 @@ fn log_takes_stdout(flags: &Flags) -> bool {
     flags.record.as_deref().is_some_and(is_dash)
 }
 
+fn logs_counts(flags: &Flags) -> bool {
+    !(flags.exit_counts.is_empty() && flags.slice_counts.is_empty())
+}
+
 fn show(flags: &Flags) -> Show {
     let has_terminal =
         if log_takes_stdout(flags) { io::stderr().is_terminal() } else { io::stdout().is_terminal() };
     let has_output = flags.record.is_some() || flags.output.is_some() || flags.offline.names_an_output();
-    match flags.top || !has_output && (flags.replay.is_none() || has_terminal) {
+    let only_counts = flags.counts() && !flags.names_a_sampled_event();
+    // Samples that go nowhere else are dumped, and the counts among them.
+    let has_columns = flags.counts()
+        && !logs_counts(flags)
+        && (only_counts || flags.record.is_some() || flags.offline.names_an_output());
+    match flags.top || !has_output && !only_counts && (flags.replay.is_none() || has_terminal) {
+        _ if flags.columns => Show::Columns,
+        false if has_columns => Show::Columns,
         true if has_terminal && flags.output.as_deref().is_none_or(is_dash) => Show::Screen,
         true => Show::Frames,
         false if flags.offline.names_an_output() => Show::Nothing,
@@ -129,8 +146,16 @@ impl Session<'_> {
         settings
     }
 
+    fn interval(&self) -> Duration {
+        self.flags.interval.unwrap_or(if self.is_top() { TOP_INTERVAL } else { COLUMNS_INTERVAL })
+    }
+
+    fn is_top(&self) -> bool {
+        matches!(self.show, Show::Screen | Show::Frames)
+    }
+
     fn profile(&self, run: Run) -> Profile {
-        let interval = self.flags.interval.unwrap_or(TOP_INTERVAL);
+        let interval = self.interval();
         let history = self.flags.history.unwrap_or(match (self.show, run) {
             (Show::Screen, Run::Replay) => Duration::MAX,
             _ => DEFAULT_HISTORY,
@@ -146,6 +171,8 @@ impl Session<'_> {
     fn print_stream(&self, inputs: &[Metadata]) -> Result<Output> {
         match self.flags.output.as_deref() {
             None if log_takes_stdout(self.flags) => Output::stderr(),
+            // As in pmcstat, counts keep out of the command's own output.
+            None if self.flags.counts() && !self.is_top() => Output::stderr(),
             Some(path) if is_dash(path) && log_takes_stdout(self.flags) => {
                 Err(Status::Usage.because("-o and -O cannot both be standard output"))
             }
@@ -182,6 +209,14 @@ impl Session<'_> {
                     streaming(print_stream, move |record, out| {
                         record.map_or(Ok(()), |record| dump.write(record, out))
                     }),
+                ]
+            }
+            Show::Columns => {
+                let height = crossterm::terminal::window_size().ok().filter(|_| print_stream.is_terminal());
+                let mut columns = Columns::new(self.interval(), height.map(|size| size.rows));
+                vec![
+                    Box::<Notices>::default(),
+                    streaming(print_stream, move |record, out| columns.write(record, out)),
                 ]
             }
             Show::Frames => {
@@ -223,7 +258,7 @@ impl Session<'_> {
         let prints_to_terminal = print_stream.is_terminal();
         let sinks = self.sinks(print_stream, &inputs, run)?;
         if self.show != Show::Screen {
-            if prints_to_terminal && self.show == Show::Dump {
+            if prints_to_terminal && matches!(self.show, Show::Dump | Show::Columns) {
                 recording.progress.silence();
             }
             let outcome = pipeline::pump(&mut *(recording.opener)(), sinks, |_| recording.progress.show());
@@ -251,12 +286,18 @@ impl Session<'_> {
         Ok(Request {
             events,
             targets,
-            command: None,
             frequency: flags.freq,
             stack_bytes: flags.stack_bytes,
             duration: flags.duration,
             idle: flags.idle,
             strict: flags.strict,
+            counting: Counting {
+                interval: Some(self.interval()),
+                is_watched: self.show == Show::Screen,
+                split: if self.is_top() || flags.record.is_some() { Split::Live } else { Split::None },
+                ..Counting::default()
+            },
+            ..Request::default()
         })
     }
 
@@ -268,7 +309,8 @@ impl Session<'_> {
         let signalled = self.stop_on_signals(stop.clone())?;
         let reserved = Reserved { terminal: self.show == Show::Screen, stdout: log_takes_stdout(flags) };
         let (held, captured) = launch::hold(&flags.command, reserved)?.unzip();
-        let live = Live::start(&Request { command: held.as_ref().map(|held| held.pid), ..request }, stopped)?;
+        let command = held.as_ref().map(|held| held.pid);
+        let live = Prepared::open(&Request { command, ..request })?.start(stopped)?;
         let started = live.started();
 
         let log = flags

@@ -82,6 +82,15 @@ impl Spec {
             || self.selectors.iter().any(|selector| selector.kind == sys::PERF_TYPE_TRACEPOINT)
     }
 
+    /// Whether it is such an event in user mode. A tracepoint may be a probe in a program.
+    pub fn never_happens(&self) -> bool {
+        self.modes == Modes::User && self.needs_kernel() && self.is_software() && !self.base.contains(':')
+    }
+
+    pub fn kernel_only_failure(&self) -> Failure {
+        usage(format!("{} happen in the kernel, so in user mode there are none", self.base))
+    }
+
     pub fn is_software(&self) -> bool {
         self.selectors
             .iter()

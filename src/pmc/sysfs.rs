@@ -2,7 +2,7 @@
 
 use super::names::fold;
 use crate::model::Cpu;
-use std::{fs, io, path::Path, path::PathBuf};
+use std::{fs, io, os::unix::fs::MetadataExt, path::Path, path::PathBuf};
 
 pub struct Sysfs {
     root: PathBuf,
@@ -52,6 +52,17 @@ impl Sysfs {
 
     pub fn online_cpus(&self) -> Option<Vec<Cpu>> {
         parse_cpu_list(&read(self.root.join("devices/system/cpu/online"))?)
+    }
+
+    /// Those that are offline too.
+    pub fn present_cpus(&self) -> Option<Vec<Cpu>> {
+        parse_cpu_list(&read(self.root.join("devices/system/cpu/present"))?)
+    }
+
+    /// A number that changes each time the CPU comes online, when this directory is made anew.
+    pub fn stint(&self, cpu: Cpu) -> u64 {
+        let topology = self.root.join(format!("devices/system/cpu/cpu{cpu}/topology"));
+        fs::metadata(topology).map_or(0, |directory| directory.ino())
     }
 
     pub fn pmus(&self) -> Vec<Pmu> {

@@ -1,1 +1,258 @@
-//! To be written.
+//! Counts as a table, whole or split by CPU and thread, with the metrics that they allow.
+//!
+//! Every metric is worked out from the scaled counts of one place, so it means the same in each
+//! kind of table.
+
+use super::{Data, ratios};
+use crate::model::*;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Splitting {
+    pub per_cpu: bool,
+    pub per_thread: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Whose {
+    All,
+    Thread(Pid, Tid),
+    /// What the counters gained beyond their threads' parts.
+    Rest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub whose: Whose,
+    pub cpu: Option<Cpu>,
+}
+
+impl Place {
+    const ALL: Self = Self { whose: Whose::All, cpu: None };
+}
+
+/// What one run counted.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub about: About,
+    pub splitting: Splitting,
+    pub elapsed_nanos: u64,
+    /// By event.
+    readings: BTreeMap<Place, Vec<Reading>>,
+    names: HashMap<Whose, (ThreadId, Text)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    CpusUsed,
+    Gigahertz,
+    CyclesPerInstruction,
+    InstructionsPerCycle,
+    MissPercent,
+    PerSecond,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Metric {
+    pub value: f64,
+    pub measure: Measure,
+    pub is_estimate: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Counted(Reading),
+    NeverRan,
+    Unsupported,
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub event: Text,
+    pub place: Place,
+    pub thread_name: Option<Text>,
+    /// The mean, of several runs.
+    pub outcome: Outcome,
+    /// The standard deviation of the scaled count between runs.
+    pub deviation: Option<f64>,
+    pub metrics: Vec<Metric>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CountTable {
+    pub notices: Vec<Text>,
+    pub splitting: Splitting,
+    pub runs: usize,
+    pub elapsed_nanos: u64,
+    pub elapsed_deviation: Option<f64>,
+    /// Whether a clock was counted, so that rates are by CPU time and not by elapsed time.
+    pub rates_are_by_cpu_time: bool,
+    pub rows: Vec<Row>,
+}
+
+impl Counts {
+    pub fn of(data: Data, splitting: Splitting) -> Self {
+        let about = data.profile.about().clone();
+        let elapsed_nanos = data.tally.to.since(data.tally.from).as_nanos() as u64;
+        let mut counts = Self { about, splitting, elapsed_nanos, ..Self::default() };
+        let mut parts = HashMap::<_, Reading>::default();
+        let readings = &data.tally.counters.readings;
+        let place = |whose, cpu| Place { whose, cpu: splitting.per_cpu.then_some(cpu) };
+        for (&(event, cpu, thread), &reading) in readings.iter().filter(|_| splitting.per_thread) {
+            let Some(id) = thread else { continue };
+            let thread = &data.tables().threads[id];
+            let whose = Whose::Thread(data.tables().process_of(id).pid, thread.tid);
+            // The newest name is the one shown.
+            let named = counts.names.entry(whose).or_insert((id, thread.name.clone()));
+            *named = named.clone().max((id, thread.name.clone()));
+            *parts.entry((event, cpu)).or_default() += reading;
+            counts.add(place(whose, cpu), event, reading);
+        }
+        let whose = if splitting.per_thread { Whose::Rest } else { Whose::All };
+        for (&(event, cpu, _), whole) in readings.iter().filter(|((_, _, thread), _)| thread.is_none()) {
+            let mut rest = whole.since(&parts.get(&(event, cpu)).copied().unwrap_or_default());
+            rest.enabled = if whole.is_partial() { rest.enabled.max(rest.running) } else { rest.running };
+            counts.add(place(whose, cpu), event, rest);
+        }
+        counts
+    }
+
+    fn add(&mut self, place: Place, event: EventId, reading: Reading) {
+        let blank = || vec![Reading::default(); self.about.events.len()];
+        self.readings.entry(place).or_insert_with(blank)[event.index()] += reading;
+    }
+
+    fn reading(&self, place: &Place, event: usize) -> Reading {
+        self.readings.get(place).map_or(Reading::default(), |readings| readings[event])
+    }
+}
+
+fn mean(values: impl ExactSizeIterator<Item = u64>) -> u64 {
+    let count = values.len().max(1) as u128;
+    ((values.map(u128::from).sum::<u128>() + count / 2) / count) as u64
+}
+
+fn deviation(values: impl Iterator<Item = u64>) -> Option<f64> {
+    let values: Vec<_> = values.map(|value| value as f64).collect();
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    (values.len() > 1).then(|| (squares / (values.len() - 1) as f64).sqrt())
+}
+
+fn outcome(reading: Reading) -> Outcome {
+    let has_run = reading.running > 0 || reading.value > 0;
+    if has_run { Outcome::Counted(reading) } else { Outcome::NeverRan }
+}
+
+impl CountTable {
+    /// Of one run, or the mean of several with the same events.
+    pub fn of(runs: &[Counts]) -> Self {
+        let (last, events) = (&runs[runs.len() - 1], &runs[runs.len() - 1].about.events);
+        let elapsed_nanos = mean(runs.iter().map(|run| run.elapsed_nanos));
+        let of_runs = |place: Place, event| runs.iter().map(move |run| run.reading(&place, event));
+        let mean_reading = |place, event| Reading {
+            value: mean(of_runs(place, event).map(|reading| reading.value)),
+            enabled: mean(of_runs(place, event).map(|reading| reading.enabled)),
+            running: mean(of_runs(place, event).map(|reading| reading.running)),
+        };
+        let places: BTreeMap<_, Vec<_>> = (runs.iter().flat_map(|run| run.readings.keys()))
+            .map(|&place| (place, (0..events.len()).map(|event| mean_reading(place, event)).collect()))
+            .collect();
+        let formulas = Formulas::new(events, elapsed_nanos);
+        let mut rows = Vec::new();
+        for (index, event) in events.iter().enumerate() {
+            let row = |place: Place, outcome, metrics| Row {
+                event: event.requested.clone(),
+                place,
+                thread_name: last.names.get(&place.whose).map(|(_, name)| name.clone()),
+                outcome,
+                deviation: deviation(of_runs(place, index).filter_map(|reading| reading.scaled()))
+                    .filter(|_| matches!(outcome, Outcome::Counted(_))),
+                metrics,
+            };
+            let first = rows.len();
+            // A split table leaves out the places where nothing happened.
+            for (&place, readings) in &places {
+                let reading = readings[index];
+                if reading.value > 0 || reading.scaled().is_none() && place.whose != Whose::Rest {
+                    rows.push(row(place, outcome(reading), formulas.metrics(index, readings)));
+                } else if place == Place::ALL && reading.running > 0 {
+                    rows.push(row(place, Outcome::Counted(reading), formulas.metrics(index, readings)));
+                }
+            }
+            if rows.len() == first {
+                let mut all = Reading::default();
+                places.values().for_each(|readings| all += readings[index]);
+                let outcome = if event.cpus.is_empty() { Outcome::Unsupported } else { outcome(all) };
+                rows.push(row(Place::ALL, outcome, Vec::new()));
+            }
+        }
+        let notices: indexmap::IndexSet<_> = runs.iter().flat_map(|run| run.about.notices.clone()).collect();
+        Self {
+            notices: notices.into_iter().collect(),
+            splitting: last.splitting,
+            runs: runs.len(),
+            elapsed_nanos,
+            elapsed_deviation: deviation(runs.iter().map(|run| run.elapsed_nanos)),
+            rates_are_by_cpu_time: formulas.clock.is_some(),
+            rows,
+        }
+    }
+}
+
+struct Formulas<'a> {
+    events: &'a [Event],
+    ratios: Vec<super::Ratio>,
+    clock: Option<usize>,
+    elapsed_nanos: f64,
+}
+
+impl<'a> Formulas<'a> {
+    fn new(events: &'a [Event], elapsed_nanos: u64) -> Self {
+        let counted = |name| events.iter().position(|event| &*event.name == name && !event.cpus.is_empty());
+        Self {
+            events,
+            ratios: ratios(events.iter().map(|event| &*event.name), |a, b| events[a].cpus == events[b].cpus),
+            clock: counted("cpu-clock").or(counted("task-clock")),
+            elapsed_nanos: elapsed_nanos as f64,
+        }
+    }
+
+    fn metrics(&self, index: usize, readings: &[Reading]) -> Vec<Metric> {
+        let amount = |index: usize| {
+            let Outcome::Counted(reading) = outcome(readings[index]) else { return None };
+            Some((reading.scaled()? as f64, reading.is_partial()))
+        };
+        let quotient = |measure, factor: f64, part: Option<(f64, bool)>, whole: Option<(f64, bool)>| {
+            let (part, whole) = (part?, whole.filter(|whole| whole.0 > 0.0)?);
+            Some(Metric { value: factor * part.0 / whole.0, measure, is_estimate: part.1 || whole.1 })
+        };
+        let (event, own, elapsed) = (&self.events[index], amount(index), Some((self.elapsed_nanos, false)));
+        let time = self.clock.map_or(elapsed, amount);
+        let metrics = match self.ratios.iter().find(|ratio| ratio.part == index) {
+            Some(ratio) if ratio.is_percent => {
+                [quotient(Measure::MissPercent, 100.0, own, amount(ratio.whole)), None]
+            }
+            Some(ratio) => [
+                quotient(
+                    Measure::CyclesPerInstruction,
+                    1.0,
+                    amount(ratio.whole).filter(|cycles| cycles.0 > 0.0),
+                    own,
+                ),
+                quotient(Measure::InstructionsPerCycle, 1.0, own, amount(ratio.whole)),
+            ],
+            None if event.unit == Unit::Nanoseconds => [quotient(Measure::CpusUsed, 1.0, own, elapsed), None],
+            None if event.name.split(':').next() == Some("cycles") && self.clock.is_some() => {
+                [quotient(Measure::Gigahertz, 1.0, own, time), None]
+            }
+            None => [None, None],
+        };
+        match metrics {
+            [None, None] if event.unit == Unit::Events => {
+                Vec::from_iter(quotient(Measure::PerSecond, 1e9, own, time))
+            }
+            metrics => metrics.into_iter().flatten().collect(),
+        }
+    }
+}

@@ -82,6 +82,8 @@ pub struct Processes {
     pub hidden_amounts: Vec<Amount>,
     pub unclaimed: Vec<Amount>,
     pub totals: Vec<Amount>,
+    /// By event: whether it was counted but never had the hardware, so that its amounts are unknown.
+    pub never_ran: Vec<bool>,
 }
 
 /// Sorts threads into rows.
@@ -137,6 +139,17 @@ fn amounts(data: Data, query: &Query, cpu: Option<Cpu>, grouping: &mut Grouping)
     amounts
 }
 
+/// What each event's counters gained in all.
+fn wholes(data: Data, cpu: Option<Cpu>) -> impl Iterator<Item = Reading> {
+    let mut wholes = vec![Reading::default(); data.profile.about().events.len()];
+    for (&(event, on, thread), &reading) in &data.tally.counters.readings {
+        if thread.is_none() && cpu.is_none_or(|cpu| cpu == on) {
+            wholes[event.index()] += reading;
+        }
+    }
+    wholes.into_iter()
+}
+
 impl Processes {
     pub(super) fn of(
         data: Data,
@@ -161,6 +174,7 @@ impl Processes {
             hidden_amounts: none.clone(),
             unclaimed: none.clone(),
             totals: none.clone(),
+            never_ran: wholes(data, query.pmc.cpu).map(|whole| whole.scaled().is_none()).collect(),
         };
         amounts.iter().for_each(|row| add_all(&mut result.totals, row));
         if threads_of.is_none() && query.narrowing == Default::default() {
@@ -247,15 +261,12 @@ impl Processes {
 
     /// What the whole counters gained beyond their threads.
     fn add_unclaimed(&mut self, data: Data, cpu: Option<Cpu>) {
-        let mut wholes = vec![Amount::default(); self.totals.len()];
-        for (&(event, on, thread), reading) in &data.tally.counters.readings {
-            if thread.is_none() && cpu.is_none_or(|cpu| cpu == on) {
-                wholes[event.index()].add(reading.scaled().unwrap_or(0), reading.is_partial());
-            }
-        }
-        for ((unclaimed, total), whole) in self.unclaimed.iter_mut().zip(&mut self.totals).zip(wholes) {
-            unclaimed.add(whole.value.saturating_sub(total.value), whole.is_estimate || total.is_estimate);
-            total.add(unclaimed.value, whole.is_estimate);
+        for ((unclaimed, total), whole) in
+            self.unclaimed.iter_mut().zip(&mut self.totals).zip(wholes(data, cpu))
+        {
+            let rest = whole.scaled().unwrap_or(0).saturating_sub(total.value);
+            unclaimed.add(rest, whole.is_partial() || total.is_estimate);
+            total.add(rest, whole.is_partial());
         }
     }
 
@@ -263,7 +274,9 @@ impl Processes {
     fn add_percentiles(&mut self, data: Data, query: &Query, groups: &mut Grouping) {
         const MAX_ROWS: usize = 256;
         let profile = data.profile;
-        let Some(last) = profile.interval_at(data.tally.to).checked_sub(1) else { return };
+        // Time slices also count in the interval that is still filling.
+        let unfinished = profile.interval_at(data.tally.to);
+        let last = profile.interval_at(Time(data.tally.to.0.saturating_sub(1)));
         let first = match &query.span {
             Span::Intervals(range) if range.start() < range.end() => *range.start(),
             _ => profile.oldest_interval(),
@@ -288,7 +301,7 @@ impl Processes {
                 Some((event, cpu, thread?, reading.scaled()?))
             });
             let mut sums = HashMap::<_, Amount>::default();
-            for (event, cpu, thread, value) in sampled.chain(counted) {
+            for (event, cpu, thread, value) in sampled.chain(counted).filter(|_| slice.index < unfinished) {
                 place(event, cpu, thread)
                     .into_iter()
                     .for_each(|place| sums.entry(place).or_default().add(value, false));
@@ -309,12 +322,13 @@ impl Processes {
                         .entry(place)
                         .or_insert_with(|| (histogram(), histogram(), None))
                         .1
-                        .record(count.reading.value);
+                        .record(count.reading.scaled().unwrap_or(0));
                 }
             }
         }
         for (place, (mut intervals, time_slices, seen)) in spreads {
             let row = &mut self.rows[place];
+            let last = unfinished.saturating_sub(1);
             let end =
                 profile.ended_at(row.owner.lifetime).map_or(last, |end| profile.interval_at(end).min(last));
             _ = intervals

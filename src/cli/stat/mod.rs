@@ -1,8 +1,63 @@
 //! `pmctop stat`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+mod app;
+mod args;
+mod control;
+mod run;
 
-pub fn run(_args: &Args, _matches: &clap::ArgMatches) -> crate::failure::Result<u8> {
-    todo!()
+pub use args::Args;
+
+use super::destination::Output;
+use crate::failure::Result;
+use crate::output::TableFormat;
+use crate::source::live::Request;
+use args::Step;
+use run::{Reporter, Run, Stopper};
+use std::time::Duration;
+
+pub fn run(args: &Args, matches: &clap::ArgMatches) -> Result<u8> {
+    args.check()?;
+    let request = || request(args, matches.subcommand_matches("stat").unwrap_or(matches));
+    match args.control {
+        Some(Step::Prepare) => control::prepare(args, request),
+        Some(Step::Start) => control::start().map(|()| 0),
+        Some(Step::Stop) => control::stop().map(|()| 0),
+        None => count(args, &request()?),
+    }
+}
+
+fn request(args: &Args, matches: &clap::ArgMatches) -> Result<Request> {
+    let mut request = args.request(matches)?;
+    if args.dumpoptions {
+        let mut output = if args.format == TableFormat::Text { Output::stdout() } else { Output::stderr() }?;
+        output.print(|out| out.write_all(args.dump(&request).as_bytes()))?;
+    }
+    if let Some(name) = &args.app {
+        request.targets = app::find(name, args.restart, Duration::from_millis(args.chkms))?;
+    }
+    Ok(request)
+}
+
+fn count(args: &Args, request: &Request) -> Result<u8> {
+    let mut reporter = Reporter::new(args, Output::create(args.output.as_deref(), &[])?);
+    let (stopper, mut runs) = (Stopper::on_signals()?, Vec::new());
+    loop {
+        let run = Run::prepare(args, request)?;
+        if args.interval().is_some() {
+            reporter.output.publish()?;
+        }
+        let finished = run.count(&mut reporter, &stopper, || {})?;
+        // A run that was cut short would spoil the mean of the whole ones.
+        let is_cut = stopper.ending().is_some();
+        if !is_cut || runs.is_empty() {
+            runs.push(finished.counts);
+        }
+        if is_cut || finished.status != 0 || runs.len() as u64 == args.repeat {
+            if (runs.len() as u64) < args.repeat {
+                super::say(format_args!("stopped after {} of {} runs", runs.len(), args.repeat));
+            }
+            reporter.report(&finished.heading, &runs)?;
+            return reporter.output.publish().map(|()| finished.status);
+        }
+    }
 }

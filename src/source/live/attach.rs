@@ -3,6 +3,8 @@
 //! For each process the order is: track it, read its present state, then sample it. So no change
 //! is missed, and no sample comes before the mappings that it needs.
 
+use super::count::{Meter, Root};
+use super::hotplug::{Hotplug, Move};
 use super::plan::{Plan, Scope};
 use super::rings::{self, Rings};
 use super::{lane::Lane, now, request::Request, sampler::Item, targets};
@@ -11,7 +13,6 @@ use crate::model::*;
 use crate::pmc::{Reach, Spec, is_denied};
 use crate::procfs;
 use crate::source::order::Orderer;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use std::{io, sync::Arc};
 
 /// A thread can be made, by one that is not yet followed, while we attach to the others.
@@ -21,8 +22,11 @@ const SCAN_INTERVAL: u64 = 500_000_000;
 pub struct Attacher {
     plan: Plan,
     lanes: Vec<Arc<Lane>>,
-    /// The processes whose exit ends the run.
-    awaited: Vec<Pid>,
+    pub meter: Meter,
+    pub roots: Vec<Root>,
+    hotplug: Hotplug,
+    /// The processes and threads whose exit ends the run.
+    awaited: Vec<(Pid, Option<Tid>)>,
     /// While all the user's processes are followed: those that are, or that refused.
     followed: Option<HashSet<Pid>>,
     /// The user's processes that were not followed at `scanned_at`.
@@ -53,9 +57,7 @@ impl Role {
 
 impl Attacher {
     pub fn open(mut plan: Plan, request: &Request, found: &mut Orderer<Item>) -> Result<(Self, Vec<Rings>)> {
-        let files = getrlimit(Resource::Nofile);
-        _ = setrlimit(Resource::Nofile, rustix::process::Rlimit { current: files.maximum, ..files });
-        let rings = rings::map_all(&mut plan)?;
+        let rings = if plan.needs_rings() { rings::map_all(&mut plan)? } else { Vec::new() };
         let lanes = plan
             .cpus
             .iter()
@@ -63,23 +65,56 @@ impl Attacher {
             .map(|(&cpu, rings)| Lane::new(cpu, rings, plan.features.counts_lost).map(Arc::new));
         let lanes =
             lanes.collect::<io::Result<_>>().or_fail(Status::System, "cannot open the sample rings")?;
-        let awaited = if request.command.is_none() { request.targets.clone() } else { Vec::new() };
-        let mut attacher =
-            Self { plan, lanes, awaited, followed: None, strangers: Vec::new(), scanned_at: now() };
-        if attacher.has(|scope| scope == Scope::System) {
-            attacher.open_system(found)?;
+        let processes = request.targets.iter().map(|&pid| (pid, None));
+        let targets: Vec<_> =
+            processes.chain(request.threads.iter().map(|task| (task.pid, Some(task.tid)))).collect();
+        let mut pids: Vec<_> = targets.iter().map(|&(pid, _)| pid).collect();
+        pids.sort();
+        pids.dedup();
+        let mut attacher = Self {
+            hotplug: Hotplug::new(&plan.online),
+            plan,
+            lanes,
+            meter: Meter::default(),
+            roots: Vec::new(),
+            awaited: if request.command.is_none() { targets } else { Vec::new() },
+            followed: None,
+            strangers: Vec::new(),
+            scanned_at: now(),
+        };
+        let online = attacher.plan.online.clone();
+        online.iter().try_for_each(|&cpu| attacher.track_cpu(cpu))?;
+        if attacher.plan.tracks_cpus() && attacher.plan.covers_system() {
+            procfs::pids().into_iter().for_each(|pid| attacher.read_state(pid, found));
         }
+        online.iter().try_for_each(|&cpu| attacher.measure_cpu(cpu))?;
         if attacher.has(|scope| scope == Scope::Own) {
             let own = targets::owned_by(attacher.plan.access.uid);
             attacher.attach_all(&own, Role::Own, found)?;
             attacher.followed = Some(own.into_iter().collect());
         }
         attacher.attach_all(request.command.as_slice(), Role::Command, found)?;
-        attacher.attach_all(&request.targets, Role::Target, found)?;
-        if attacher.has(|scope| Role::Descendant.takes(scope)) && !request.targets.is_empty() {
-            attacher.attach_all(&targets::descendants(&request.targets), Role::Descendant, found)?;
+        attacher.attach_all(&pids, Role::Target, found)?;
+        if attacher.plan.takes_descendants() {
+            attacher.attach_all(&targets::present_descendants(request), Role::Descendant, found)?;
         }
+        attacher.count_threads(request)?;
         Ok((attacher, rings))
+    }
+
+    /// A new thread may or may not have inherited counters, and must not have them twice. So if
+    /// one appears, all are opened afresh.
+    fn count_threads(&mut self, request: &Request) -> Result<()> {
+        for _ in 0..ATTACH_ROUNDS {
+            let roots = targets::roots(request, self.plan.takes_descendants());
+            let known: HashSet<_> = self.roots.iter().collect();
+            if roots.iter().all(|root| known.contains(root)) {
+                break;
+            }
+            self.meter.open_threads(&self.plan, request, &self.lanes, &roots)?;
+            self.roots = roots;
+        }
+        Ok(())
     }
 
     pub fn plan(&self) -> &Plan {
@@ -94,50 +129,95 @@ impl Attacher {
         self.plan.events.iter().any(|event| test(event.scope))
     }
 
-    /// Opens on every CPU, for a thread or for all. An error comes with the event that met it.
+    /// Opens a sampled event or the tracker, for a thread or for all. An error comes with the event
+    /// that met it.
     fn open_on(
         &self,
+        lane: &Lane,
         tid: Option<Tid>,
         on_exec: bool,
         event: Option<EventId>,
     ) -> Result<(), (io::Error, Spec)> {
         let planned = event.map(|event| &self.plan.events[event.index()]);
-        let mut lanes =
-            self.lanes.iter().filter(|lane| planned.is_none_or(|planned| planned.cpus.contains(&lane.cpu)));
-        let opened = lanes.try_for_each(|lane| {
-            let mut builder = planned.map_or_else(
-                || self.plan.tracker(lane.cpu),
-                |planned| self.plan.sampler(planned, lane.cpu),
-            )?;
+        let builder = match planned {
+            Some(planned) if !planned.cpus.contains(&lane.cpu) => return Ok(()),
+            Some(planned) => self.plan.sampler(planned, lane.cpu),
+            None => self.plan.tracker(lane.cpu),
+        };
+        let opened = builder.and_then(|mut builder| {
             match tid {
                 Some(tid) => builder.observe_pid(tid.0).inherit(true).enable_on_exec(on_exec),
                 None => builder.any_pid(),
             };
-            lane.add(&builder, event)
+            lane.add(&builder, event, tid.is_none())
         });
         match opened {
-            Err(error) if error.raw_os_error() != Some(libc::ESRCH) => {
-                Err((error, planned.map_or_else(Spec::dummy, |planned| planned.spec.clone())))
+            Err(error)
+                if error.raw_os_error() != Some(libc::ESRCH) && self.plan.online.contains(&lane.cpu) =>
+            {
+                let tracker = || Spec { base: "tracking".to_owned(), ..Spec::dummy() };
+                Err((error, planned.map_or_else(tracker, |planned| planned.spec.clone())))
             }
             _ => Ok(()),
         }
     }
 
-    fn events(&self, test: impl Fn(Scope) -> bool) -> Vec<EventId> {
-        (0..self.plan.events.len())
-            .filter(|&index| test(self.plan.events[index].scope))
-            .map(EventId::at)
+    fn sampled(&self, test: impl Fn(Scope) -> bool) -> Vec<EventId> {
+        let events = self.plan.events.iter().enumerate();
+        events
+            .filter(|(_, event)| event.counted.is_none() && test(event.scope))
+            .map(|(index, _)| EventId::at(index))
             .collect()
     }
 
-    fn open_system(&self, found: &mut Orderer<Item>) -> Result<()> {
-        let explain = |(error, spec)| self.plan.access.explain(&error, &spec, Reach::System);
-        self.open_on(None, false, None).map_err(explain)?;
-        procfs::pids().into_iter().for_each(|pid| read_state(pid, found));
-        self.events(|scope| scope == Scope::System)
-            .into_iter()
-            .try_for_each(|event| self.open_on(None, false, Some(event)))
-            .map_err(explain)
+    fn open_on_cpu(&self, cpu: Cpu, event: Option<EventId>) -> Result<()> {
+        let mut lane = self.lanes.iter().filter(|lane| lane.cpu == cpu);
+        lane.try_for_each(|lane| self.open_on(lane, None, false, event))
+            .map_err(|(error, spec)| self.plan.access.explain(&error, &spec, Reach::System))
+    }
+
+    fn track_cpu(&self, cpu: Cpu) -> Result<()> {
+        if self.plan.tracks_cpus() { self.open_on_cpu(cpu, None) } else { Ok(()) }
+    }
+
+    fn measure_cpu(&self, cpu: Cpu) -> Result<()> {
+        let events = self.sampled(|scope| scope == Scope::System || self.plan.filters_samples);
+        events.into_iter().try_for_each(|event| self.open_on_cpu(cpu, Some(event)))?;
+        self.meter.open_cpu(&self.plan, &self.lanes, cpu)
+    }
+
+    /// Tells of CPUs that have gone, and measures those that have come.
+    pub fn follow_cpus(&mut self, found: &mut Orderer<Item>) {
+        for change in self.hotplug.moves(now()) {
+            let mut tell = |kind| found.push(now(), Item::new(now(), kind));
+            let notice = match change {
+                Move::Left(cpu) => format!("CPU {cpu} went offline during the run"),
+                Move::Came(cpu) if !self.plan.cpus.contains(&cpu) => {
+                    format!("CPU {cpu} was added to the machine during the run, and is not measured")
+                }
+                Move::Came(cpu) => {
+                    if let Err(place) = self.plan.online.binary_search(&cpu) {
+                        self.plan.online.insert(place, cpu);
+                        self.plan.metas().for_each(|meta| tell(RawKind::Meta(meta)));
+                    }
+                    self.lanes.iter().filter(|lane| lane.cpu == cpu).for_each(|lane| lane.close_dead());
+                    if self.plan.tracks_cpus() {
+                        tell(RawKind::TrackingLost);
+                    }
+                    match self
+                        .track_cpu(cpu)
+                        .and_then(|()| self.measure_cpu(cpu))
+                        .and_then(|()| self.enable())
+                    {
+                        Ok(()) => {
+                            format!("CPU {cpu} came online during the run: its first moments may be unseen")
+                        }
+                        Err(failure) => format!("CPU {cpu} came online, but is not measured: {failure}"),
+                    }
+                }
+            };
+            tell(RawKind::Meta(Meta::Notice(notice.into())));
+        }
     }
 
     fn attach_all(&mut self, pids: &[Pid], role: Role, found: &mut Orderer<Item>) -> Result<()> {
@@ -160,32 +240,50 @@ impl Attacher {
     }
 
     fn attach(&self, pid: Pid, role: Role, found: &mut Orderer<Item>) -> Result<(), (io::Error, Spec)> {
-        let events = self.events(|scope| role.takes(scope));
-        let needs_tracker = !self.has(|scope| scope == Scope::System);
+        let events = self.sampled(|scope| role.takes(scope));
+        if self.plan.filters_samples && role != Role::Command && !self.plan.covers_system() {
+            self.read_state(pid, found);
+        }
+        let is_wanted =
+            self.has(|scope| role.takes(scope)) && self.plan.needs_rings() && !self.plan.filters_samples;
+        let open = |tid, on_exec, event| {
+            self.lanes.iter().try_for_each(|lane| self.open_on(lane, Some(tid), on_exec, event))
+        };
         let mut attached = HashSet::default();
-        for _ in 0..if events.is_empty() { 0 } else { ATTACH_ROUNDS } {
+        for _ in 0..if is_wanted { ATTACH_ROUNDS } else { 0 } {
             let new: Vec<_> = procfs::threads(pid).into_iter().filter(|&tid| attached.insert(tid)).collect();
-            if needs_tracker && !new.is_empty() {
-                new.iter().try_for_each(|&tid| self.open_on(Some(tid), false, None))?;
+            if !self.plan.tracks_cpus() && !new.is_empty() {
+                new.iter().try_for_each(|&tid| open(tid, false, None))?;
                 if role != Role::Command {
-                    read_state(pid, found);
+                    self.read_state(pid, found);
                 }
             }
             for (&tid, &event) in new.iter().flat_map(|tid| events.iter().map(move |event| (tid, event))) {
-                self.open_on(Some(tid), role == Role::Command, Some(event))?;
+                open(tid, role == Role::Command, Some(event))?;
             }
         }
         Ok(())
+    }
+
+    fn read_state(&self, pid: Pid, found: &mut Orderer<Item>) {
+        // Stamped before it is read: a change made meanwhile is then applied again, which is harmless.
+        let nanos = now();
+        if let Some(mut snapshot) = procfs::snapshot(pid) {
+            snapshot.mappings.retain(|_| self.plan.samples());
+            found.push(nanos, Item::new(nanos, RawKind::Found(snapshot.into())));
+        }
     }
 
     pub fn enable(&mut self) -> Result<()> {
         self.lanes
             .iter()
             .try_for_each(|lane| lane.enable())
+            .and_then(|()| self.meter.enable())
             .or_fail(Status::System, "cannot start the events")
     }
 
     pub fn disable(&self) {
+        self.meter.disable();
         self.lanes.iter().for_each(|lane| lane.disable());
     }
 
@@ -222,8 +320,8 @@ impl Attacher {
     }
 
     pub fn targets_are_gone(&mut self) -> bool {
-        while let Some(&pid) = self.awaited.last() {
-            if procfs::is_running(pid) {
+        while let Some(&(pid, tid)) = self.awaited.last() {
+            if tid.map_or_else(|| procfs::is_running(pid), targets::thread_is_running) {
                 return false;
             }
             self.awaited.pop();
@@ -232,13 +330,5 @@ impl Attacher {
             }
         }
         false
-    }
-}
-
-fn read_state(pid: Pid, found: &mut Orderer<Item>) {
-    // Stamped before it is read: a change made meanwhile is then applied again, which is harmless.
-    let nanos = now();
-    if let Some(snapshot) = procfs::snapshot(pid) {
-        found.push(nanos, Item::new(nanos, RawKind::Found(snapshot.into())));
     }
 }

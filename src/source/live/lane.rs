@@ -1,6 +1,6 @@
 //! The events that write into one CPU's rings. The attacher adds them; the sampler looks them up.
 
-use super::rings::Rings;
+use super::{count::Descriptor, rings::Rings};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
 use crate::source::perf_record::Layout;
 use perf_event::{Builder, Counter};
@@ -19,6 +19,23 @@ pub struct Member {
     pub lost: u64,
     /// Whether its tasks had all exited at the last look.
     was_finished: bool,
+    is_of_whole_cpu: bool,
+}
+
+/// What makes the kernel write counters' values into the ring.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cue {
+    Clock,
+    Switch,
+    Exit,
+}
+
+/// An event of the meter's, whose records hold the values of `counters`.
+pub struct Witness {
+    pub layout: Layout,
+    pub read_format: u64,
+    pub cue: Cue,
+    pub counters: Vec<Descriptor>,
 }
 
 pub struct Lane {
@@ -28,11 +45,18 @@ pub struct Lane {
     sample_ring: OwnedFd,
     tracking_ring: OwnedFd,
     members: Mutex<HashMap<u64, Member>>,
+    witnesses: Mutex<HashMap<u64, Witness>>,
 }
 
 pub fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
     // SAFETY: the counter owns the descriptor, and is borrowed for as long as the result.
     unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) }
+}
+
+fn redirect(counter: &Counter, ring: &OwnedFd) -> io::Result<()> {
+    // SAFETY: both are open perf event descriptors, and the request takes no pointer.
+    let outcome = unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) };
+    if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 impl Lane {
@@ -43,6 +67,7 @@ impl Lane {
             sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
             members: Mutex::default(),
+            witnesses: Mutex::default(),
         })
     }
 
@@ -51,17 +76,32 @@ impl Lane {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn witnesses(&self) -> MutexGuard<'_, HashMap<u64, Witness>> {
+        self.witnesses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the records of an event whose group is not yet enabled.
+    pub fn add_witness(
+        &self,
+        counter: &Counter,
+        builder: &Builder,
+        cue: Cue,
+        counters: Vec<Descriptor>,
+    ) -> io::Result<()> {
+        let layout = Layout::new(counters[0].event, builder.attrs(), None);
+        let read_format = builder.attrs().read_format;
+        self.witnesses().insert(counter.id(), Witness { layout, read_format, cue, counters });
+        redirect(counter, &self.sample_ring)
+    }
+
     /// Opens a sampled event, or with no `event` a tracker. A tracker is enabled at once, unless
     /// it waits for an exec.
-    pub fn add(&self, builder: &Builder, event: Option<EventId>) -> io::Result<()> {
+    pub fn add(&self, builder: &Builder, event: Option<EventId>, is_of_whole_cpu: bool) -> io::Result<()> {
         let mut counter = builder.build()?;
         let ring = if event.is_some() { &self.sample_ring } else { &self.tracking_ring };
         // The sampler must not meet a record of this event before it is a member.
         let mut members = self.members();
-        // SAFETY: both are open perf event descriptors, and the request takes no pointer.
-        if unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) } < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        redirect(&counter, ring)?;
         let on_exec = builder.attrs().enable_on_exec() != 0;
         if event.is_none() && !on_exec {
             counter.enable()?;
@@ -71,7 +111,15 @@ impl Lane {
         let (is_tracker, awaits_start) = (event.is_none(), event.is_some() && !on_exec);
         members.insert(
             counter.id(),
-            Member { counter, layout, is_tracker, awaits_start, lost: 0, was_finished: false },
+            Member {
+                counter,
+                layout,
+                is_tracker,
+                awaits_start,
+                lost: 0,
+                was_finished: false,
+                is_of_whole_cpu,
+            },
         );
         Ok(())
     }
@@ -84,6 +132,11 @@ impl Lane {
 
     pub fn disable(&self) {
         self.members().values_mut().for_each(|member| _ = member.counter.disable());
+    }
+
+    /// The events of a whole CPU stay dead once it has been offline.
+    pub fn close_dead(&self) {
+        self.members().retain(|_, member| !member.is_of_whole_cpu);
     }
 
     /// Closes the events whose tasks had all exited by the last call. The caller lets the rings

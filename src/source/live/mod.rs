@@ -1,7 +1,11 @@
-//! Live sampling: a thread for each CPU drains that CPU's rings, and their batches are merged here.
+//! Live measuring: a thread for each CPU drains that CPU's rings, another reads the counters, and
+//! their batches are merged here.
 
 mod attach;
 mod command;
+mod count;
+mod family;
+mod hotplug;
 mod lane;
 mod plan;
 mod request;
@@ -11,6 +15,7 @@ mod sieve;
 mod targets;
 
 pub use command::{Held, Running, exit_code};
+pub use count::{Descriptor, Meter};
 pub use plan::probe;
 pub use request::*;
 pub use targets::find as find_targets;
@@ -19,9 +24,11 @@ use super::{Source, order::Orderer};
 use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use attach::Attacher;
-use crossbeam_channel::{Receiver, select_biased};
+use count::{Ledger, Method, reader};
+use crossbeam_channel::{Receiver, Sender, select_biased};
+use family::Family;
 use rustix::event::{EventfdFlags, eventfd};
-use sampler::{Batch, Item};
+use sampler::{Batch, Content, Item};
 use sieve::Sieve;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -47,6 +54,9 @@ pub struct Live {
     feeds: Vec<Feed>,
     orderer: Orderer<Item>,
     sieve: Sieve,
+    family: Family,
+    ledger: Ledger,
+    stop_reader: Option<Sender<u64>>,
     stop_samplers: Arc<OwnedFd>,
     /// Ends the run when it gets a message or loses its senders.
     stop: Receiver<()>,
@@ -58,12 +68,28 @@ pub struct Live {
     metas: Vec<Meta>,
 }
 
-impl Live {
-    /// Opens the events and starts sampling. A held command's events start when it is executed.
-    pub fn start(request: &Request, stop: Receiver<()>) -> Result<Self> {
+/// Events that are open, and have yet to start.
+pub struct Prepared {
+    request: Request,
+    attacher: Attacher,
+    rings: Vec<rings::Rings>,
+    orderer: Orderer<Item>,
+}
+
+impl Prepared {
+    pub fn open(request: &Request) -> Result<Self> {
         let mut orderer = Orderer::default();
-        let plan = plan::Plan::new(request)?;
-        let (mut attacher, rings) = Attacher::open(plan, request, &mut orderer)?;
+        let (attacher, rings) = Attacher::open(plan::Plan::new(request)?, request, &mut orderer)?;
+        Ok(Self { request: request.clone(), attacher, rings, orderer })
+    }
+
+    pub fn meter(&self) -> Meter {
+        self.attacher.meter.clone()
+    }
+
+    /// A held command's events start when it is executed.
+    pub fn start(self, stop: Receiver<()>) -> Result<Live> {
+        let Self { ref request, mut attacher, rings, orderer } = self;
         let stop_samplers =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).or_fail(Status::System, "cannot make an eventfd")?);
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
@@ -77,8 +103,19 @@ impl Live {
         }
         attacher.enable()?;
         let plan = attacher.plan();
-        Ok(Self {
-            metas: [Meta::Host(host(&plan.cpus, wall_clock).into())]
+        let mut stop_reader = None;
+        if feeds.is_empty() || plan.counted().next().is_some() {
+            let schedule = reader::Schedule::new(request, plan.method != Method::Unsplit);
+            let (batches, stop) = reader::spawn(attacher.meter.clone(), schedule, origin)
+                .or_fail(Status::System, "cannot start a thread")?;
+            feeds.push(Feed { batches, drained_to: 0 });
+            stop_reader = Some(stop);
+        }
+        Ok(Live {
+            family: Family::new(&attacher.roots, !request.counting.no_inherit),
+            ledger: Ledger::new(plan),
+            stop_reader,
+            metas: [Meta::Host(host(&plan.online, wall_clock).into())]
                 .into_iter()
                 .chain(plan.metas())
                 .collect(),
@@ -98,7 +135,9 @@ impl Live {
             origin,
         })
     }
+}
 
+impl Live {
     /// Time zero of the records.
     pub fn started(&self) -> Instant {
         self.started
@@ -108,8 +147,26 @@ impl Live {
         if self.stopped_at.is_none() {
             self.attacher.disable();
             self.stopped_at = Some(now());
+            self.stop_reader.iter().zip(self.stopped_at).for_each(|(reader, time)| _ = reader.send(time));
             (self.stop, self.deadline) = (crossbeam_channel::never(), crossbeam_channel::never());
             _ = rustix::io::write(&*self.stop_samplers, &1u64.to_ne_bytes());
+        }
+    }
+
+    fn pass(&mut self, Item { nanos, content }: Item, out: &mut Vec<Raw>) {
+        let nanos = nanos.saturating_sub(self.origin);
+        let mut tell = |kind| out.push(Raw { nanos, kind });
+        match content {
+            Content::Count(report) => self.ledger.take(nanos, report, &self.family, &mut tell),
+            Content::Record(mut kind, writer) => {
+                self.attacher.observe(&kind);
+                self.family.observe(nanos, &kind);
+                self.sieve.news(&kind).into_iter().for_each(&mut tell);
+                if self.sieve.keeps(&mut kind, writer, &self.family) {
+                    self.ledger.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &mut tell);
+                    tell(kind);
+                }
+            }
         }
     }
 
@@ -123,7 +180,7 @@ impl Live {
             recv(feed.batches) -> batch => {
                 let Batch { items, drained_to } = batch.unwrap_or(Batch { items: Vec::new(), drained_to: u64::MAX });
                 feed.drained_to = drained_to;
-                items.into_iter().for_each(|item| self.orderer.push(item.raw.nanos, item));
+                items.into_iter().for_each(|item| self.orderer.push(item.nanos, item));
             }
         }
     }
@@ -141,16 +198,15 @@ impl Source for Live {
         }
         self.receive();
         let safe = self.feeds.iter().map(|feed| feed.drained_to).min().unwrap_or(u64::MAX);
-        while let Some(mut item) = self.orderer.pop(safe) {
-            item.raw.nanos = item.raw.nanos.saturating_sub(self.origin);
-            self.attacher.observe(&item.raw.kind);
-            self.sieve.pass(item, out);
+        while let Some(item) = self.orderer.pop(safe) {
+            self.pass(item, out);
         }
         let reached = safe.min(self.stopped_at.unwrap_or_else(now));
         out.push(Raw { nanos: reached.saturating_sub(self.origin), kind: RawKind::Progress });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
             self.attacher.adopt_newcomers(safe, &mut self.orderer);
+            self.attacher.follow_cpus(&mut self.orderer);
             if self.attacher.targets_are_gone() {
                 self.stop();
             }

@@ -1,18 +1,23 @@
 //! Decides what will be opened, by trying: the two fallbacks, the rate, and the kernel's features.
 
-use super::request::{EventRequest, Request, Stacks};
+use super::request::{Counted, EventRequest, Request, Stacks};
 use super::rings::Sizes;
+use super::{count::Method, targets};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Access, Modes, Reach, Spec, Sysfs, is_absent, is_denied};
 use crate::source::perf_record::register_mask;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io;
 
 const DEFAULT_HERTZ: u64 = 997;
 const MAX_DEFAULT_TOTAL_HERTZ: u64 = 32_000;
 /// The kernel lengthens a shorter period of a clock without saying so.
 const MIN_CLOCK_PERIOD: u64 = 10_000;
+/// For files, pipes and binaries, and for each CPU's rings.
+const SPARE_DESCRIPTORS: usize = 64;
+const DESCRIPTORS_PER_LANE: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
@@ -24,29 +29,49 @@ pub enum Scope {
     },
 }
 
+impl Scope {
+    pub fn of(wanted: &EventRequest) -> Self {
+        if wanted.system_wide { Self::System } else { Self::Targets { descendants: wanted.descendants } }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Planned {
     pub spec: Spec,
     /// The name, and what was typed for it. Neither tells of a kernel that is hidden from us.
-    name: String,
-    requested: Vec<String>,
+    pub name: String,
+    pub requested: Vec<String>,
     pub scope: Scope,
     pub cpus: Vec<Cpu>,
     pub rate: Rate,
     pub stacks: Stacks,
+    pub counted: Option<Counted>,
+}
+
+impl Planned {
+    pub fn leaves_out_children(&self) -> bool {
+        self.scope == Scope::Targets { descendants: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
     pub counts_lost: bool,
-    inherit_thread: bool,
+    pub inherit_thread: bool,
     build_id: bool,
     ksymbol: bool,
 }
 
 pub struct Plan {
     pub events: Vec<Planned>,
+    /// Offline ones too: a thread's events can be opened on them, and work once they come.
     pub cpus: Vec<Cpu>,
+    /// Those that have been online at some time of the run.
+    pub online: Vec<Cpu>,
+    pub method: Method,
+    /// Whether the targets are picked out of whole CPUs' samples, for want of descriptors.
+    pub filters_samples: bool,
+    pub sees_switches: bool,
     pub access: Access,
     pub features: Features,
     pub sizes: Sizes,
@@ -82,13 +107,20 @@ impl Features {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let cpus = Sysfs::system()
+        let files = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let online = Sysfs::system()
             .online_cpus()
             .ok_or_else(|| Status::System.because("cannot list the CPUs: is /sys mounted?"))?;
-        let (access, features) = (Access::here(), Features::of_kernel(cpus[0]));
+        let (access, features) = (Access::here(), Features::of_kernel(online[0]));
+        let present = Sysfs::system().present_cpus().filter(|all| online.iter().all(|cpu| all.contains(cpu)));
         let mut plan = Self {
             events: Vec::new(),
-            cpus,
+            cpus: present.unwrap_or_else(|| online.clone()),
+            online,
+            method: Method::Unsplit,
+            filters_samples: false,
+            sees_switches: false,
             access,
             features,
             sizes: Sizes::default(),
@@ -96,7 +128,13 @@ impl Plan {
             idle: request.idle,
         };
         let mut replaced = Vec::new();
+        plan.sees_switches = plan.allows(&Spec::context_switches(), Reach::Own);
         for wanted in &request.events {
+            if let Some(counted) = wanted.counted {
+                let event = plan.settle_counted(wanted, counted, request)?;
+                plan.events.push(event);
+                continue;
+            }
             let event = plan.settle(wanted, request)?;
             if event.spec.base != wanted.spec.base && !replaced.contains(&wanted.spec) {
                 replaced.push(wanted.spec.clone());
@@ -116,24 +154,85 @@ impl Plan {
             let also = others.iter().map(|spec| format!(" (also for {})", spec.name())).collect::<String>();
             plan.notices.insert(0, format!("{absence}: sampling cpu-clock instead{also}"));
         }
-        plan.sizes = Sizes::fit(&plan, request.stack_bytes)?;
-        plan.notices.extend(plan.sizes.notice());
+        plan.choose_method(request)?;
+        plan.fit_descriptors(request);
+        if !plan.features.inherit_thread && plan.counted().any(|(_, event, _)| event.leaves_out_children()) {
+            plan.notify("before Linux 5.13, counts include the target's children".to_owned());
+        }
+        if plan.needs_rings() {
+            plan.sizes = Sizes::fit(&plan, request.stack_bytes)?;
+            plan.notices.extend(plan.sizes.notice());
+        }
         Ok(plan)
+    }
+
+    pub fn notify(&mut self, notice: String) {
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+    }
+
+    pub fn samples(&self) -> bool {
+        self.events.iter().any(|event| event.counted.is_none())
+    }
+
+    /// Plain totals need no records, unless we are to tell of children that are left out.
+    pub fn needs_rings(&self) -> bool {
+        self.samples()
+            || self.method != Method::Unsplit
+            || self.events.iter().any(Planned::leaves_out_children)
+    }
+
+    /// Whether all processes are tracked, and not the targets alone.
+    pub fn tracks_cpus(&self) -> bool {
+        self.needs_rings() && (self.filters_samples || self.covers_system())
+    }
+
+    pub fn covers_system(&self) -> bool {
+        self.events.iter().any(|event| event.scope == Scope::System)
+    }
+
+    /// Each thread takes descriptors of its own. If there are too few, whole CPUs take far fewer.
+    fn fit_descriptors(&mut self, request: &Request) {
+        let threads = targets::roots(request, self.takes_descendants()).len();
+        let sampled =
+            self.events.iter().filter(|event| event.counted.is_none() && event.scope != Scope::System);
+        let on_each_cpu = sampled.count() + usize::from(self.needs_rings() && !self.tracks_cpus());
+        let needed = threads * (on_each_cpu * self.cpus.len() + self.counters_per_thread(request));
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        if threads > 1
+            && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_LANE * self.cpus.len()) as u64 > limit
+            && !request.strict
+            && self.allows(&Spec::context_switches(), Reach::System)
+        {
+            self.filters_samples = true;
+            if self.counted().next().is_some() {
+                self.method = Method::Filtered;
+            }
+            self.notify(format!(
+                "{threads} threads need {needed} file descriptors and ulimit -n is {limit}: \
+                 measuring each CPU, and keeping the targets' part"
+            ));
+        }
+    }
+
+    pub fn takes_descendants(&self) -> bool {
+        self.events.iter().any(|event| event.scope == Scope::Targets { descendants: true })
+    }
+
+    pub fn first_online(&self, cpus: &[Cpu]) -> Cpu {
+        cpus.iter().copied().find(|cpu| self.online.contains(cpu)).unwrap_or(cpus[0])
     }
 
     fn settle(&mut self, wanted: &EventRequest, request: &Request) -> Result<Planned> {
         let mut spec = wanted.spec.clone();
-        let mut scope = if wanted.system_wide {
-            Scope::System
-        } else {
-            Scope::Targets { descendants: wanted.descendants }
-        };
+        let mut scope = Scope::of(wanted);
         let mut name = spec.name();
         // Permission is checked before existence, so each refusal may hide another.
         let cpus = loop {
             let cpus = self.cpus_for(&spec, wanted)?;
             let reach = if scope == Scope::System { Reach::System } else { Reach::Own };
-            let Err(error) = probe(&spec, reach, cpus[0]) else { break cpus };
+            let Err(error) = probe(&spec, reach, self.first_online(&cpus)) else { break cpus };
             match (request.strict, is_denied(&error)) {
                 (false, true) if scope == Scope::System => scope = Scope::Own,
                 (false, true) if spec.modes == Modes::Both && !spec.needs_kernel() => {
@@ -150,10 +249,8 @@ impl Plan {
                 _ => return Err(self.access.explain(&error, &spec, reach)),
             }
         };
-        if spec.modes == Modes::User && spec.needs_kernel() && spec.is_software() && !spec.base.contains(':')
-        {
-            return Err(Status::Usage
-                .because(format!("{} happen in the kernel, so in user mode there are none", spec.base)));
+        if spec.never_happens() {
+            return Err(spec.kernel_only_failure());
         }
         let user_only = spec.modes != wanted.spec.modes;
         let limit = match (scope, user_only) {
@@ -176,15 +273,16 @@ impl Plan {
             cpus,
             rate,
             stacks: wanted.stacks,
+            counted: None,
         })
     }
 
-    fn cpus_for(&self, spec: &Spec, wanted: &EventRequest) -> Result<Vec<Cpu>> {
+    pub fn cpus_for(&self, spec: &Spec, wanted: &EventRequest) -> Result<Vec<Cpu>> {
         let cpus = wanted.cpus.as_ref().unwrap_or(&self.cpus);
-        if let Some(absent) = cpus.iter().find(|cpu| !self.cpus.contains(cpu)) {
+        if let Some(absent) = wanted.cpus.iter().flatten().find(|cpu| !self.online.contains(cpu)) {
             return Err(Status::Usage.because(format!(
                 "CPU {absent} is offline or does not exist: {} are online",
-                Cpu::list(&self.cpus)
+                Cpu::list(&self.online)
             )));
         }
         let having: Vec<_> = cpus.iter().copied().filter(|&cpu| spec.exists_on(cpu)).collect();
@@ -208,7 +306,7 @@ impl Plan {
                 "the kernel allows at most {most} Hz: ask for less, or: sudo sysctl kernel.perf_event_max_sample_rate={hertz}"
             ))),
             (None, Some(hertz)) => Ok(Rate::Hertz(hertz)),
-            (None, None) => Ok(Rate::Hertz(DEFAULT_HERTZ.min(MAX_DEFAULT_TOTAL_HERTZ / self.cpus.len() as u64).min(most).max(1))),
+            (None, None) => Ok(Rate::Hertz(DEFAULT_HERTZ.min(MAX_DEFAULT_TOTAL_HERTZ / self.online.len() as u64).min(most).max(1))),
         }
     }
 
@@ -220,7 +318,7 @@ impl Plan {
                 unit: planned.spec.unit(),
                 rate: planned.rate,
                 system_wide: !matches!(planned.scope, Scope::Targets { .. }),
-                cpus: planned.cpus.clone(),
+                cpus: planned.cpus.iter().copied().filter(|cpu| self.online.contains(cpu)).collect(),
             };
             Meta::Event(EventId::at(index), event.into())
         });
@@ -241,8 +339,8 @@ impl Plan {
     /// The event that reports processes and their mappings.
     pub fn tracker(&self, cpu: Cpu) -> io::Result<Builder<'static>> {
         let mut builder = self.base(&Spec::dummy(), cpu)?;
-        builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
-        builder.build_id(self.features.build_id).ksymbol(self.features.ksymbol);
+        builder.mmap(self.samples()).mmap2(self.samples()).comm(true).comm_exec(true).task(true);
+        builder.build_id(self.features.build_id).ksymbol(self.features.ksymbol && self.samples());
         Ok(builder)
     }
 
@@ -266,7 +364,7 @@ impl Plan {
         }
         builder.exclude_idle(self.kernel_leaves_out_idle(event));
         builder.inherit_thread(
-            self.features.inherit_thread && event.scope == Scope::Targets { descendants: false },
+            self.features.inherit_thread && event.leaves_out_children() && !self.filters_samples,
         );
         Ok(builder)
     }

@@ -1,6 +1,6 @@
 //! What the user asked to have measured.
 
-use crate::model::{Cpu, Pid};
+use crate::model::{Cpu, Pid, Task};
 use crate::pmc::Spec;
 use std::time::Duration;
 
@@ -14,6 +14,43 @@ pub struct EventRequest {
     /// Events for each sample. If absent, the kernel aims at a frequency.
     pub period: Option<u64>,
     pub stacks: Stacks,
+    /// If present, the event is counted and not sampled.
+    pub counted: Option<Counted>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counted {
+    pub cumulative: bool,
+    /// Tell each process's count when it exits.
+    pub at_exit: bool,
+    /// Tell the count of each stay on a CPU.
+    pub time_slices: bool,
+    /// Events with the same number have the hardware at the same times.
+    pub group: Option<usize>,
+}
+
+/// How soon each thread's part of a count is needed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Split {
+    #[default]
+    None,
+    AtExit,
+    Live,
+}
+
+/// What holds for all counted events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counting {
+    /// A reading is taken at the end of each.
+    pub interval: Option<Duration>,
+    /// Someone waits for the first screen, so the first interval is read as it fills.
+    pub is_watched: bool,
+    pub split: Split,
+    pub per_cpu: bool,
+    /// Leave out new threads and processes.
+    pub no_inherit: bool,
+    /// An event that cannot be counted gets a notice and no CPUs, and the others go on.
+    pub skips_unavailable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -33,6 +70,10 @@ pub struct Request {
     pub events: Vec<EventRequest>,
     /// Processes that are running already.
     pub targets: Vec<Pid>,
+    /// Single threads that are running already, for counting.
+    pub threads: Vec<Task>,
+    /// Whether descendants are only those that are yet to start.
+    pub only_new_descendants: bool,
     /// A command that is held before its exec.
     pub command: Option<Pid>,
     pub frequency: Option<u64>,
@@ -40,4 +81,5 @@ pub struct Request {
     pub duration: Option<Duration>,
     pub idle: bool,
     pub strict: bool,
+    pub counting: Counting,
 }

@@ -1,12 +1,14 @@
 //! The thread that drains one CPU's rings, and sends one batch for each drain.
 
-use super::lane::{Lane, Member, descriptor};
-use super::{now, rings::Rings};
+use super::lane::{Cue, Lane, Member, Witness, descriptor};
+use super::{count::Report, now, rings::Rings};
 use crate::model::*;
-use crate::source::perf_record::{Origin, Parsed};
+use crate::source::bytes::Bytes;
+use crate::source::perf_record::{Origin, Parsed, readings};
 use crate::source::throttle::Throttles;
 use crossbeam_channel::{Receiver, Sender};
 use perf_event::Sampler;
+use perf_event_open_sys::bindings::PERF_RECORD_READ;
 use rustix::event::{PollFd, PollFlags, poll};
 use std::os::fd::OwnedFd;
 use std::{io, sync::Arc, thread, time::Duration};
@@ -24,15 +26,22 @@ const BYTES_IN_FLIGHT: usize = 32 << 20;
 /// A mapping with the longest path.
 const MAX_TRACKING_RECORD: usize = 4200;
 
+/// The id of the event that wrote a record, and the task and CPU that it was on.
+pub type Writer = (u64, Tid, Cpu);
+
 pub struct Item {
-    pub raw: Raw,
-    /// The id of the event that wrote the record, and the task and CPU that it was on.
-    pub source: Option<(u64, Tid, Cpu)>,
+    pub nanos: u64,
+    pub content: Content,
+}
+
+pub enum Content {
+    Record(RawKind, Option<Writer>),
+    Count(Report),
 }
 
 impl Item {
     pub fn new(nanos: u64, kind: RawKind) -> Self {
-        Self { raw: Raw { nanos, kind }, source: None }
+        Self { nanos, content: Content::Record(kind, None) }
     }
 }
 
@@ -74,12 +83,16 @@ impl Drainer {
             let tracked = self.drain(&mut rings.tracking, rings.sizes.tracking);
             if tracked + MAX_TRACKING_RECORD > rings.sizes.tracking {
                 // The kernel would only say so with the next record, after the samples affected.
-                let full_since = self.items.last().map_or(0, |item| item.raw.nanos);
+                let full_since = self.items.last().map_or(0, |item| item.nanos);
                 self.items.push(Item::new(full_since, RawKind::TrackingLost));
             }
             let sampled = self.drain(&mut rings.samples, rings.sizes.samples);
             let was_full =
                 sampled + rings.sizes.stack_bytes as usize + MAX_TRACKING_RECORD > rings.sizes.samples;
+            if was_full && !self.lane.witnesses().is_empty() {
+                let nanos = self.items.last().map_or(0, |item| item.nanos);
+                self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.lane.cpu)) });
+            }
             if std::mem::take(&mut self.saw_loss) || was_full || stopping {
                 self.count_losses();
             }
@@ -93,7 +106,9 @@ impl Drainer {
     /// Takes at most a ring's worth, which is all that was there at the start. Returns the bytes taken.
     fn drain(&mut self, ring: &mut Sampler, capacity: usize) -> usize {
         let lane = self.lane.clone();
-        let members = lane.members();
+        let (members, witnesses) = (lane.members(), lane.witnesses());
+        let any_layout =
+            members.values().map(|any| any.layout).chain(witnesses.values().map(|any| any.layout)).next();
         let mut taken = 0;
         while taken < capacity
             && let Some(record) = ring.next_record()
@@ -107,8 +122,10 @@ impl Drainer {
                     &self.scratch[..]
                 }
             };
-            let id = members.values().next().and_then(|any| any.layout.id_of(record.ty(), body));
-            if let Some(member) = id.and_then(|id| members.get(&id))
+            let id = any_layout.and_then(|layout| layout.id_of(record.ty(), body));
+            if let Some(witness) = id.and_then(|id| witnesses.get(&id)) {
+                self.items.extend(glimpse(witness, record.ty(), record.misc(), body));
+            } else if let Some(member) = id.and_then(|id| members.get(&id))
                 && let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
             {
                 self.take(member, origin, parsed);
@@ -121,7 +138,7 @@ impl Drainer {
         let (event, cpu, nanos) = (member.layout.event, self.lane.cpu, origin.nanos.unwrap_or(0));
         let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
         let sourced =
-            |kind| Item { raw: Raw { nanos, kind }, source: Some((origin.id, origin.task.tid, cpu)) };
+            |kind| Item { nanos, content: Content::Record(kind, Some((origin.id, origin.task.tid, cpu))) };
         self.items.extend(match parsed {
             Parsed::Sample(sample, _) => Some(sourced(RawKind::Sample(RawSample { cpu, ..sample }))),
             Parsed::Tracking(kind) => Some(sourced(kind)),
@@ -151,6 +168,21 @@ impl Drainer {
             }
         }
     }
+}
+
+fn glimpse(witness: &Witness, kind: u32, misc: u16, body: &[u8]) -> Option<Item> {
+    let (origin, readings) = match witness.layout.decode(kind, misc, body)? {
+        (origin, Parsed::Sample(_, readings)) => (origin, readings),
+        // After the thread's ids, which the origin has too.
+        (origin, _) if kind == PERF_RECORD_READ => {
+            (origin, readings(witness.read_format, &mut Bytes(body.get(8..)?))?)
+        }
+        _ => return None,
+    };
+    let known = |(id, reading)| Some((*witness.counters.iter().find(|counter| counter.id == id)?, reading));
+    let values = readings.into_iter().filter_map(known).collect();
+    let report = Report::Glimpse { task: origin.task, ends_stay: witness.cue == Cue::Switch, values };
+    Some(Item { nanos: origin.nanos?, content: Content::Count(report) })
 }
 
 /// Sleeps until a ring is a third full or the next tick, and says whether to stop. All samplers

@@ -1,7 +1,7 @@
 //! Drops what the kernel reports but was not asked for: doubles, idle time, and children.
 
 use super::plan::{Plan, Scope};
-use super::{request::Request, sampler::Item};
+use super::{family::Family, request::Request, sampler::Writer};
 use crate::model::*;
 
 struct Wanted {
@@ -19,6 +19,9 @@ pub struct Sieve {
     events: Vec<Wanted>,
     targets: HashSet<Pid>,
     tracker_is_per_task: bool,
+    /// Whether the targets' samples, and their other records, come among those of all processes.
+    filters_samples: bool,
+    filters_tracking: bool,
     /// A thread made while we attach can both inherit events and be given its own. The first
     /// event to report on it is believed from then on.
     reporters: HashMap<Tid, Vec<(Stream, u64)>>,
@@ -34,7 +37,9 @@ impl Sieve {
         Self {
             events: events.collect(),
             targets: request.targets.iter().copied().chain(request.command).collect(),
-            tracker_is_per_task: plan.events.iter().all(|event| event.scope != Scope::System),
+            tracker_is_per_task: !plan.tracks_cpus(),
+            filters_samples: plan.filters_samples,
+            filters_tracking: plan.filters_samples && !plan.covers_system(),
             reporters: HashMap::default(),
             fork_is_news: plan
                 .events
@@ -43,14 +48,20 @@ impl Sieve {
         }
     }
 
-    pub fn pass(&mut self, item: Item, out: &mut Vec<Raw>) {
-        let Item { mut raw, source } = item;
-        let keep = match &mut raw.kind {
+    /// Whether a record is the first report of its kind, and wanted.
+    pub fn keeps(&mut self, kind: &mut RawKind, source: Option<Writer>, family: &Family) -> bool {
+        match kind {
             RawKind::Sample(sample) => {
                 self.wants(sample)
-                    && (self.events[sample.event.index()].scope == Scope::System
-                        || self.is_first(source, Some(sample.event)))
+                    && match self.events[sample.event.index()].scope {
+                        Scope::System => true,
+                        Scope::Targets { descendants } if self.filters_samples => {
+                            family.has(sample.task.tid, descendants)
+                        }
+                        _ => self.is_first(source, Some(sample.event)),
+                    }
             }
+            _ if self.filters_tracking && source.is_some_and(|(_, tid, _)| !family.has(tid, true)) => false,
             RawKind::Exit(task) => {
                 self.reporters.remove(&task.tid);
                 task.pid != Pid(0)
@@ -65,17 +76,18 @@ impl Sieve {
                 false
             }
             _ => !self.tracker_is_per_task || self.is_first(source, None),
-        };
-        if let RawKind::Fork { child, parent } = raw.kind
-            && child.pid != parent.pid
-            && self.targets.contains(&parent.pid)
-            && std::mem::take(&mut self.fork_is_news)
-        {
-            let notice =
-                "the target has started other processes, which are not measured: add -d before the event";
-            out.push(Raw { nanos: raw.nanos, kind: RawKind::Meta(Meta::Notice(notice.into())) });
         }
-        out.extend(keep.then_some(raw));
+    }
+
+    /// What the user should hear of a record.
+    pub fn news(&mut self, kind: &RawKind) -> Option<RawKind> {
+        let RawKind::Fork { child, parent } = kind else { return None };
+        let notice =
+            "the target has started other processes, which are not measured: add -d before the event";
+        (child.pid != parent.pid
+            && self.targets.contains(&parent.pid)
+            && std::mem::take(&mut self.fork_is_news))
+        .then(|| RawKind::Meta(Meta::Notice(notice.into())))
     }
 
     fn wants(&self, sample: &mut RawSample) -> bool {
@@ -90,7 +102,7 @@ impl Sieve {
         wanted.scope != Scope::Targets { descendants: false } || self.targets.contains(&sample.task.pid)
     }
 
-    fn is_first(&mut self, source: Option<(u64, Tid, Cpu)>, event: Option<EventId>) -> bool {
+    fn is_first(&mut self, source: Option<Writer>, event: Option<EventId>) -> bool {
         let Some((id, tid, cpu)) = source else { return true };
         let reporters = self.reporters.entry(tid).or_default();
         match reporters.iter().find(|(stream, _)| *stream == (cpu, event)) {

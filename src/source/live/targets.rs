@@ -1,7 +1,8 @@
 //! Finding the processes to attach to.
 
+use super::{count::Root, request::Request};
 use crate::failure::{Result, Status};
-use crate::model::{HashMap, Pid, Text, Tid};
+use crate::model::{HashMap, HashSet, Pid, Task, Text, Tid};
 use crate::procfs;
 
 /// The processes that a `-t` argument means: a pid, or a regular expression over command names.
@@ -54,6 +55,29 @@ pub fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
         unvisited.extend(next);
     }
     found
+}
+
+/// The descendants that a request takes from the start.
+pub fn present_descendants(request: &Request) -> Vec<Pid> {
+    let takes_none = request.only_new_descendants || request.targets.is_empty();
+    if takes_none { Vec::new() } else { descendants(&request.targets) }
+}
+
+/// Each thread of a request's targets, once.
+pub fn roots(request: &Request, with_descendants: bool) -> Vec<Root> {
+    let threads = |&pid: &Pid| procfs::threads(pid).into_iter().map(move |tid| Task { pid, tid });
+    let root = |is_descendant| {
+        move |task: Task| Root { task, is_descendant, awaits_exec: Some(task.pid) == request.command }
+    };
+    let descendants = if with_descendants { present_descendants(request) } else { Vec::new() };
+    let own = request.command.iter().chain(&request.targets).flat_map(threads).chain(request.threads.clone());
+    let mut seen = HashSet::default();
+    let all = own.map(root(false)).chain(descendants.iter().flat_map(threads).map(root(true)));
+    all.filter(|root| seen.insert(root.task.tid)).collect()
+}
+
+pub fn thread_is_running(tid: Tid) -> bool {
+    procfs::status(tid.0, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
 pub fn owned_by(uid: u32) -> Vec<Pid> {

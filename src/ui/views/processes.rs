@@ -97,6 +97,9 @@ impl<'a> Tasks<'a> {
             None => vec![" ".repeat(2 * CELL).into()],
         };
         match group {
+            Group::Event(event) if self.processes.never_ran[*event] => {
+                vec![format!("{:>1$}", "never ran", self.titles(group).1.len()).into()]
+            }
             Group::Event(event) => {
                 let (Amount { value, is_estimate }, unit, seconds) =
                     (amounts[*event], self.event(*event).unit, self.answer.summary.seconds());
@@ -115,7 +118,9 @@ impl<'a> Tasks<'a> {
                 let (part, whole) = (amounts[ratio.part], amounts[ratio.whole]);
                 let text = format::ratio(
                     ratio,
-                    ratio.of(part.value as f64, whole.value as f64),
+                    ratio
+                        .of(part.value as f64, whole.value as f64)
+                        .filter(|_| !self.processes.never_ran[ratio.part]),
                     part.is_estimate || whole.is_estimate,
                 );
                 vec![format!("{text:>0$}", self.titles(group).1.len()).into()]

@@ -1,0 +1,258 @@
+//! hiperf stat's flags, and what they ask to have counted.
+
+use crate::cli::events::MAX_EVENTS;
+use crate::cli::values::{self, Cpus, Ids};
+use crate::failure::{Result, Status};
+use crate::model::{Pid, Task, Tid};
+use crate::output::TableFormat;
+use crate::pmc::{self, Sysfs};
+use crate::procfs;
+use crate::query::counts::Splitting;
+use crate::source::live::{self, Counted, Counting, EventRequest, Request, Split, Stacks};
+use clap::ArgMatches;
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+const DEFAULT_EVENTS: &str = if cfg!(target_arch = "aarch64") {
+    "cycles,stalled-cycles-frontend,stalled-cycles-backend,instructions,branches,branch-misses,\
+     task-clock,context-switches,page-faults"
+} else {
+    "cycles,instructions,branches,branch-misses,task-clock,context-switches,page-faults"
+};
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+const TARGET: &str = "What to count in (one kind; -p and -t combine)";
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Step {
+    /// Open the counters, in the background
+    Prepare,
+    /// Start them
+    Start,
+    /// Stop them, and have the report written
+    Stop,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(args_override_self = true)]
+pub struct Args {
+    /// The whole machine. A command then only sets the length of the run
+    #[arg(short = 'a', long, help_heading = TARGET)]
+    pub all: bool,
+    /// Running processes
+    #[arg(short = 'p', long, value_name = "PIDS", value_parser = values::ids, allow_negative_numbers = true, help_heading = TARGET)]
+    pub pid: Vec<Ids>,
+    /// Running threads
+    #[arg(short = 't', long, value_name = "TIDS", value_parser = values::ids, allow_negative_numbers = true, help_heading = TARGET)]
+    pub tid: Vec<Ids>,
+    /// The processes of the program with this name, which has 20 s to appear
+    #[arg(long, value_name = "NAME", help_heading = TARGET)]
+    pub app: Option<String>,
+    /// Wait up to 30 s for the app's present processes to end, and count the next
+    #[arg(long, requires = "app", help_heading = TARGET)]
+    pub restart: bool,
+    /// How often to look for the app, in milliseconds
+    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u64).range(1..=200), default_value = "10", allow_negative_numbers = true, help_heading = TARGET)]
+    pub chkms: u64,
+
+    /// Events to count, each on its own [default: cycles, instructions, branches and their misses,
+    /// task-clock, context-switches, page-faults]
+    #[arg(short = 'e', long, value_name = "EVENTS")]
+    pub event: Vec<String>,
+    /// Events to count together, at the same times
+    #[arg(short = 'g', long, value_name = "EVENTS")]
+    pub group: Vec<String>,
+    /// Count only on these CPUs, such as 0,2 or 0-3
+    #[arg(short = 'c', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
+    pub cpu: Option<Cpus>,
+    /// Stop after this long; 0 is no limit
+    #[arg(short = 'd', long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true)]
+    duration: Option<Duration>,
+    /// Report the running totals this often, in milliseconds; 0 is never
+    #[arg(short = 'i', long, value_name = "MS", value_parser = values::number::<u32>, allow_negative_numbers = true)]
+    interval_ms: Option<u32>,
+    /// Leave out new threads and child processes
+    #[arg(long)]
+    pub no_inherit: bool,
+    /// A row for each CPU
+    #[arg(long)]
+    pub per_core: bool,
+    /// A row for each thread
+    #[arg(long)]
+    pub per_thread: bool,
+    /// Run this many times, and give the mean and the spread
+    #[arg(long, value_name = "N", value_parser = values::count, default_value = "1", allow_negative_numbers = true)]
+    pub repeat: u64,
+    /// Fail, rather than leave out an event or the kernel's part of it
+    #[arg(long)]
+    pub strict: bool,
+    /// Count in the background, between a start and a stop
+    #[arg(long, value_name = "STEP", value_parser = values::word::<Step>())]
+    pub control: Option<Step>,
+    #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
+    pub format: TableFormat,
+    /// Write the report to a file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Show each open counter's own reading too
+    #[arg(long)]
+    pub verbose: bool,
+    /// Show the options as they were understood
+    #[arg(long)]
+    pub dumpoptions: bool,
+    /// The command to run
+    #[arg(value_name = "COMMAND", trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+fn all(lists: &[Ids]) -> impl Iterator<Item = i32> {
+    lists.iter().flat_map(|ids| ids.0.clone())
+}
+
+impl Args {
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration.filter(|duration| !duration.is_zero())
+    }
+
+    pub fn interval(&self) -> Option<Duration> {
+        let millis = self.interval_ms.filter(|&millis| millis > 0);
+        millis.map(|millis| Duration::from_millis(millis.into()).max(SHORTEST_INTERVAL))
+    }
+
+    pub fn splitting(&self) -> Splitting {
+        Splitting { per_cpu: self.per_core, per_thread: self.per_thread }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let has_ids = !(self.pid.is_empty() && self.tid.is_empty());
+        let kinds = [
+            (self.all, "-a"),
+            (has_ids, if self.pid.is_empty() { "-t" } else { "-p" }),
+            (self.app.is_some(), "--app"),
+            (!self.command.is_empty() && !self.all, "a command"),
+        ];
+        let kinds: Vec<_> =
+            kinds.into_iter().filter_map(|(is_given, kind)| is_given.then_some(kind)).collect();
+        let is_order = matches!(self.control, Some(Step::Start | Step::Stop));
+        let has_settings = !(self.event.is_empty() && self.group.is_empty() && self.output.is_none());
+        let problem = match kinds[..] {
+            [] if is_order && !has_settings => return Ok(()),
+            _ if is_order => {
+                "the target, the events and -o go with --control prepare, not with start or stop"
+            }
+            [] => "nothing to count in: give a command, -a, -p PIDS, -t TIDS or --app NAME",
+            [first, second, ..] => &format!("{first} and {second} are two kinds of target: give only one"),
+            _ if all(&self.pid).chain(all(&self.tid)).any(|id| id == 0) => {
+                "a pid or thread id must be above 0"
+            }
+            _ if self.app.as_ref().is_some_and(|name| name.trim().is_empty()) => {
+                "--app needs a program's name"
+            }
+            _ if self.repeat == 1 => return Ok(()),
+            _ if self.command.is_empty() && self.duration().is_none() => {
+                "--repeat needs a command or -d, to end each run"
+            }
+            _ if self.per_thread => "--repeat cannot go with --per-thread, as each run has other threads",
+            _ if self.interval().is_some() || self.control.is_some() => {
+                "--repeat cannot go with -i or --control"
+            }
+            _ => return Ok(()),
+        };
+        Err(Status::Usage.because(problem))
+    }
+
+    /// In the order of the command line.
+    fn events(&self, matches: &ArgMatches) -> Result<Vec<EventRequest>> {
+        let mut lists = Vec::new();
+        for (id, texts) in [("event", &self.event), ("group", &self.group)] {
+            let places = matches.indices_of(id).into_iter().flatten();
+            lists.extend(places.zip(texts).map(|(at, text)| (at, &**text, (id == "group").then_some(at))));
+        }
+        lists.sort();
+        lists.extend(lists.is_empty().then_some((0, DEFAULT_EVENTS, None)));
+        let mut events = Vec::new();
+        for (_, text, group) in lists {
+            events.extend(pmc::parse_list(text, &Sysfs::system())?.into_iter().map(|spec| EventRequest {
+                spec,
+                system_wide: self.all,
+                cpus: self.cpu.clone().and_then(|cpus| cpus.0),
+                descendants: true,
+                period: None,
+                stacks: Stacks::None,
+                counted: Some(Counted { group, ..Counted::default() }),
+            }));
+            if events.len() > MAX_EVENTS {
+                return Err(
+                    Status::Usage.because(format!("at most {MAX_EVENTS} events can be counted at once"))
+                );
+            }
+        }
+        Ok(events)
+    }
+
+    /// All but the app and the command, which have yet to appear.
+    pub fn request(&self, matches: &ArgMatches) -> Result<Request> {
+        let thread = |tid| {
+            let pid = procfs::process_of(tid).filter(|&pid| procfs::is_running(pid));
+            pid.map(|pid| Task { pid, tid })
+                .ok_or_else(|| Status::BadData.because(format!("there is no thread {tid}")))
+        };
+        let targets: Result<Vec<Vec<Pid>>> =
+            all(&self.pid).map(|pid| live::find_targets(&pid.to_string())).collect();
+        let outlives_threads =
+            !self.command.is_empty() && self.duration().is_none() && self.interval().is_none();
+        Ok(Request {
+            events: self.events(matches)?,
+            targets: targets?.concat(),
+            threads: all(&self.tid).map(Tid).map(thread).collect::<Result<_>>()?,
+            only_new_descendants: true,
+            duration: self.duration(),
+            strict: self.strict,
+            counting: Counting {
+                interval: self.interval(),
+                is_watched: false,
+                split: match self.per_thread {
+                    false => Split::None,
+                    true if outlives_threads || self.no_inherit => Split::AtExit,
+                    true => Split::Live,
+                },
+                per_cpu: self.per_core,
+                no_inherit: self.no_inherit,
+                skips_unavailable: !self.strict,
+            },
+            ..Request::default()
+        })
+    }
+
+    pub fn dump(&self, request: &Request) -> String {
+        let list = |items: Vec<String>| if items.is_empty() { "none".to_owned() } else { items.join(" ") };
+        let shown = |value: Option<String>| list(Vec::from_iter(value));
+        let text = |bytes: &[u8]| crate::model::Text::new(bytes).to_string();
+        let events = request.events.chunk_by(|a, b| a.counted == b.counted).map(|events| {
+            let names = events.iter().map(|event| event.spec.name()).collect::<Vec<_>>();
+            let is_group = events[0].counted.is_some_and(|counted| counted.group.is_some());
+            if is_group { format!("{{{}}}", names.join(",")) } else { names.join(" ") }
+        });
+        let cpus = self.cpu.as_ref().and_then(|cpus| cpus.0.as_deref());
+        let options = [
+            ("events", list(events.collect())),
+            ("all", self.all.to_string()),
+            ("pid", list(request.targets.iter().map(Pid::to_string).collect())),
+            ("tid", list(request.threads.iter().map(|task| task.tid.to_string()).collect())),
+            ("app", shown(self.app.as_ref().map(|name| text(name.as_bytes())))),
+            ("restart", self.restart.to_string()),
+            ("chkms", self.chkms.to_string()),
+            ("command", list(self.command.iter().map(|word| text(word.as_encoded_bytes())).collect())),
+            ("cpu", cpus.map_or("any".to_owned(), crate::model::Cpu::list)),
+            ("duration", shown(self.duration().map(|time| format!("{} s", time.as_secs_f64())))),
+            ("interval", shown(self.interval().map(|time| format!("{} ms", time.as_millis())))),
+            ("inherit", (!self.no_inherit).to_string()),
+            ("per-core", self.per_core.to_string()),
+            ("per-thread", self.per_thread.to_string()),
+            ("repeat", self.repeat.to_string()),
+            ("strict", self.strict.to_string()),
+            ("verbose", self.verbose.to_string()),
+            ("format", format!("{:?}", self.format).to_lowercase()),
+            ("output", shown(self.output.as_ref().map(|path| text(path.as_os_str().as_encoded_bytes())))),
+        ];
+        options.map(|(name, value)| format!("{name}: {value}\n")).concat()
+    }
+}

@@ -1,0 +1,213 @@
+//! One run of the counters, and the reports that it gives.
+
+use super::Args;
+use crate::cli::launch::{self, Reserved};
+use crate::cli::{destination::Output, signals, sinks::Notices};
+use crate::failure::Result;
+use crate::model::*;
+use crate::output::TableFormat;
+use crate::output::stat::{self, Turn};
+use crate::pipeline::{Resolving, Stream};
+use crate::profile::{Profile, Retention, Span};
+use crate::query::Data;
+use crate::query::counts::{CountTable, Counts};
+use crate::resolve::{Machine, Resolver};
+use crate::source::live::{self, Held, Meter, Prepared, Request};
+use crossbeam_channel::{Receiver, Sender};
+use std::io::Write;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Ends whichever run is going on, and any that follow.
+#[derive(Clone, Default)]
+pub struct Stopper(Arc<Mutex<(Option<Ending>, Option<Sender<()>>)>>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Signal,
+    Order,
+}
+
+impl Stopper {
+    pub fn on_signals() -> Result<Self> {
+        let stopper = Self::default();
+        let handle = stopper.clone();
+        signals::on_ending(move |_| handle.stop(Ending::Signal))?;
+        Ok(stopper)
+    }
+
+    fn state(&self) -> MutexGuard<'_, (Option<Ending>, Option<Sender<()>>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stop(&self, ending: Ending) {
+        let mut state = self.state();
+        state.0.get_or_insert(ending);
+        state.1.iter().for_each(|run| _ = run.send(()));
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        self.state().0
+    }
+
+    /// A channel of its own, so that one run's command cannot end the next run.
+    pub fn channel(&self) -> (Sender<()>, Receiver<()>) {
+        let ((stop, stopped), mut state) = (crossbeam_channel::unbounded(), self.state());
+        state.0.iter().for_each(|_| _ = stop.send(()));
+        state.1 = Some(stop.clone());
+        (stop, stopped)
+    }
+}
+
+pub struct Reporter<'a> {
+    args: &'a Args,
+    pub output: Output,
+    notices: Notices,
+    turn: Turn,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(args: &'a Args, output: Output) -> Self {
+        let turn = if args.interval().is_some() { Turn::First } else { Turn::Only };
+        Self { args, output, notices: Notices::default(), turn }
+    }
+
+    /// Words for people, which stay out of JSON and CSV.
+    pub fn remark(&mut self, text: &str) -> Result<()> {
+        if self.args.format == TableFormat::Text {
+            return self.output.print(|out| out.write_all(text.as_bytes()));
+        }
+        _ = std::io::stderr().write_all(text.as_bytes());
+        Ok(())
+    }
+
+    pub fn report(&mut self, heading: &str, runs: &[Counts]) -> Result<()> {
+        let (table, format) = (CountTable::of(runs), self.args.format);
+        let turn = std::mem::replace(&mut self.turn, Turn::Later);
+        // A file must be readable on its own.
+        let is_filed = self.args.output.is_some() || self.args.control.is_some();
+        self.output.print(|out| {
+            if format == TableFormat::Text {
+                writeln!(out, "{heading}")?;
+                table
+                    .notices
+                    .iter()
+                    .filter(|_| is_filed)
+                    .try_for_each(|notice| writeln!(out, "# {notice}"))?;
+            }
+            stat::write(&table, format, turn, out)
+        })
+    }
+}
+
+/// Counters that are open, and the command that waits for them.
+pub struct Run {
+    prepared: Prepared,
+    held: Option<Held>,
+}
+
+pub struct Finished {
+    pub counts: Counts,
+    pub heading: String,
+    pub status: u8,
+}
+
+impl Run {
+    pub fn prepare(args: &Args, request: &Request) -> Result<Self> {
+        let held = launch::hold(&args.command, Reserved::default())?.map(|(held, _)| held);
+        let command = held.as_ref().map(|held| held.pid);
+        Ok(Self { prepared: Prepared::open(&Request { command, ..request.clone() })?, held })
+    }
+
+    /// `on_start` is called once the counters run.
+    pub fn count(
+        self,
+        reporter: &mut Reporter,
+        stopper: &Stopper,
+        on_start: impl FnOnce(),
+    ) -> Result<Finished> {
+        let (args, meter, (stop, stopped)) = (reporter.args, self.prepared.meter(), stopper.channel());
+        let live = self.prepared.start(stopped)?;
+        let command = self.held.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
+        on_start();
+        let resolver = Resolver::new(Box::new(Machine::new(live.started())), false);
+        let counts = gather(Resolving::new(Box::new(live), resolver, crossbeam_channel::never()), reporter);
+        let has_exited = command.as_ref().is_some_and(live::Running::has_exited);
+        let status = command.map(live::Running::end).transpose();
+        let counts = counts?;
+        if args.verbose {
+            reporter.remark(&descriptors(&meter, &counts.about))?;
+        }
+        let is_timeout =
+            args.duration().is_some_and(|limit| u128::from(counts.elapsed_nanos + 1000) >= limit.as_nanos());
+        let cause = match stopper.ending() {
+            Some(Ending::Signal) => "User interrupt exit".to_owned(),
+            Some(Ending::Order) => "Stopped".to_owned(),
+            None if has_exited => {
+                format!("tracked command({}) has exited", Text::new(args.command[0].as_encoded_bytes()))
+            }
+            None if is_timeout => "Timeout exit".to_owned(),
+            None => "tracked processes have exited".to_owned(),
+        };
+        // The command's status counts, unless it is only that of our own -d or stop.
+        let is_its_own = has_exited || stopper.ending() == Some(Ending::Signal);
+        Ok(Finished {
+            heading: format!("{cause} (total {} ms)", counts.elapsed_nanos / 1_000_000),
+            status: status?.filter(|_| is_its_own).map_or(0, live::exit_code),
+            counts,
+        })
+    }
+}
+
+/// Takes in the whole run, with a report at the end of each interval that is not also the run's.
+fn gather(mut stream: Resolving, reporter: &mut Reporter) -> Result<Counts> {
+    let (args, mut profile) = (reporter.args, Profile::new(Retention::TOTAL_ONLY));
+    let counts = |profile: &Profile| {
+        Counts::of(Data { profile, tally: &profile.tally(&Span::Total) }, args.splitting())
+    };
+    let step = args.interval().map_or(u64::MAX, |interval| Time::from(interval).0);
+    let end = args.duration().map_or(u64::MAX, |duration| Time::from(duration).0);
+    let (mut reported, mut read_to) = (0, 0);
+    while let Some(delivery) = stream.next()? {
+        for record in delivery.records {
+            match &record {
+                Record::Meta(Meta::Notice(notice)) => reporter.notices.tell(notice),
+                // The reading that ends an interval is stamped a microsecond before its end.
+                Record::Fact(fact)
+                    if fact.time() >= Some(Time(read_to))
+                        && read_to % step == 0
+                        && (reported + 1..end).contains(&read_to) =>
+                {
+                    reported = read_to;
+                    profile.advance(Time(read_to));
+                    let left = args
+                        .duration()
+                        .map_or(String::new(), |_| format!(" ({} ms left)", (end - read_to) / 1000));
+                    reporter
+                        .report(&format!("\nReport at {} ms{left}:", read_to / 1000), &[counts(&profile)])?;
+                }
+                _ => {}
+            }
+            if let Record::Fact(Fact::Count(count)) = &record
+                && count.thread.is_none()
+            {
+                read_to = count.time.0 + 1;
+            }
+            profile.absorb(record);
+        }
+    }
+    Ok(counts(&profile))
+}
+
+fn descriptors(meter: &Meter, about: &About) -> String {
+    let mut values = meter.read();
+    values.sort_by_key(|(counter, _)| (counter.event, counter.root.map(|root| root.tid), counter.cpu));
+    let line = |(counter, Reading { value, enabled, running }): (live::Descriptor, Reading)| {
+        let (name, tid) =
+            (&about.event(counter.event).requested, counter.root.map_or(Tid::UNKNOWN, |root| root.tid));
+        format!(
+            "{name} id:{} cpu:{} tid:{tid} time_enabled:{enabled} time_running:{running} value:{value}\n",
+            counter.id, counter.cpu
+        )
+    };
+    values.into_iter().map(line).collect()
+}

@@ -1,0 +1,248 @@
+//! Turns the running values of counters into what was gained: in all, and by each thread.
+
+use super::{Descriptor, Method, Moment, Report, Values, exits::Exits};
+use crate::model::*;
+use crate::source::live::family::{AFTERLIFE, Family};
+use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::request::Counted;
+use std::collections::BTreeMap;
+
+/// A thread's counters report a moment after the record of its exit.
+const GRACE: u64 = 100_000_000;
+
+type Gains = BTreeMap<(EventId, Cpu), Reading>;
+type Tell<'a> = &'a mut dyn FnMut(RawKind);
+
+#[derive(Clone, Copy)]
+struct Rule {
+    counted: Counted,
+    descendants: bool,
+    /// Its counters count more than the targets, so its total is that of their parts.
+    is_filtered: bool,
+}
+
+#[derive(Default)]
+struct Account {
+    /// Its own part of each inherited counter, so far.
+    parts: HashMap<u64, Reading>,
+    untold: Gains,
+    /// Since it last came onto a CPU.
+    stay: Gains,
+    exited: Option<u64>,
+}
+
+#[derive(Default)]
+struct Balance {
+    total: Reading,
+    /// How much of it has been dealt out.
+    dealt: Reading,
+    /// Whether glimpses are missing since then.
+    has_gap: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    rules: HashMap<EventId, Rule>,
+    splits: bool,
+    balances: HashMap<(Cpu, u64), Balance>,
+    accounts: HashMap<Task, Account>,
+    /// Since the last reading that was due: by the counters, and by the threads told of.
+    gained: Gains,
+    told: Gains,
+    /// The latest times by which a thread's part is scaled, so that parts add up to the whole.
+    coverage: Gains,
+    /// A thread has lost its ids by the time it last leaves its CPU.
+    last_exit: HashMap<Cpu, Task>,
+    exits: Option<Exits>,
+    has_lost: bool,
+    is_closed: bool,
+}
+
+impl Ledger {
+    pub fn new(plan: &Plan) -> Self {
+        let rules = plan.counted().map(|(id, event, counted)| {
+            let descendants = event.scope != Scope::Targets { descendants: false };
+            let is_filtered = event.scope != Scope::System && plan.counts_cpus(event);
+            (id, Rule { counted, descendants, is_filtered })
+        });
+        Self {
+            rules: rules.collect(),
+            splits: plan.method != Method::Unsplit,
+            exits: plan.counted().any(|(_, _, counted)| counted.at_exit).then(Exits::default),
+            ..Self::default()
+        }
+    }
+
+    /// Must see each record before it is passed on, since a thread's name may change with it.
+    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, tell: Tell) {
+        match *record {
+            _ if !self.splits => return,
+            RawKind::Fork { child, .. } => {
+                self.tell_of(child, tell);
+                self.accounts.remove(&child);
+            }
+            RawKind::Exec { task, .. } => {
+                self.tell_of(task, tell);
+                // Another thread than the main one takes the main one's id when it executes.
+                if self.accounts.get(&task).is_some_and(|account| account.exited.is_some()) {
+                    let heir =
+                        self.accounts.iter().find(|(other, at)| other.pid == task.pid && at.exited.is_none());
+                    let account = heir.map(|(&heir, _)| heir).and_then(|heir| self.accounts.remove(&heir));
+                    self.accounts.insert(task, account.unwrap_or_default());
+                }
+            }
+            RawKind::Exit(task) => {
+                self.accounts.entry(task).or_default().exited = Some(nanos);
+                self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
+            }
+            _ => {}
+        }
+        self.exits.iter_mut().for_each(|exits| exits.observe(nanos, record, tell));
+    }
+
+    pub fn take(&mut self, nanos: u64, report: Report, family: &Family, tell: Tell) {
+        match report {
+            _ if self.is_closed => {}
+            Report::Glimpse { task, ends_stay, values } => {
+                values.into_iter().for_each(|value| self.glimpse(task, ends_stay, value, family, tell));
+            }
+            Report::Totals(moment, values) => self.totals(nanos, moment, &values, family, tell),
+            Report::Lost(cpu) => {
+                self.balances.iter_mut().for_each(|((on, _), balance)| balance.has_gap |= *on == cpu);
+                if !std::mem::replace(&mut self.has_lost, true) {
+                    tell(notice("some records of counters were lost, so threads' counts may be too low"));
+                }
+            }
+        }
+    }
+
+    fn glimpse(
+        &mut self,
+        task: Task,
+        ends_stay: bool,
+        value: (Descriptor, Reading),
+        family: &Family,
+        tell: Tell,
+    ) {
+        let (descriptor @ Descriptor { id, event, cpu, root }, reading) = value;
+        let task =
+            if task.tid == Tid::UNKNOWN { self.last_exit.get(&cpu).copied().unwrap_or(task) } else { task };
+        let (rule, balance) = (self.rules[&event], self.balances.entry((cpu, id)).or_default());
+        let before = match root {
+            Some(_) => *self.accounts.entry(task).or_default().parts.entry(id).or_default(),
+            None => balance.dealt,
+        };
+        let gain = reading.since(&before);
+        balance.dealt += gain;
+        let is_anyones = root.is_none() && std::mem::take(&mut balance.has_gap);
+        if is_anyones
+            || task.tid == Tid::UNKNOWN
+            || rule.is_filtered && !family.has(task.tid, rule.descendants)
+        {
+            return;
+        }
+        self.charge(task, descriptor, gain);
+        if ends_stay
+            && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
+        {
+            tell(self.count(task, (event, cpu), Occasion::TimeSlice, stay));
+        }
+    }
+
+    fn charge(&mut self, task: Task, Descriptor { id, event, cpu, root }: Descriptor, gain: Reading) {
+        let account = self.accounts.entry(task).or_default();
+        *account.untold.entry((event, cpu)).or_default() += gain;
+        if root.is_some() {
+            *account.parts.entry(id).or_default() += gain;
+        }
+        if self.rules[&event].counted.time_slices && task.pid != Pid(0) {
+            *account.stay.entry((event, cpu)).or_default() += gain;
+        }
+    }
+
+    fn covered(&self, key: (EventId, Cpu), part: Reading) -> Reading {
+        let whole = self.coverage.get(&key).copied().unwrap_or_default();
+        Reading { enabled: Reading { value: part.running, ..whole }.scaled().unwrap_or(part.running), ..part }
+    }
+
+    fn count(&self, task: Task, key: (EventId, Cpu), occasion: Occasion, part: Reading) -> RawKind {
+        RawKind::Count {
+            event: key.0,
+            cpu: key.1,
+            task: Some(task),
+            occasion,
+            reading: self.covered(key, part),
+        }
+    }
+
+    fn tell_of(&mut self, task: Task, tell: Tell) {
+        let Some(account) = self.accounts.get_mut(&task) else { return };
+        let last_stay =
+            if account.exited.is_some() { std::mem::take(&mut account.stay) } else { Gains::new() };
+        for (key, part) in std::mem::take(&mut account.untold) {
+            let reading = self.covered(key, part);
+            *self.told.entry(key).or_default() += reading;
+            if let Some(exits) = self.exits.as_mut().filter(|_| self.rules[&key.0].counted.at_exit) {
+                exits.add(task.pid, key.0, reading);
+            }
+            if part.value > 0 || part.running > 0 {
+                tell(self.count(task, key, Occasion::Interval, part));
+            }
+        }
+        last_stay.into_iter().for_each(|(key, stay)| tell(self.count(task, key, Occasion::TimeSlice, stay)));
+    }
+
+    fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, family: &Family, tell: Tell) {
+        let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
+        let with_heirs = [false, true].map(|descendants| family.roots_with_heirs(descendants, settled_to));
+        let mut incomplete = HashSet::default();
+        for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
+            let balance = self.balances.entry((cpu, id)).or_default();
+            *self.gained.entry((event, cpu)).or_default() += reading.since(&balance.total);
+            balance.total = reading;
+            let Some(root) = root.filter(|_| self.splits && !self.has_lost) else { continue };
+            // Once its heirs have all reported, the rest of a counter is its root's own.
+            let rest = Reading { enabled: 0, ..reading.since(&balance.dealt) };
+            if with_heirs[usize::from(self.rules[&event].descendants)].contains(&root) {
+                incomplete.insert(root.pid);
+            } else if rest != Reading::default() {
+                balance.dealt += rest;
+                self.charge(root, descriptor, rest);
+            }
+        }
+        self.coverage.extend(self.gained.iter().filter(|(_, gain)| gain.running > 0));
+        let is_due = |account: &Account| moment != Moment::Between || account.exited.is_some();
+        let mut tasks: Vec<_> =
+            self.accounts.iter().filter(|(_, at)| is_due(at)).map(|(&task, _)| task).collect();
+        tasks.sort_by_key(|task| (task.pid, task.tid));
+        tasks.into_iter().for_each(|task| self.tell_of(task, tell));
+        self.accounts.retain(|_, account| match account.exited {
+            Some(exited) => nanos < exited + AFTERLIFE,
+            None => !(account.parts.is_empty() && account.untold.is_empty() && account.stay.is_empty()),
+        });
+        self.is_closed = moment == Moment::Last;
+        if let Some(exits) = &mut self.exits {
+            exits.settle(|pid, ended| ended <= settled_to && !incomplete.contains(&pid), tell);
+            for pid in exits.unsettled().filter(|_| self.is_closed) {
+                tell(notice(&format!("process {pid} has no exact count at exit, as its children still run")));
+            }
+        }
+        if moment != Moment::Between {
+            self.tell_totals(tell);
+        }
+    }
+
+    fn tell_totals(&mut self, tell: Tell) {
+        let told = std::mem::take(&mut self.told);
+        for ((event, cpu), gain) in std::mem::take(&mut self.gained) {
+            let is_of_parts = self.rules[&event].is_filtered && (gain.running > 0 || !gain.is_partial());
+            let reading =
+                if is_of_parts { told.get(&(event, cpu)).copied().unwrap_or_default() } else { gain };
+            tell(RawKind::Count { event, cpu, task: None, occasion: Occasion::Interval, reading });
+        }
+    }
+}
+
+fn notice(text: &str) -> RawKind {
+    RawKind::Meta(Meta::Notice(text.into()))
+}

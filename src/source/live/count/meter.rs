@@ -1,0 +1,249 @@
+//! The open counters.
+
+use super::{Descriptor, Method, Values};
+use crate::failure::Result;
+use crate::model::*;
+use crate::pmc::{Modes, Reach, Spec, is_denied};
+use crate::source::live::lane::{Cue, Lane};
+use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::request::Request;
+use perf_event::{Builder, Counter, ReadFormat, SampleFlag};
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// How far a running thread's count may lag behind the total.
+const GLIMPSE_NANOS: u64 = 4_000_000;
+const FORMAT: ReadFormat =
+    ReadFormat::ID.union(ReadFormat::TOTAL_TIME_ENABLED).union(ReadFormat::TOTAL_TIME_RUNNING);
+
+/// A thread that exists when counting begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Root {
+    pub task: Task,
+    /// It is counted only by the events that take descendants.
+    pub is_descendant: bool,
+    pub awaits_exec: bool,
+}
+
+struct Gauge {
+    counter: Counter,
+    descriptor: Descriptor,
+    reading: Reading,
+}
+
+/// Events that are scheduled together, on one thread or CPU.
+#[derive(Default)]
+struct Group {
+    gauges: Vec<Gauge>,
+    /// To the kernel, a thread's counter on one CPU is enabled while the thread runs on any, which
+    /// would read as multiplexing. This one needs no hardware, so its running time is the true one.
+    reference: Option<Counter>,
+    helpers: Vec<Counter>,
+    awaits_start: bool,
+}
+
+impl Group {
+    /// The reference is read first, so that reading alone never makes a counter seem to lag it.
+    fn read(&mut self) {
+        let nanos = |time: Option<std::time::Duration>| time.map_or(0, |time| time.as_nanos() as u64);
+        let reference = self.reference.as_mut().and_then(|counter| counter.read_full().ok());
+        let wanted = nanos(reference.and_then(|data| data.time_running()));
+        for Gauge { counter, descriptor, reading } in &mut self.gauges {
+            let Ok(data) = counter.read_full() else { continue };
+            let is_tied = descriptor.root.is_some() && descriptor.cpu != Cpu::UNKNOWN;
+            let running = nanos(data.time_running());
+            let enabled = if is_tied { wanted } else { nanos(data.time_enabled()) };
+            let waited = enabled.saturating_sub(running).max(reading.enabled - reading.running);
+            *reading = Reading { value: data.count(), enabled: running + waited, running };
+        }
+    }
+
+    fn values(&self) -> impl Iterator<Item = (Descriptor, Reading)> {
+        self.gauges.iter().map(|gauge| (gauge.descriptor, gauge.reading))
+    }
+}
+
+/// Where a group is opened.
+struct Site<'a> {
+    plan: &'a Plan,
+    root: Option<Root>,
+    cpu: Cpu,
+    inherits: bool,
+    threads_only: bool,
+    /// Takes the glimpses, if any are wanted.
+    lane: Option<&'a Lane>,
+}
+
+impl Site<'_> {
+    fn builder(&self, spec: &Spec) -> io::Result<Builder<'static>> {
+        let mut builder = match self.cpu {
+            Cpu::UNKNOWN => spec.builder(&spec.selectors[0]),
+            cpu => self.plan.base(spec, cpu)?,
+        };
+        builder.read_format(FORMAT);
+        match self.root {
+            Some(root) => builder
+                .observe_pid(root.task.tid.0)
+                .inherit(self.inherits)
+                .inherit_thread(self.inherits && self.threads_only),
+            None => builder.any_pid(),
+        };
+        Ok(builder)
+    }
+
+    fn open(&self, events: &[EventId]) -> io::Result<Group> {
+        let spec = |id: EventId| &self.plan.events[id.index()].spec;
+        let on_exec = self.root.is_some_and(|root| root.awaits_exec);
+        let mut group = Group { awaits_start: !on_exec, ..Group::default() };
+        let reports_exits = self.root.is_some() && self.inherits && self.lane.is_some();
+        if reports_exits {
+            // The kernel swaps the counters of threads that have the same set, and the root's own
+            // report no exit. One that is never enabled or inherited keeps them with the root.
+            group.helpers.push(self.builder(spec(events[0]))?.inherit(false).inherit_thread(false).build()?);
+        }
+        for &event in events {
+            let mut builder = self.builder(spec(event))?;
+            builder.inherit_stat(reports_exits);
+            let counter = match group.gauges.first_mut() {
+                Some(leader) => builder.enabled(true).build_with_group(&mut leader.counter),
+                None => builder.enable_on_exec(on_exec).build(),
+            }?;
+            let root = self.root.map(|root| root.task);
+            let descriptor = Descriptor { id: counter.id(), event, cpu: self.cpu, root };
+            if let Some(lane) = self.lane.filter(|_| reports_exits) {
+                lane.add_witness(&counter, &builder, Cue::Exit, vec![descriptor])?;
+            }
+            group.gauges.push(Gauge { counter, descriptor, reading: Reading::default() });
+        }
+        if self.root.is_some() && self.cpu != Cpu::UNKNOWN && !events.iter().all(|&id| spec(id).is_software())
+        {
+            group.reference = Some(self.builder(&Spec::dummy())?.enable_on_exec(on_exec).build()?);
+        }
+        match self.lane.filter(|_| self.root.is_none() || self.plan.method == Method::Inherited) {
+            Some(lane) => self.add_glimpses(group, lane),
+            None => Ok(group),
+        }
+    }
+
+    fn add_glimpses(&self, mut group: Group, lane: &Lane) -> io::Result<Group> {
+        let modes = if self.plan.sees_switches { Modes::Both } else { Modes::User };
+        let clock = (Spec { modes, ..Spec::clock() }, GLIMPSE_NANOS, Cue::Clock);
+        let switches = self.plan.sees_switches.then(|| (Spec::context_switches(), 1, Cue::Switch));
+        for (spec, period, cue) in [clock].into_iter().chain(switches) {
+            let mut builder = self.builder(&spec)?;
+            builder.sample(SampleFlag::READ).read_format(FORMAT | ReadFormat::GROUP);
+            builder.sample_period(period).enabled(true);
+            let counter = match builder.build_with_group(&mut group.gauges[0].counter) {
+                // A PMU outside the cores takes no such company, and its counts are no thread's.
+                Err(error) if self.root.is_none() && error.raw_os_error() == Some(libc::EINVAL) => break,
+                counter => counter?,
+            };
+            lane.add_witness(&counter, &builder, cue, group.values().map(|value| value.0).collect())?;
+            group.helpers.push(counter);
+        }
+        Ok(group)
+    }
+}
+
+#[derive(Default)]
+struct Groups {
+    open: Vec<Group>,
+    /// The last values of counters that went offline with their CPU.
+    closed: Values,
+}
+
+/// A handle on all counters, shared by the thread that reads them.
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Mutex<Groups>>);
+
+impl Meter {
+    fn groups(&self) -> MutexGuard<'_, Groups> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Opens the counters of a whole CPU, in place of any that it had.
+    pub fn open_cpu(&self, plan: &Plan, lanes: &[Arc<Lane>], cpu: Cpu) -> Result<()> {
+        let Groups { open, closed } = &mut *self.groups();
+        let is_its = |group: &mut Group| group.values().any(|(at, _)| at.cpu == cpu && at.root.is_none());
+        for mut dead in open.extract_if(.., is_its) {
+            dead.read();
+            closed.extend(dead.values());
+        }
+        let lane = lane_of(plan, lanes, cpu);
+        let site = Site { plan, root: None, cpu, inherits: false, threads_only: false, lane };
+        for events in plan.groups() {
+            let event = &plan.events[events[0].index()];
+            if plan.counts_cpus(event) && event.cpus.contains(&cpu) {
+                let explain = |error| plan.access.explain(&error, &event.spec, Reach::System);
+                open.push(site.open(&events).map_err(explain)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the counters of these threads, in place of those of any others.
+    pub fn open_threads(
+        &self,
+        plan: &Plan,
+        request: &Request,
+        lanes: &[Arc<Lane>],
+        roots: &[Root],
+    ) -> Result<()> {
+        let open = &mut self.groups().open;
+        open.retain(|group| group.values().all(|(descriptor, _)| descriptor.root.is_none()));
+        for events in plan.groups() {
+            let event = &plan.events[events[0].index()];
+            let descendants = event.scope == Scope::Targets { descendants: true };
+            let cpus = if plan.ties_to_cpus(event, request) { &event.cpus[..] } else { &[Cpu::UNKNOWN] };
+            let wanted = |root: &&Root| !plan.counts_cpus(event) && (descendants || !root.is_descendant);
+            for (&root, &cpu) in
+                roots.iter().filter(wanted).flat_map(|root| cpus.iter().map(move |cpu| (root, cpu)))
+            {
+                let site = Site {
+                    plan,
+                    root: Some(root),
+                    cpu,
+                    inherits: !request.counting.no_inherit,
+                    threads_only: !descendants && plan.features.inherit_thread,
+                    lane: lane_of(plan, lanes, cpu),
+                };
+                match site.open(&events) {
+                    Ok(group) => open.push(group),
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                    Err(error) if root.is_descendant && is_denied(&error) => {}
+                    Err(_) if cpu != Cpu::UNKNOWN && !plan.online.contains(&cpu) => {}
+                    Err(error) => {
+                        return Err(plan.access.explain(&error, &event.spec, Reach::Process(root.task.pid)));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn enable(&self) -> io::Result<()> {
+        for group in self.groups().open.iter_mut().filter(|group| group.awaits_start) {
+            group.awaits_start = false;
+            group.gauges[0].counter.enable()?;
+            group.reference.iter_mut().try_for_each(Counter::enable)?;
+        }
+        Ok(())
+    }
+
+    pub fn disable(&self) {
+        for group in &mut self.groups().open {
+            group.reference.iter_mut().for_each(|reference| _ = reference.disable());
+            _ = group.gauges[0].counter.disable();
+        }
+    }
+
+    pub fn read(&self) -> Values {
+        let Groups { open, closed } = &mut *self.groups();
+        open.iter_mut().for_each(Group::read);
+        open.iter().flat_map(Group::values).chain(closed.iter().copied()).collect()
+    }
+}
+
+fn lane_of<'a>(plan: &Plan, lanes: &'a [Arc<Lane>], cpu: Cpu) -> Option<&'a Lane> {
+    lanes.iter().find(|lane| lane.cpu == cpu && plan.method != Method::Unsplit).map(|lane| &**lane)
+}

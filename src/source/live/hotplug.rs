@@ -1,0 +1,43 @@
+//! Notices CPUs that go and come.
+
+use crate::model::Cpu;
+use crate::pmc::Sysfs;
+use std::collections::BTreeMap;
+
+const LOOK_INTERVAL: u64 = 250_000_000;
+
+pub enum Move {
+    Left(Cpu),
+    Came(Cpu),
+}
+
+pub struct Hotplug {
+    stints: BTreeMap<Cpu, u64>,
+    looked_at: u64,
+}
+
+fn stints(cpus: &[Cpu]) -> BTreeMap<Cpu, u64> {
+    cpus.iter().map(|&cpu| (cpu, Sysfs::system().stint(cpu))).collect()
+}
+
+impl Hotplug {
+    pub fn new(online: &[Cpu]) -> Self {
+        Self { stints: stints(online), looked_at: 0 }
+    }
+
+    pub fn moves(&mut self, now: u64) -> Vec<Move> {
+        let is_due = now >= self.looked_at + LOOK_INTERVAL;
+        let Some(online) = is_due.then(|| Sysfs::system().online_cpus()).flatten() else { return Vec::new() };
+        let before = std::mem::replace(&mut self.stints, stints(&online));
+        self.looked_at = now;
+        let only_in = |these: &BTreeMap<Cpu, u64>, not: &BTreeMap<Cpu, u64>| {
+            these
+                .iter()
+                .filter(|(cpu, stint)| not.get(cpu) != Some(stint))
+                .map(|(&cpu, _)| cpu)
+                .collect::<Vec<_>>()
+        };
+        let left = only_in(&before, &self.stints).into_iter().map(Move::Left);
+        left.chain(only_in(&self.stints, &before).into_iter().map(Move::Came)).collect()
+    }
+}
