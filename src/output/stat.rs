@@ -168,8 +168,7 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
             Outcome::Counted(reading) => {
                 let (scaled, percent) =
                     (reading.scaled().unwrap_or(reading.value), 100.0 * coverage(reading));
-                let (mark, percent) =
-                    if reading.is_partial() { ("~", percent.min(99.0)) } else { ("", percent) };
+                let mark = if reading.is_partial() { "~" } else { "" };
                 (
                     format!("{mark}{}", with_commas(scaled)),
                     format!("({percent:.0}%){}", spread(row.deviation, scaled)),
@@ -197,7 +196,8 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
     }
     if table.rows.iter().filter_map(reading).any(|reading| reading.is_partial()) {
         notes.push(
-            "~ marks an estimate: the event shared its counter, and is scaled by its coverage.".to_owned(),
+            "~ marks an estimate: scaled by its coverage, or of a thread that was only seen now and then."
+                .to_owned(),
         );
     }
     notes.iter().try_for_each(|note| writeln!(out, "{note}"))

@@ -163,7 +163,7 @@ impl Live {
                 self.family.observe(nanos, &kind);
                 self.sieve.news(&kind).into_iter().for_each(&mut tell);
                 if self.sieve.keeps(&mut kind, writer, &self.family) {
-                    self.ledger.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &mut tell);
+                    self.ledger.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &self.family, &mut tell);
                     tell(kind);
                 }
             }

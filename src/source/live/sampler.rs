@@ -1,6 +1,6 @@
 //! The thread that drains one CPU's rings, and sends one batch for each drain.
 
-use super::lane::{Cue, Lane, Member, Witness, descriptor};
+use super::lane::{Lane, Member, Witness, descriptor};
 use super::{count::Report, now, rings::Rings};
 use crate::model::*;
 use crate::source::bytes::Bytes;
@@ -181,7 +181,7 @@ fn glimpse(witness: &Witness, kind: u32, misc: u16, body: &[u8]) -> Option<Item>
     };
     let known = |(id, reading)| Some((*witness.counters.iter().find(|counter| counter.id == id)?, reading));
     let values = readings.into_iter().filter_map(known).collect();
-    let report = Report::Glimpse { task: origin.task, ends_stay: witness.cue == Cue::Switch, values };
+    let report = Report::Glimpse { task: origin.task, cue: witness.cue, values };
     Some(Item { nanos: origin.nanos?, content: Content::Count(report) })
 }
 

@@ -3,6 +3,7 @@
 use super::{Descriptor, Method, Moment, Report, Values, exits::Exits};
 use crate::model::*;
 use crate::source::live::family::{AFTERLIFE, Family};
+use crate::source::live::lane::Cue;
 use crate::source::live::plan::{Plan, Scope};
 use crate::source::live::request::Counted;
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ type Tell<'a> = &'a mut dyn FnMut(RawKind);
 struct Rule {
     counted: Counted,
     descendants: bool,
+    is_system_wide: bool,
     /// Its counters count more than the targets, so its total is that of their parts.
     is_filtered: bool,
 }
@@ -28,6 +30,10 @@ struct Account {
     untold: Gains,
     /// Since it last came onto a CPU.
     stay: Gains,
+    /// Whether it may have counted much more than we know. Each part that is told of it then
+    /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
+    lags: bool,
+    owed: Gains,
     exited: Option<u64>,
 }
 
@@ -44,6 +50,7 @@ struct Balance {
 pub struct Ledger {
     rules: HashMap<EventId, Rule>,
     splits: bool,
+    sees_switches: bool,
     balances: HashMap<(Cpu, u64), Balance>,
     accounts: HashMap<Task, Account>,
     /// Since the last reading that was due: by the counters, and by the threads told of.
@@ -62,19 +69,21 @@ impl Ledger {
     pub fn new(plan: &Plan) -> Self {
         let rules = plan.counted().map(|(id, event, counted)| {
             let descendants = event.scope != Scope::Targets { descendants: false };
-            let is_filtered = event.scope != Scope::System && plan.counts_cpus(event);
-            (id, Rule { counted, descendants, is_filtered })
+            let is_system_wide = event.scope == Scope::System;
+            let is_filtered = !is_system_wide && plan.counts_cpus(event);
+            (id, Rule { counted, descendants, is_system_wide, is_filtered })
         });
         Self {
             rules: rules.collect(),
             splits: plan.method != Method::Unsplit,
+            sees_switches: plan.sees_switches,
             exits: plan.counted().any(|(_, _, counted)| counted.at_exit).then(Exits::default),
             ..Self::default()
         }
     }
 
     /// Must see each record before it is passed on, since a thread's name may change with it.
-    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, tell: Tell) {
+    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, family: &Family, tell: Tell) {
         match *record {
             _ if !self.splits => return,
             RawKind::Fork { child, .. } => {
@@ -94,6 +103,12 @@ impl Ledger {
             RawKind::Exit(task) => {
                 self.accounts.entry(task).or_default().exited = Some(nanos);
                 self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
+                // Its counts follow its exit, which is only noted of a process that is known by then.
+                let covers = |rule: &Rule| rule.is_system_wide || family.has(task.tid, rule.descendants);
+                let event = self.rules.iter().filter(|(_, rule)| covers(rule)).map(|(&event, _)| event).min();
+                if let Some(key) = event.zip(cpu).filter(|_| task.tid == task.pid.main_thread()) {
+                    tell(self.count(task, key, Occasion::Interval, Reading::default()));
+                }
             }
             _ => {}
         }
@@ -103,8 +118,8 @@ impl Ledger {
     pub fn take(&mut self, nanos: u64, report: Report, family: &Family, tell: Tell) {
         match report {
             _ if self.is_closed => {}
-            Report::Glimpse { task, ends_stay, values } => {
-                values.into_iter().for_each(|value| self.glimpse(task, ends_stay, value, family, tell));
+            Report::Glimpse { task, cue, values } => {
+                values.into_iter().for_each(|value| self.glimpse(task, cue, value, family, tell));
             }
             Report::Totals(moment, values) => self.totals(nanos, moment, &values, family, tell),
             Report::Lost(cpu) => {
@@ -116,14 +131,7 @@ impl Ledger {
         }
     }
 
-    fn glimpse(
-        &mut self,
-        task: Task,
-        ends_stay: bool,
-        value: (Descriptor, Reading),
-        family: &Family,
-        tell: Tell,
-    ) {
+    fn glimpse(&mut self, task: Task, cue: Cue, value: (Descriptor, Reading), family: &Family, tell: Tell) {
         let (descriptor @ Descriptor { id, event, cpu, root }, reading) = value;
         let task =
             if task.tid == Tid::UNKNOWN { self.last_exit.get(&cpu).copied().unwrap_or(task) } else { task };
@@ -141,15 +149,20 @@ impl Ledger {
         {
             return;
         }
-        self.charge(task, descriptor, gain);
-        if ends_stay
+        self.charge(task, descriptor, gain).lags = cue == Cue::Clock && !self.sees_switches;
+        if cue == Cue::Switch
             && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
         {
             tell(self.count(task, (event, cpu), Occasion::TimeSlice, stay));
         }
     }
 
-    fn charge(&mut self, task: Task, Descriptor { id, event, cpu, root }: Descriptor, gain: Reading) {
+    fn charge(
+        &mut self,
+        task: Task,
+        Descriptor { id, event, cpu, root }: Descriptor,
+        gain: Reading,
+    ) -> &mut Account {
         let account = self.accounts.entry(task).or_default();
         *account.untold.entry((event, cpu)).or_default() += gain;
         if root.is_some() {
@@ -158,6 +171,7 @@ impl Ledger {
         if self.rules[&event].counted.time_slices && task.pid != Pid(0) {
             *account.stay.entry((event, cpu)).or_default() += gain;
         }
+        account
     }
 
     fn covered(&self, key: (EventId, Cpu), part: Reading) -> Reading {
@@ -179,14 +193,25 @@ impl Ledger {
         let Some(account) = self.accounts.get_mut(&task) else { return };
         let last_stay =
             if account.exited.is_some() { std::mem::take(&mut account.stay) } else { Gains::new() };
-        for (key, part) in std::mem::take(&mut account.untold) {
+        let (untold, lags) = (std::mem::take(&mut account.untold), account.lags);
+        let repaid = if lags { Gains::new() } else { std::mem::take(&mut account.owed) };
+        untold.keys().filter(|_| lags).for_each(|&key| account.owed.entry(key).or_default().running += 1);
+        let interval = |(event, cpu), reading| RawKind::Count {
+            event,
+            cpu,
+            task: Some(task),
+            occasion: Occasion::Interval,
+            reading,
+        };
+        repaid.into_iter().for_each(|(key, reading)| tell(interval(key, reading)));
+        for (key, part) in untold {
             let reading = self.covered(key, part);
             *self.told.entry(key).or_default() += reading;
             if let Some(exits) = self.exits.as_mut().filter(|_| self.rules[&key.0].counted.at_exit) {
                 exits.add(task.pid, key.0, reading);
             }
-            if part.value > 0 || part.running > 0 {
-                tell(self.count(task, key, Occasion::Interval, part));
+            if part.value > 0 || part.running > 0 || lags {
+                tell(interval(key, Reading { enabled: reading.enabled + u64::from(lags), ..reading }));
             }
         }
         last_stay.into_iter().for_each(|(key, stay)| tell(self.count(task, key, Occasion::TimeSlice, stay)));
@@ -207,7 +232,7 @@ impl Ledger {
                 incomplete.insert(root.pid);
             } else if rest != Reading::default() {
                 balance.dealt += rest;
-                self.charge(root, descriptor, rest);
+                self.charge(root, descriptor, rest).lags = false;
             }
         }
         self.coverage.extend(self.gained.iter().filter(|(_, gain)| gain.running > 0));

@@ -14,6 +14,7 @@ pub use ledger::Ledger;
 pub use meter::{Meter, Root};
 pub use plan::Method;
 
+use super::lane::Cue;
 use crate::model::{Cpu, EventId, Reading, Task};
 
 /// One open counter.
@@ -35,7 +36,7 @@ pub enum Report {
     /// Taken while `task` ran. An inherited counter gives that thread's own part.
     Glimpse {
         task: Task,
-        ends_stay: bool,
+        cue: Cue,
         values: Values,
     },
     Totals(Moment, Values),
