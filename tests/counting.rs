@@ -86,6 +86,9 @@ fn each_process_has_its_count_at_exit() {
     for user in [String::new(), scratch.as_a_user()] {
         let dump =
             scratch.sh(&format!("{user} ./pmctop -d -E -p faults sh -c './faults; ./faults; true'")).err;
+        if dump.contains("on this kernel") {
+            continue;
+        }
         let mut counts = dumped(&dump, "exitval");
         counts.sort_by(f64::total_cmp);
         assert!(counts.len() == 3 && counts[0] < 1000.0, "{dump}");
@@ -126,6 +129,59 @@ fn the_processes_view_has_exact_rows_for_exited_processes_and_their_threads() {
     top.press("\r").sees_line(&["large", "9.00k"]);
     top.sees_line(&["small", "3.0"]);
     assert_eq!(top.press("q").exit_status(), 0);
+}
+
+#[test]
+fn plain_frames_show_counts_beside_samples() {
+    needs!();
+    let frames = Scratch::with("faults").pmctop("-P cpu-clock -p faults --accumulate ./faults").ok();
+    let last = frames.lines().rfind(|line| line.contains(" faults ")).unwrap();
+    assert!(frames.contains("%SAMP") && last.contains(" 12.1k ") && last.contains('~'), "{frames}");
+}
+
+#[test]
+fn sampled_events_stand_side_by_side_with_their_ratio() {
+    use pmctop::model::*;
+    let (scratch, mut out) = (Scratch::new(), Emitter::default());
+    out.meta(Meta::Host(Box::default()));
+    let process = Process { lifetime: Lifetime(1), pid: Pid(9), name: "demo".into(), cgroup: None };
+    let process = out.process(&process);
+    let thread = out.thread(&Thread { process, tid: Tid(9), name: "demo".into() });
+    for (index, (name, periods)) in
+        [("cycles", [300, 100]), ("instructions", [150, 250])].into_iter().enumerate()
+    {
+        let (event, name, rate) = (EventId::at(index), Text::new(name), Rate::Hertz(997));
+        let about = Event {
+            requested: name.clone(),
+            name,
+            unit: Unit::Events,
+            rate,
+            system_wide: false,
+            cpus: vec![],
+        };
+        out.meta(Meta::Event(event, about.into()));
+        for (function, period) in ["[slow]", "[quick]"].into_iter().zip(periods) {
+            let location = out.marker(function);
+            let stack = out.stack(None, location);
+            out.fact(Fact::Sample(Sample {
+                time: Time(1),
+                event,
+                cpu: Cpu(0),
+                thread,
+                stack,
+                period,
+                joined: 0,
+            }));
+        }
+    }
+    let mut log = pmctop::log::LogWriter::new(Vec::new()).unwrap();
+    log.write(&out.take()).unwrap();
+    std::fs::write(scratch.path("run.log"), log.finish().unwrap()).unwrap();
+    let mut top = Pty::pmctop(&scratch, "-R run.log");
+    top.sees("[slow]");
+    top.press("e").sees("IPC");
+    top.sees_line(&["[slow]", "75.0", "37.5", "~0.50"]);
+    top.sees_line(&["[quick]", "25.0", "62.5", "~2.50"]);
 }
 
 #[test]

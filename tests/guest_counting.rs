@@ -20,7 +20,8 @@ mod one_cpu {
             let table = Table::of(&Scratch::new(), &arguments);
             assert_near(table.sum("instructions:u", None), LOOP, LOOP / 1000.0, &table);
             assert!(table.rows("branches")[0]["count"].is_null(), "{table:?}");
-            for row in table.rows("instructions:u") {
+            // Outside the loops, the two counters may be read a few instructions apart.
+            for row in table.rows("instructions:u").into_iter().filter(|row| row["comm"] != "counted") {
                 assert_near(metric(row, "cycles per instruction"), 2.0, 0.01, &table);
                 assert_eq!(row["estimated"], false, "{table:?}");
             }
@@ -56,6 +57,29 @@ mod one_cpu {
         }
         let columns = scratch.pmctop(&format!("-p {events} counted 100000000")).err;
         assert_eq!(columns.matches('~').count(), 12, "{columns}");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest: tests/guest/run"]
+    fn without_privilege_totals_are_exact_and_threads_are_marked_estimates() {
+        use std::os::unix::process::CommandExt;
+        const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
+        let (scratch, level) = (Scratch::new(), std::fs::read(PARANOID).unwrap());
+        let as_user = |arguments| {
+            let line = format!("\"$PMCTOP\" stat --format json --per-thread {arguments}");
+            Ran::of(scratch.shell(&line).uid(65534))
+        };
+        std::fs::write(PARANOID, "2").unwrap();
+        let runs =
+            ["-e faults faults", "-e cycles counted 50000000 150000000", "-e faults true"].map(as_user);
+        std::fs::write(PARANOID, level).unwrap();
+        let [faults, cycles, alone] = runs.map(|ran| Table::parse(&ran.ok()));
+        faults.assert_faults_by_thread();
+        assert_near(cycles.sum("cycles", None), 2.0 * LOOP, LOOP / 500.0, &cycles);
+        assert_near(cycles.sum("cycles", Some("loop2")), 3e8, 1e7, &cycles);
+        let is_marked = |row: &&serde_json::Value| row["tid"].is_null() || row["estimated"] == true;
+        assert!(faults.rows("faults").iter().all(is_marked), "{faults:?}");
+        assert!(matches!(alone.rows("faults")[..], [row] if !is_marked(&row)), "{alone:?}");
     }
 
     #[test]

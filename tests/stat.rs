@@ -35,8 +35,12 @@ fn each_thread_of_a_command_has_its_own_faults_with_or_without_privilege() {
         let line =
             format!("{user} ./pmctop stat --format json --per-thread -e faults sh -c './faults; true'");
         let table = Table::parse(&scratch.sh(&line).ok());
-        table.assert_faults_by_thread();
-        assert!(table.rows("faults").iter().all(|row| row["estimated"] == false), "{table:?}");
+        if table.0["notices"].to_string().contains("on this kernel") {
+            assert!(table.rows("faults").iter().any(|row| row["estimated"] == true), "{table:?}");
+        } else {
+            table.assert_faults_by_thread();
+            assert!(table.rows("faults").iter().all(|row| row["estimated"] == false), "{table:?}");
+        }
     }
 }
 
@@ -51,8 +55,8 @@ fn without_privilege_a_new_thread_is_an_estimate_until_it_exits() {
         table.rows("task-clock").iter().find(|row| row["comm"] == "loop1").map(|row| row["estimated"] == true)
     });
     let marks: Vec<_> = marks.collect();
-    require!(!reports.contains("before Linux 6.12"), "it needs Linux 6.12");
-    assert_eq!((marks.first(), marks.last()), (Some(&true), Some(&false)), "{reports}");
+    let stays_so = reports.contains("on this kernel");
+    assert_eq!((marks.first(), marks.last()), (Some(&true), Some(&stays_so)), "{reports}");
 }
 
 #[test]

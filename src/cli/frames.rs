@@ -1,6 +1,6 @@
 //! Top without a terminal: a plain frame for each interval, or one for a whole recording.
 
-use crate::model::Record;
+use crate::model::{About, Record};
 use crate::profile::{Profile, Span};
 use crate::query::{Engine, Query};
 use crate::ui::{self, Run, Settings, State};
@@ -10,6 +10,8 @@ pub struct Frames {
     profile: Profile,
     baseline: Option<Profile>,
     state: State,
+    /// For the processes view, where counted events come beside sampled ones.
+    counts: State,
     is_live: bool,
     /// The intervals before this one have had their frame.
     printed_to: u64,
@@ -20,7 +22,8 @@ impl Frames {
         Self {
             profile,
             baseline,
-            state: State::plain(settings, run),
+            state: State::plain(settings.clone(), run),
+            counts: State::plain(settings, run),
             is_live: run == Run::Live,
             printed_to: 0,
         }
@@ -46,18 +49,30 @@ impl Frames {
     /// No key can choose another PMC here, so each gets its frame.
     fn print(&mut self, interval: u64, out: &mut dyn Write) -> io::Result<()> {
         self.printed_to = interval.saturating_add(1);
-        self.state.learn_events(self.profile.about());
+        let about = self.profile.about();
+        self.state.learn_events(about);
         let mut engine = Engine::default();
-        for turn in 0.. {
-            let query = self.state.query();
+        let mut answer = |state: &State| {
+            let query = state.query();
             let span =
                 if query.span == Span::Latest { Span::Intervals(interval..=interval) } else { Span::Total };
-            let answer =
-                engine.answer(&self.profile, self.baseline.as_ref(), &Query { span, bars: 0, ..query });
+            engine.answer(&self.profile, self.baseline.as_ref(), &Query { span, bars: 0, ..query })
+        };
+        for turn in 0.. {
+            let answer = answer(&self.state);
             out.write_all(ui::plain_frame(&self.state, &answer).as_bytes())?;
             if turn + 1 >= self.state.next_pmc(1, &answer) {
                 break;
             }
+        }
+        let counted: Vec<_> = about.events.iter().filter(|event| !event.is_sampled()).cloned().collect();
+        if (1..about.events.len()).contains(&counted.len()) {
+            // A state that knows only of counted events opens on the processes view.
+            self.counts.learn_events(&About { events: counted, ..About::default() });
+            while about.event(self.counts.query().pmc.event).is_sampled() {
+                self.counts.next_pmc(1, &answer(&self.counts));
+            }
+            out.write_all(ui::plain_frame(&self.counts, &answer(&self.counts)).as_bytes())?;
         }
         Ok(())
     }

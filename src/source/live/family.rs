@@ -15,6 +15,12 @@ struct Kin {
     exited: Option<u64>,
 }
 
+impl Kin {
+    fn heir_of(&self, descendants: bool) -> Option<Task> {
+        (self.task != self.root.task && (descendants || !self.has_forked)).then_some(self.root.task)
+    }
+}
+
 #[derive(Default)]
 pub struct Family {
     members: HashMap<Tid, Kin>,
@@ -65,13 +71,14 @@ impl Family {
         })
     }
 
+    /// The root whose counters a thread has inherited.
+    pub fn heir_of(&self, tid: Tid, descendants: bool) -> Option<Task> {
+        self.members.get(&tid)?.heir_of(descendants)
+    }
+
     /// The roots whose counters were passed on to a thread that had not exited by `time`.
     pub fn roots_with_heirs(&self, descendants: bool, time: u64) -> HashSet<Task> {
-        let heirs = self.members.values().filter(|kin| {
-            kin.task != kin.root.task
-                && (descendants || !kin.has_forked)
-                && kin.exited.is_none_or(|exited| exited > time)
-        });
-        heirs.map(|kin| kin.root.task).collect()
+        let living = self.members.values().filter(|kin| kin.exited.is_none_or(|exited| exited > time));
+        living.filter_map(|kin| kin.heir_of(descendants)).collect()
     }
 }

@@ -28,6 +28,8 @@ pub enum Cue {
     Clock,
     Switch,
     Exit,
+    /// The counter has gained its period, which is all that the record says.
+    Overflow,
 }
 
 /// An event of the meter's, whose records hold the values of `counters`.

@@ -72,6 +72,7 @@ pub struct Plan {
     /// Whether the targets are picked out of whole CPUs' samples, for want of descriptors.
     pub filters_samples: bool,
     pub sees_switches: bool,
+    pub reports_exits: bool,
     pub access: Access,
     pub features: Features,
     pub sizes: Sizes,
@@ -121,6 +122,7 @@ impl Plan {
             method: Method::Unsplit,
             filters_samples: false,
             sees_switches: false,
+            reports_exits: false,
             access,
             features,
             sizes: Sizes::default(),

@@ -1,6 +1,6 @@
 //! The thread that drains one CPU's rings, and sends one batch for each drain.
 
-use super::lane::{Lane, Member, Witness, descriptor};
+use super::lane::{Cue, Lane, Member, Witness, descriptor};
 use super::{count::Report, now, rings::Rings};
 use crate::model::*;
 use crate::source::bytes::Bytes;
@@ -172,6 +172,9 @@ impl Drainer {
 
 fn glimpse(witness: &Witness, kind: u32, misc: u16, body: &[u8]) -> Option<Item> {
     let (origin, readings) = match witness.layout.decode(kind, misc, body)? {
+        (origin, Parsed::Sample(sample, _)) if witness.cue == Cue::Overflow => {
+            (origin, vec![(witness.counters[0].id, Reading { value: sample.period, ..Reading::default() })])
+        }
         (origin, Parsed::Sample(_, readings)) => (origin, readings),
         // After the thread's ids, which the origin has too.
         (origin, _) if kind == PERF_RECORD_READ => {
@@ -181,7 +184,11 @@ fn glimpse(witness: &Witness, kind: u32, misc: u16, body: &[u8]) -> Option<Item>
     };
     let known = |(id, reading)| Some((*witness.counters.iter().find(|counter| counter.id == id)?, reading));
     let values = readings.into_iter().filter_map(known).collect();
-    let report = Report::Glimpse { task: origin.task, cue: witness.cue, values };
+    let report = Report::Glimpse {
+        task: origin.task,
+        cue: if kind == PERF_RECORD_READ { Cue::Exit } else { witness.cue },
+        values,
+    };
     Some(Item { nanos: origin.nanos?, content: Content::Count(report) })
 }
 

@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 
 /// A thread's counters report a moment after the record of its exit.
 const GRACE: u64 = 100_000_000;
+/// The running time that stands for a sample's, which is unknown but must not be none.
+const SAMPLE_NANOS: u64 = 10_000;
 
 type Gains = BTreeMap<(EventId, Cpu), Reading>;
 type Tell<'a> = &'a mut dyn FnMut(RawKind);
@@ -34,6 +36,8 @@ struct Account {
     /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
     lags: bool,
     owed: Gains,
+    /// It has exited, and its counters have yet to report to this root: without, and with descendants.
+    silent_to: [Option<Task>; 2],
     exited: Option<u64>,
 }
 
@@ -51,6 +55,9 @@ pub struct Ledger {
     rules: HashMap<EventId, Rule>,
     splits: bool,
     sees_switches: bool,
+    expects_last_part: bool,
+    /// Likewise, the roots whose counters hold an unknown part of some heir's.
+    muddled: [HashSet<Task>; 2],
     balances: HashMap<(Cpu, u64), Balance>,
     accounts: HashMap<Task, Account>,
     /// Since the last reading that was due: by the counters, and by the threads told of.
@@ -77,6 +84,7 @@ impl Ledger {
             rules: rules.collect(),
             splits: plan.method != Method::Unsplit,
             sees_switches: plan.sees_switches,
+            expects_last_part: plan.reports_exits || plan.method == Method::Filtered,
             exits: plan.counted().any(|(_, _, counted)| counted.at_exit).then(Exits::default),
             ..Self::default()
         }
@@ -101,7 +109,10 @@ impl Ledger {
                 }
             }
             RawKind::Exit(task) => {
-                self.accounts.entry(task).or_default().exited = Some(nanos);
+                let account = self.accounts.entry(task).or_default();
+                account.exited = Some(nanos);
+                account.silent_to = [false, true].map(|descendants| family.heir_of(task.tid, descendants));
+                account.lags |= !self.expects_last_part && account.silent_to[1].is_some();
                 self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
                 // Its counts follow its exit, which is only noted of a process that is known by then.
                 let covers = |rule: &Rule| rule.is_system_wide || family.has(task.tid, rule.descendants);
@@ -140,7 +151,10 @@ impl Ledger {
             Some(_) => *self.accounts.entry(task).or_default().parts.entry(id).or_default(),
             None => balance.dealt,
         };
-        let gain = reading.since(&before);
+        let gain = match cue {
+            Cue::Overflow => Reading { running: SAMPLE_NANOS, ..reading },
+            _ => reading.since(&before),
+        };
         balance.dealt += gain;
         let is_anyones = root.is_none() && std::mem::take(&mut balance.has_gap);
         if is_anyones
@@ -149,7 +163,12 @@ impl Ledger {
         {
             return;
         }
-        self.charge(task, descriptor, gain).lags = cue == Cue::Clock && !self.sees_switches;
+        let lags = cue == Cue::Overflow || cue == Cue::Clock && !self.sees_switches;
+        let account = self.charge(task, descriptor, gain);
+        account.lags = lags;
+        if cue == Cue::Exit {
+            account.silent_to = [None; 2];
+        }
         if cue == Cue::Switch
             && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
         {
@@ -220,6 +239,11 @@ impl Ledger {
     fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, family: &Family, tell: Tell) {
         let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
         let with_heirs = [false, true].map(|descendants| family.roots_with_heirs(descendants, settled_to));
+        for account in
+            self.accounts.values().filter(|at| at.exited.is_some_and(|exited| exited <= settled_to))
+        {
+            self.muddled.iter_mut().zip(account.silent_to).for_each(|(roots, root)| roots.extend(root));
+        }
         let mut incomplete = HashSet::default();
         for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
             let balance = self.balances.entry((cpu, id)).or_default();
@@ -228,9 +252,10 @@ impl Ledger {
             let Some(root) = root.filter(|_| self.splits && !self.has_lost) else { continue };
             // Once its heirs have all reported, the rest of a counter is its root's own.
             let rest = Reading { enabled: 0, ..reading.since(&balance.dealt) };
-            if with_heirs[usize::from(self.rules[&event].descendants)].contains(&root) {
+            let reach = usize::from(self.rules[&event].descendants);
+            if with_heirs[reach].contains(&root) {
                 incomplete.insert(root.pid);
-            } else if rest != Reading::default() {
+            } else if rest != Reading::default() && !self.muddled[reach].contains(&root) {
                 balance.dealt += rest;
                 self.charge(root, descriptor, rest).lags = false;
             }

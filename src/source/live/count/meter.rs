@@ -8,11 +8,14 @@ use crate::source::live::lane::{Cue, Lane};
 use crate::source::live::plan::{Plan, Scope};
 use crate::source::live::request::Request;
 use perf_event::{Builder, Counter, ReadFormat, SampleFlag};
+use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// How far a running thread's count may lag behind the total.
 const GLIMPSE_NANOS: u64 = 4_000_000;
+/// Counters that share hardware take turns of a millisecond or more.
+const LEAST_WAIT: u64 = 100_000;
 const FORMAT: ReadFormat =
     ReadFormat::ID.union(ReadFormat::TOTAL_TIME_ENABLED).union(ReadFormat::TOTAL_TIME_RUNNING);
 
@@ -47,19 +50,38 @@ impl Group {
     fn read(&mut self) {
         let nanos = |time: Option<std::time::Duration>| time.map_or(0, |time| time.as_nanos() as u64);
         let reference = self.reference.as_mut().and_then(|counter| counter.read_full().ok());
-        let wanted = nanos(reference.and_then(|data| data.time_running()));
+        let wanted = nanos(reference.as_ref().and_then(|data| data.time_running()));
+        let wanted_anywhere = nanos(reference.and_then(|data| data.time_enabled()));
         for Gauge { counter, descriptor, reading } in &mut self.gauges {
             let Ok(data) = counter.read_full() else { continue };
             let is_tied = descriptor.root.is_some() && descriptor.cpu != Cpu::UNKNOWN;
-            let running = nanos(data.time_running());
-            let enabled = if is_tied { wanted } else { nanos(data.time_enabled()) };
-            let waited = enabled.saturating_sub(running).max(reading.enabled - reading.running);
+            let (enabled, running) = (nanos(data.time_enabled()), nanos(data.time_running()));
+            // Before Linux 6.2, software events keep their own time, which gains at every switch.
+            let noise = if running == 0 { 0 } else { wanted_anywhere.abs_diff(enabled) + LEAST_WAIT };
+            let waited = match is_tied {
+                true if wanted <= running + noise => 0,
+                true => wanted - running,
+                false => enabled.saturating_sub(running),
+            };
+            let waited = waited.max(reading.enabled - reading.running);
             *reading = Reading { value: data.count(), enabled: running + waited, running };
         }
     }
 
     fn values(&self) -> impl Iterator<Item = (Descriptor, Reading)> {
         self.gauges.iter().map(|gauge| (gauge.descriptor, gauge.reading))
+    }
+}
+
+/// Events for each sample, where estimates must do: too few samples for the kernel to throttle the
+/// counter. Only the kernel's own kinds of event are sure to be able to sample.
+fn period(spec: &Spec) -> Option<u64> {
+    match spec.unit() {
+        Unit::Nanoseconds => Some(1_000_000),
+        _ if spec.is_software() => Some(7),
+        _ if spec.selectors.iter().any(|selector| selector.kind > PERF_TYPE_RAW) => None,
+        _ if spec.base.ends_with("misses") => Some(100_003),
+        _ => Some(4_000_037),
     }
 }
 
@@ -95,7 +117,8 @@ impl Site<'_> {
         let spec = |id: EventId| &self.plan.events[id.index()].spec;
         let on_exec = self.root.is_some_and(|root| root.awaits_exec);
         let mut group = Group { awaits_start: !on_exec, ..Group::default() };
-        let reports_exits = self.root.is_some() && self.inherits && self.lane.is_some();
+        let has_heirs = self.root.is_some() && self.inherits && self.lane.is_some();
+        let reports_exits = has_heirs && self.plan.reports_exits;
         if reports_exits {
             // The kernel swaps the counters of threads that have the same set, and the root's own
             // report no exit. One that is never enabled or inherited keeps them with the root.
@@ -104,14 +127,21 @@ impl Site<'_> {
         for &event in events {
             let mut builder = self.builder(spec(event))?;
             builder.inherit_stat(reports_exits);
+            let period = period(spec(event)).filter(|_| has_heirs && self.plan.method == Method::Sampled);
+            builder.sample_period(period.unwrap_or(0));
             let counter = match group.gauges.first_mut() {
                 Some(leader) => builder.enabled(true).build_with_group(&mut leader.counter),
                 None => builder.enable_on_exec(on_exec).build(),
             }?;
             let root = self.root.map(|root| root.task);
             let descriptor = Descriptor { id: counter.id(), event, cpu: self.cpu, root };
-            if let Some(lane) = self.lane.filter(|_| reports_exits) {
-                lane.add_witness(&counter, &builder, Cue::Exit, vec![descriptor])?;
+            if let Some(lane) = self.lane.filter(|_| reports_exits || period.is_some()) {
+                lane.add_witness(
+                    &counter,
+                    &builder,
+                    period.map_or(Cue::Exit, |_| Cue::Overflow),
+                    vec![descriptor],
+                )?;
             }
             group.gauges.push(Gauge { counter, descriptor, reading: Reading::default() });
         }

@@ -5,17 +5,19 @@ use crate::model::*;
 use crate::pmc::{Modes, Reach, Spec, is_absent, is_denied};
 use crate::source::live::plan::{Plan, Planned, Scope};
 use crate::source::live::request::{Counted, EventRequest, Request, Split, Stacks};
+use crate::source::live::targets::thread_is_running;
 use perf_event::{Builder, SampleFlag};
 use std::io;
+use std::time::{Duration, Instant};
 
 /// How the counts of targets are told apart by thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     Unsplit,
-    /// Inherited counters report when their thread exits.
-    AtExit,
-    /// They also report while it runs, which needs Linux 6.12.
+    /// Inherited counters report each thread's value while it runs, which needs Linux 6.12.
     Inherited,
+    /// They only take a sample every so many events, which gives estimates.
+    Sampled,
     /// Whole CPUs are counted, and the targets' part is picked out. This needs privilege.
     Filtered,
 }
@@ -26,6 +28,22 @@ fn trial(spec: &Spec, reach: Reach, cpu: Cpu) -> io::Result<Builder<'static>> {
         builder.any_pid();
     }
     Ok(builder)
+}
+
+/// Whether inherited counters report when their thread exits. On many kernels, 6.1 among them,
+/// they are asked to in vain.
+fn reports_exits(cpu: Cpu) -> io::Result<bool> {
+    let mut builder = Spec::dummy().on(cpu)?;
+    let _anchor = builder.build()?;
+    let mut ring = builder.inherit(true).inherit_stat(true).enabled(true).build()?.sampled(1)?;
+    let thread = std::thread::Builder::new().spawn(|| Tid(rustix::thread::gettid().as_raw_pid()))?;
+    let tid = thread.join().expect("asking for an id does not panic");
+    // It can be joined a moment before it has exited.
+    let start = Instant::now();
+    while thread_is_running(tid) && start.elapsed() < Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    Ok(ring.next_record().is_some())
 }
 
 impl Planned {
@@ -166,19 +184,24 @@ impl Plan {
         let inherits_reads = Spec::dummy().on(self.online[0]).is_ok_and(|mut builder| {
             builder.inherit(true).sample(SampleFlag::READ | SampleFlag::TID).build().is_ok()
         });
-        self.method = match split {
-            _ if inherits_reads => Method::Inherited,
-            Split::Live if self.allows(&Spec::context_switches(), Reach::System) => Method::Filtered,
-            _ => Method::AtExit,
+        self.reports_exits = reports_exits(self.online[0]).unwrap_or(false);
+        let is_exact = self.reports_exits && (inherits_reads || split == Split::AtExit);
+        self.method = if !is_exact && self.allows(&Spec::context_switches(), Reach::System) {
+            Method::Filtered
+        } else if inherits_reads && (self.reports_exits || self.sees_switches) {
+            Method::Inherited
+        } else {
+            Method::Sampled
         };
         let has_targets = self.counted().any(|(_, event, _)| event.scope != Scope::System);
-        if slices && !(self.sees_switches && self.method != Method::AtExit) {
+        if slices && !(self.sees_switches && self.method != Method::Sampled) {
             let remedy = self.access.remedy(inherits_reads.into());
             return Err(Status::NoPermission.because(format!("-W needs to see context switches: {remedy}")));
         }
-        if has_targets && self.method == Method::AtExit && split == Split::Live {
+        if has_targets && !is_exact && self.method != Method::Filtered && !request.counting.no_inherit {
             self.notify(format!(
-                "before Linux 6.12, new threads and their makers are told apart only when they exit; {}",
+                "no privilege: totals are exact, but on this kernel the parts of new threads and \
+                 processes, and of their makers, are estimates; {}",
                 self.access.remedy(0)
             ));
         }
