@@ -19,7 +19,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Ends whichever run is going on, and any that follow.
 #[derive(Clone, Default)]
-pub struct Stopper(Arc<Mutex<(Option<Ending>, Option<Sender<()>>)>>);
+pub struct Stopper(Arc<Mutex<Stopping>>);
+
+#[derive(Default)]
+struct Stopping {
+    ending: Option<Ending>,
+    run: Option<Sender<()>>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
@@ -35,25 +41,25 @@ impl Stopper {
         Ok(stopper)
     }
 
-    fn state(&self) -> MutexGuard<'_, (Option<Ending>, Option<Sender<()>>)> {
+    fn state(&self) -> MutexGuard<'_, Stopping> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stop(&self, ending: Ending) {
         let mut state = self.state();
-        state.0.get_or_insert(ending);
-        state.1.iter().for_each(|run| _ = run.send(()));
+        state.ending.get_or_insert(ending);
+        state.run.iter().for_each(|run| _ = run.send(()));
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        self.state().0
+        self.state().ending
     }
 
     /// A channel of its own, so that one run's command cannot end the next run.
     pub fn channel(&self) -> (Sender<()>, Receiver<()>) {
         let ((stop, stopped), mut state) = (crossbeam_channel::unbounded(), self.state());
-        state.0.iter().for_each(|_| _ = stop.send(()));
-        state.1 = Some(stop.clone());
+        state.ending.iter().for_each(|_| _ = stop.send(()));
+        state.run = Some(stop.clone());
         (stop, stopped)
     }
 }
