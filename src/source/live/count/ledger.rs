@@ -1,0 +1,298 @@
+//! Turns the running values of counters into what was gained: in all, and by each thread.
+
+use super::{Descriptor, Method, Moment, Report, Values, exits::Exits};
+use crate::model::*;
+use crate::source::live::family::{AFTERLIFE, Family};
+use crate::source::live::lane::Cue;
+use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::request::Counted;
+use std::collections::BTreeMap;
+
+/// A thread's counters report a moment after the record of its exit.
+const GRACE: u64 = 100_000_000;
+/// The running time that stands for a sample's, which is unknown but must not be none.
+const SAMPLE_NANOS: u64 = 10_000;
+
+type Gains = BTreeMap<(EventId, Cpu), Reading>;
+type Tell<'a> = &'a mut dyn FnMut(RawKind);
+
+#[derive(Clone, Copy)]
+struct Rule {
+    counted: Counted,
+    descendants: bool,
+    is_system_wide: bool,
+    /// Its counters count more than the targets, so its total is that of their parts.
+    is_filtered: bool,
+}
+
+#[derive(Default)]
+struct Account {
+    /// Its own part of each inherited counter, so far.
+    parts: HashMap<u64, Reading>,
+    untold: Gains,
+    /// Since it last came onto a CPU.
+    stay: Gains,
+    /// Whether it may have counted much more than we know. Each part that is told of it then
+    /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
+    lags: bool,
+    owed: Gains,
+    /// It has exited, and its counters have yet to report to this root: without, and with descendants.
+    silent_to: [Option<Task>; 2],
+    exited: Option<u64>,
+}
+
+#[derive(Default)]
+struct Balance {
+    total: Reading,
+    /// How much of it has been dealt out.
+    dealt: Reading,
+    /// Whether glimpses are missing since then.
+    has_gap: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    rules: HashMap<EventId, Rule>,
+    splits: bool,
+    sees_switches: bool,
+    expects_last_part: bool,
+    /// Likewise, the roots whose counters hold an unknown part of some heir's.
+    muddled: [HashSet<Task>; 2],
+    balances: HashMap<(Cpu, u64), Balance>,
+    accounts: HashMap<Task, Account>,
+    /// Since the last reading that was due: by the counters, and by the threads told of.
+    gained: Gains,
+    told: Gains,
+    /// The latest times by which a thread's part is scaled, so that parts add up to the whole.
+    coverage: Gains,
+    /// A thread has lost its ids by the time it last leaves its CPU.
+    last_exit: HashMap<Cpu, Task>,
+    exits: Option<Exits>,
+    has_lost: bool,
+    is_closed: bool,
+}
+
+impl Ledger {
+    pub fn new(plan: &Plan) -> Self {
+        let rules = plan.counted().map(|(id, event, counted)| {
+            let descendants = event.scope != Scope::Targets { descendants: false };
+            let is_system_wide = event.scope == Scope::System;
+            let is_filtered = !is_system_wide && plan.counts_cpus(event);
+            (id, Rule { counted, descendants, is_system_wide, is_filtered })
+        });
+        Self {
+            rules: rules.collect(),
+            splits: plan.method != Method::Unsplit,
+            sees_switches: plan.sees_switches,
+            expects_last_part: plan.reports_exits || plan.method == Method::Filtered,
+            exits: plan.counted().any(|(_, _, counted)| counted.at_exit).then(Exits::default),
+            ..Self::default()
+        }
+    }
+
+    /// Must see each record before it is passed on, since a thread's name may change with it.
+    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, family: &Family, tell: Tell) {
+        match *record {
+            _ if !self.splits => return,
+            RawKind::Fork { child, .. } => {
+                self.tell_of(child, tell);
+                self.accounts.remove(&child);
+            }
+            RawKind::Exec { task, .. } => {
+                self.tell_of(task, tell);
+                // Another thread than the main one takes the main one's id when it executes.
+                if self.accounts.get(&task).is_some_and(|account| account.exited.is_some()) {
+                    let heir =
+                        self.accounts.iter().find(|(other, at)| other.pid == task.pid && at.exited.is_none());
+                    let account = heir.map(|(&heir, _)| heir).and_then(|heir| self.accounts.remove(&heir));
+                    self.accounts.insert(task, account.unwrap_or_default());
+                }
+            }
+            RawKind::Exit(task) => {
+                let account = self.accounts.entry(task).or_default();
+                account.exited = Some(nanos);
+                account.silent_to = [false, true].map(|descendants| family.heir_of(task.tid, descendants));
+                account.lags |= !self.expects_last_part && account.silent_to[1].is_some();
+                self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
+                // Its counts follow its exit, which is only noted of a process that is known by then.
+                let covers = |rule: &Rule| rule.is_system_wide || family.has(task.tid, rule.descendants);
+                let event = self.rules.iter().filter(|(_, rule)| covers(rule)).map(|(&event, _)| event).min();
+                if let Some(key) = event.zip(cpu).filter(|_| task.tid == task.pid.main_thread()) {
+                    tell(self.count(task, key, Occasion::Interval, Reading::default()));
+                }
+            }
+            _ => {}
+        }
+        self.exits.iter_mut().for_each(|exits| exits.observe(nanos, record, tell));
+    }
+
+    pub fn take(&mut self, nanos: u64, report: Report, family: &Family, tell: Tell) {
+        match report {
+            _ if self.is_closed => {}
+            Report::Glimpse { task, cue, values } => {
+                values.into_iter().for_each(|value| self.glimpse(task, cue, value, family, tell));
+            }
+            Report::Totals(moment, values) => self.totals(nanos, moment, &values, family, tell),
+            Report::Lost(cpu) => {
+                self.balances.iter_mut().for_each(|((on, _), balance)| balance.has_gap |= *on == cpu);
+                if !std::mem::replace(&mut self.has_lost, true) {
+                    tell(notice("some records of counters were lost, so threads' counts may be too low"));
+                }
+            }
+        }
+    }
+
+    fn glimpse(&mut self, task: Task, cue: Cue, value: (Descriptor, Reading), family: &Family, tell: Tell) {
+        let (descriptor @ Descriptor { id, event, cpu, root }, reading) = value;
+        let task =
+            if task.tid == Tid::UNKNOWN { self.last_exit.get(&cpu).copied().unwrap_or(task) } else { task };
+        let (rule, balance) = (self.rules[&event], self.balances.entry((cpu, id)).or_default());
+        let before = match root {
+            Some(_) => *self.accounts.entry(task).or_default().parts.entry(id).or_default(),
+            None => balance.dealt,
+        };
+        let gain = match cue {
+            Cue::Overflow => Reading { running: SAMPLE_NANOS, ..reading },
+            _ => reading.since(&before),
+        };
+        balance.dealt += gain;
+        let is_anyones = root.is_none() && std::mem::take(&mut balance.has_gap);
+        if is_anyones
+            || task.tid == Tid::UNKNOWN
+            || rule.is_filtered && !family.has(task.tid, rule.descendants)
+        {
+            return;
+        }
+        let lags = cue == Cue::Overflow || cue == Cue::Clock && !self.sees_switches;
+        let account = self.charge(task, descriptor, gain);
+        account.lags = lags;
+        if cue == Cue::Exit {
+            account.silent_to = [None; 2];
+        }
+        if cue == Cue::Switch
+            && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
+        {
+            tell(self.count(task, (event, cpu), Occasion::TimeSlice, stay));
+        }
+    }
+
+    fn charge(
+        &mut self,
+        task: Task,
+        Descriptor { id, event, cpu, root }: Descriptor,
+        gain: Reading,
+    ) -> &mut Account {
+        let account = self.accounts.entry(task).or_default();
+        *account.untold.entry((event, cpu)).or_default() += gain;
+        if root.is_some() {
+            *account.parts.entry(id).or_default() += gain;
+        }
+        if self.rules[&event].counted.time_slices && task.pid != Pid(0) {
+            *account.stay.entry((event, cpu)).or_default() += gain;
+        }
+        account
+    }
+
+    fn covered(&self, key: (EventId, Cpu), part: Reading) -> Reading {
+        let whole = self.coverage.get(&key).copied().unwrap_or_default();
+        Reading { enabled: Reading { value: part.running, ..whole }.scaled().unwrap_or(part.running), ..part }
+    }
+
+    fn count(&self, task: Task, key: (EventId, Cpu), occasion: Occasion, part: Reading) -> RawKind {
+        RawKind::Count {
+            event: key.0,
+            cpu: key.1,
+            task: Some(task),
+            occasion,
+            reading: self.covered(key, part),
+        }
+    }
+
+    fn tell_of(&mut self, task: Task, tell: Tell) {
+        let Some(account) = self.accounts.get_mut(&task) else { return };
+        let last_stay =
+            if account.exited.is_some() { std::mem::take(&mut account.stay) } else { Gains::new() };
+        let (untold, lags) = (std::mem::take(&mut account.untold), account.lags);
+        let repaid = if lags { Gains::new() } else { std::mem::take(&mut account.owed) };
+        untold.keys().filter(|_| lags).for_each(|&key| account.owed.entry(key).or_default().running += 1);
+        let interval = |(event, cpu), reading| RawKind::Count {
+            event,
+            cpu,
+            task: Some(task),
+            occasion: Occasion::Interval,
+            reading,
+        };
+        repaid.into_iter().for_each(|(key, reading)| tell(interval(key, reading)));
+        for (key, part) in untold {
+            let reading = self.covered(key, part);
+            *self.told.entry(key).or_default() += reading;
+            if let Some(exits) = self.exits.as_mut().filter(|_| self.rules[&key.0].counted.at_exit) {
+                exits.add(task.pid, key.0, reading);
+            }
+            if part.value > 0 || part.running > 0 || lags {
+                tell(interval(key, Reading { enabled: reading.enabled + u64::from(lags), ..reading }));
+            }
+        }
+        last_stay.into_iter().for_each(|(key, stay)| tell(self.count(task, key, Occasion::TimeSlice, stay)));
+    }
+
+    fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, family: &Family, tell: Tell) {
+        let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
+        let with_heirs = [false, true].map(|descendants| family.roots_with_heirs(descendants, settled_to));
+        for account in
+            self.accounts.values().filter(|at| at.exited.is_some_and(|exited| exited <= settled_to))
+        {
+            self.muddled.iter_mut().zip(account.silent_to).for_each(|(roots, root)| roots.extend(root));
+        }
+        let mut incomplete = HashSet::default();
+        for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
+            let balance = self.balances.entry((cpu, id)).or_default();
+            *self.gained.entry((event, cpu)).or_default() += reading.since(&balance.total);
+            balance.total = reading;
+            let Some(root) = root.filter(|_| self.splits && !self.has_lost) else { continue };
+            // Once its heirs have all reported, the rest of a counter is its root's own.
+            let rest = Reading { enabled: 0, ..reading.since(&balance.dealt) };
+            let reach = usize::from(self.rules[&event].descendants);
+            if with_heirs[reach].contains(&root) {
+                incomplete.insert(root.pid);
+            } else if rest != Reading::default() && !self.muddled[reach].contains(&root) {
+                balance.dealt += rest;
+                self.charge(root, descriptor, rest).lags = false;
+            }
+        }
+        self.coverage.extend(self.gained.iter().filter(|(_, gain)| gain.running > 0));
+        let is_due = |account: &Account| moment != Moment::Between || account.exited.is_some();
+        let mut tasks: Vec<_> =
+            self.accounts.iter().filter(|(_, at)| is_due(at)).map(|(&task, _)| task).collect();
+        tasks.sort_by_key(|task| (task.pid, task.tid));
+        tasks.into_iter().for_each(|task| self.tell_of(task, tell));
+        self.accounts.retain(|_, account| match account.exited {
+            Some(exited) => nanos < exited + AFTERLIFE,
+            None => !(account.parts.is_empty() && account.untold.is_empty() && account.stay.is_empty()),
+        });
+        self.is_closed = moment == Moment::Last;
+        if let Some(exits) = &mut self.exits {
+            exits.settle(|pid, ended| ended <= settled_to && !incomplete.contains(&pid), tell);
+            for pid in exits.unsettled().filter(|_| self.is_closed) {
+                tell(notice(&format!("process {pid} has no exact count at exit, as its children still run")));
+            }
+        }
+        if moment != Moment::Between {
+            self.tell_totals(tell);
+        }
+    }
+
+    fn tell_totals(&mut self, tell: Tell) {
+        let told = std::mem::take(&mut self.told);
+        for ((event, cpu), gain) in std::mem::take(&mut self.gained) {
+            let is_of_parts = self.rules[&event].is_filtered && (gain.running > 0 || !gain.is_partial());
+            let reading =
+                if is_of_parts { told.get(&(event, cpu)).copied().unwrap_or_default() } else { gain };
+            tell(RawKind::Count { event, cpu, task: None, occasion: Occasion::Interval, reading });
+        }
+    }
+}
+
+fn notice(text: &str) -> RawKind {
+    RawKind::Meta(Meta::Notice(text.into()))
+}
