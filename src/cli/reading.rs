@@ -44,6 +44,19 @@ pub struct Selection {
     /// A copy of the recording machine's /proc/kallsyms
     #[arg(long, value_name = "FILE", help_heading = NAMES)]
     pub kallsyms: Option<PathBuf>,
+    /// Name an event that a hwpmc log knows by its code, as 0x6a=cycles
+    #[arg(long, value_name = "CODE=NAME", value_parser = event_name, help_heading = NAMES)]
+    pub event_name: Vec<(u32, Text)>,
+}
+
+fn event_name(text: &str) -> Result<(u32, Text), &'static str> {
+    let (code, name) = text.split_once('=').filter(|(_, name)| !name.trim().is_empty()).unzip();
+    let code = code.ok_or("expected a code and a name, as 0x6a=cycles")?.trim().to_ascii_lowercase();
+    let code = code.parse().or_else(|_| u32::from_str_radix(code.trim_start_matches("0x"), 16));
+    Ok((
+        code.map_err(|_| "the code must be a number, as 0x6a or 106")?,
+        name.unwrap_or_default().trim().into(),
+    ))
 }
 
 /// The flags of a subcommand that reads a recording. Without a subcommand, `--cpu` is `-c`.
@@ -161,8 +174,12 @@ impl Recording {
         let file = open_source(path)?;
         let metadata = file.metadata().or_fail(Status::NoInput, format_args!("cannot read {name}"))?;
         let progress = Progress::of(&file, &metadata);
-        let lookup =
-            Lookup { sysroot: selection.sysroot.clone(), kallsyms: selection.kallsyms.clone(), with_lines };
+        let lookup = Lookup {
+            sysroot: selection.sysroot.clone(),
+            kallsyms: selection.kallsyms.clone(),
+            event_names: selection.event_name.clone(),
+            with_lines,
+        };
         let (open, applied) = (Input { name, file }.open(lookup, controls)?, filter.clone());
         Ok(Self { opener: Box::new(move || Filtered::wrap(open(), applied)), metadata, filter, progress })
     }

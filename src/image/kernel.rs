@@ -4,7 +4,7 @@ use super::{Symbol, demangle::demangle};
 use crate::model::{BuildId, HashSet, Text};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 const RUNNING: &str = "/proc/kallsyms";
@@ -46,13 +46,29 @@ impl Kallsyms {
         Self::at(RUNNING, None)
     }
 
+    /// The running kernel's symbols, moved to where another boot had `anchor`.
+    pub fn running_at(anchor: (Text, u64)) -> Arc<Self> {
+        Self::at(RUNNING, Some(anchor))
+    }
+
+    /// Whether the running kernel has this symbol at this very address, and ends where one did
+    /// that was recorded. Another build is all but sure to differ in size.
+    pub fn is_running(anchor: &(Text, u64), end: u64) -> bool {
+        Self::running().symbols(None).is_some_and(|symbols| {
+            let is_at = |name: &str, address| symbols.start_of(name) == Some(address);
+            is_at(&anchor.0, anchor.1) && (is_at("_etext", end) || is_at("_edata", end))
+        })
+    }
+
     /// The symbols, read again if they lack `module`. There are none if addresses are hidden.
     pub(super) fn symbols(&self, module: Option<&(Text, u64)>) -> Option<Arc<KernelSymbols>> {
         let has_module = |symbols: &Arc<KernelSymbols>| {
             module.is_none_or(|(name, start)| symbols.modules.contains(&(name.clone(), start >> 12)))
         };
         let mut loaded = self.loaded.lock().ok()?;
-        if !loaded.as_ref().is_some_and(has_module) {
+        // A copy never changes, and may come through a pipe.
+        let is_running = self.anchor.is_none() && self.path == Path::new(RUNNING);
+        if loaded.as_ref().is_none_or(|symbols| is_running && !has_module(symbols)) {
             let list =
                 BufReader::with_capacity(64 << 10, File::open(&self.path).ok()?.take(MAX_KALLSYMS_BYTES));
             *loaded = KernelSymbols::parse(list, self.anchor.as_ref()).map(Arc::new);
@@ -81,7 +97,7 @@ impl KernelSymbols {
             line.clear();
         }
         if let Some((name, recorded)) = anchor {
-            let listed = symbols.entries.iter().find(|entry| symbols.name(entry) == name.as_bytes())?.start;
+            let listed = symbols.start_of(name)?;
             let core = symbols.entries.iter_mut().filter(|entry| !entry.in_module);
             core.for_each(|entry| entry.start = entry.start.wrapping_add(recorded.wrapping_sub(listed)));
         }
@@ -110,6 +126,10 @@ impl KernelSymbols {
         });
         self.names.extend(name);
         Some(())
+    }
+
+    fn start_of(&self, name: &str) -> Option<u64> {
+        self.entries.iter().find(|entry| self.name(entry) == name.as_bytes()).map(|entry| entry.start)
     }
 
     fn name(&self, entry: &Entry) -> &[u8] {

@@ -7,7 +7,7 @@ pub const MAJOR: u8 = 1;
 const MINOR: u8 = 0;
 pub const HEADER_BYTES: usize = 52;
 /// The most that a block may hold, packed or not.
-pub const MAX_BYTES: usize = 16 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 const LAST: u16 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +23,11 @@ pub struct Header {
     pub packed_bytes: u32,
     pub plain_bytes: u32,
     pub packed_crc: u32,
+}
+
+/// Whether a sound header is anywhere in these bytes.
+pub fn has_block(bytes: &[u8]) -> bool {
+    memchr::memmem::find_iter(bytes, &SYNC).any(|at| Header::decode(&bytes[at..]).is_some())
 }
 
 impl Header {

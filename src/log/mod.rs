@@ -5,6 +5,6 @@ mod codec;
 mod reader;
 mod writer;
 
-pub use block::SYNC;
+pub use block::{SYNC, has_block};
 pub use reader::LogReader;
 pub use writer::LogWriter;

@@ -2,7 +2,7 @@
 
 use super::block::{self, HEADER_BYTES, Header, SYNC};
 use super::codec::Codec;
-use crate::failure::{Context, Result, Status};
+use crate::failure::{Result, Status, describe};
 use crate::model::{Meta, Record, Time};
 use std::io::Read;
 
@@ -19,6 +19,8 @@ pub struct LogReader<R> {
     damaged: bool,
     closed: bool,
     ended: bool,
+    /// Ends the input, as when a connection is reset. All before it is still good.
+    error: Option<std::io::Error>,
 }
 
 impl<R: Read> LogReader<R> {
@@ -34,6 +36,7 @@ impl<R: Read> LogReader<R> {
             damaged: false,
             closed: false,
             ended: false,
+            error: None,
         }
     }
 
@@ -54,8 +57,11 @@ impl<R: Read> LogReader<R> {
 
     fn accept(&mut self, header: &Header, plain: &[u8]) -> Option<Vec<Record>> {
         let mut records = Vec::new();
-        if header.index == 0 && self.last_segment.is_none_or(|last| header.segment > last) {
-            self.damaged |= header.from > self.reached;
+        if self.closed {
+            return None;
+        } else if header.index == 0 && self.last_segment.is_none_or(|last| header.segment > last) {
+            let follows = header.segment == self.last_segment.map_or(0, |last| last + 1);
+            self.damaged |= !follows || header.from > self.reached;
             self.codec = Codec::default();
             self.last_segment = Some(header.segment);
             records.push(Record::Restart);
@@ -82,6 +88,9 @@ impl<R: Read> LogReader<R> {
 
     fn closing_notice(&self) -> Option<Record> {
         let at = self.reached.seconds();
+        if let Some(cause) = self.error.as_ref().filter(|_| !self.closed).map(describe) {
+            return Some(notice(format!("reading the log failed ({cause}): all after {at:.3} s is missing")));
+        }
         match (self.closed, self.damaged) {
             (true, false) => None,
             (true, true) => Some(notice("data after the end of the log was ignored".to_owned())),
@@ -95,7 +104,7 @@ impl<R: Read> LogReader<R> {
     }
 
     fn next_block(&mut self) -> Result<Option<(Header, Vec<u8>)>> {
-        while self.fill(HEADER_BYTES)? {
+        while self.fill(HEADER_BYTES) {
             if let Some(header) = Header::decode(&self.buffer[self.used..]) {
                 if header.major != block::MAJOR {
                     return Err(Status::BadData.because(format!(
@@ -104,7 +113,7 @@ impl<R: Read> LogReader<R> {
                         block::MAJOR
                     )));
                 }
-                if let Some(plain) = self.payload(&header)? {
+                if let Some(plain) = self.payload(&header) {
                     self.used += HEADER_BYTES + header.packed_bytes as usize;
                     return Ok(Some((header, plain)));
                 }
@@ -117,25 +126,29 @@ impl<R: Read> LogReader<R> {
         Ok(None)
     }
 
-    fn payload(&mut self, header: &Header) -> Result<Option<Vec<u8>>> {
+    fn payload(&mut self, header: &Header) -> Option<Vec<u8>> {
         let (packed, plain) = (header.packed_bytes as usize, header.plain_bytes as usize);
-        if packed.max(plain) > block::MAX_BYTES || !self.fill(HEADER_BYTES + packed)? {
-            return Ok(None);
+        if packed.max(plain) > block::MAX_BYTES || !self.fill(HEADER_BYTES + packed) {
+            return None;
         }
         let packed = &self.buffer[self.used + HEADER_BYTES..][..packed];
-        Ok((crc32fast::hash(packed) == header.packed_crc)
-            .then(|| zstd::bulk::decompress(packed, plain).ok())
-            .flatten())
+        // Else a file of nothing but headers would have the same bytes summed for each of them.
+        if self.damaged && block::has_block(packed) {
+            return None;
+        }
+        (crc32fast::hash(packed) == header.packed_crc).then(|| zstd::bulk::decompress(packed, plain).ok())?
     }
 
     /// Whether `wanted` unused bytes could be had. It reads no more, as the input may be live.
-    fn fill(&mut self, wanted: usize) -> Result<bool> {
+    fn fill(&mut self, wanted: usize) -> bool {
         if self.used > self.buffer.len() / 2 {
             self.buffer.drain(..std::mem::take(&mut self.used));
         }
         let missing = (self.used + wanted).saturating_sub(self.buffer.len());
-        let mut input = self.input.by_ref().take(missing as u64);
-        Ok(input.read_to_end(&mut self.buffer).or_fail(Status::BadData, "cannot read the log")? == missing)
+        if self.error.is_none() {
+            self.error = self.input.by_ref().take(missing as u64).read_to_end(&mut self.buffer).err();
+        }
+        self.buffer.len() >= self.used + wanted
     }
 }
 

@@ -37,7 +37,8 @@ impl<W: Write> LogWriter<W> {
             match record {
                 Record::Restart => {
                     self.flush()?;
-                    (self.segment, self.index) = (self.segment + 1, 0);
+                    // A reader takes a gap in the numbers for damage.
+                    self.segment += u32::from(std::mem::take(&mut self.index) > 0);
                 }
                 Record::Fact(fact) => self.to = self.to.max(fact.time().unwrap_or_default()),
                 _ => {}

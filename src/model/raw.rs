@@ -3,6 +3,13 @@
 use super::*;
 use std::path::PathBuf;
 
+/// The systems that recordings come from, as [`Host::system`] has them.
+pub const LINUX: &str = "Linux";
+pub const FREEBSD: &str = "FreeBSD";
+pub const NETBSD: &str = "NetBSD";
+/// The path of the kernel's mapping in a perf recording. The name of a symbol may follow it.
+pub const PERF_KERNEL: &str = "[kernel.kallsyms]";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Raw {
     /// On the source's own clock until the records are in order, then since the recording began.
@@ -52,6 +59,15 @@ pub enum RawKind {
     Exit(Task),
     /// A mapping of the kernel if the pid is unknown.
     Map(Task, Box<Mapping>),
+    /// Like `Map`, where only the file knows the rest.
+    Load(Task, Box<Load>),
+    Unmap {
+        pid: Pid,
+        start: u64,
+        end: u64,
+    },
+    /// A value that a program wrote into the recording.
+    Mark(u64),
     /// Kernel code made at run time. Without a name, it was unloaded.
     KernelCode {
         start: u64,
@@ -133,6 +149,23 @@ pub struct Mapping {
     pub offset: u64,
     pub path: PathBuf,
     pub file: FileId,
+}
+
+/// A file that was put into memory, as hwpmc tells of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Load {
+    pub path: PathBuf,
+    pub anchor: Anchor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Anchor {
+    /// Where its first page of code is, or for a file of the kernel its first page of all.
+    Code { start: u64, page: u64 },
+    /// It is a program. These are added to its addresses, and to its loader's.
+    Bases { program: u64, loader: u64 },
+    /// It is a program, which starts here: in its loader, if it has one.
+    Entry(u64),
 }
 
 /// What is known of the file behind a mapping. Its path may hold another file by now.

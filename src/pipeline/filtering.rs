@@ -13,6 +13,7 @@ pub struct Filtered {
     begins: Option<Time>,
     /// Whether the end of the range has been passed.
     is_over: bool,
+    has_had_data: bool,
 }
 
 impl Filtered {
@@ -21,7 +22,14 @@ impl Filtered {
             return inner;
         }
         let begins = filter.from.filter(|_| !filter.exclude);
-        Box::new(Self { inner, filter, catalog: Catalog::default(), begins, is_over: false })
+        Box::new(Self {
+            inner,
+            filter,
+            catalog: Catalog::default(),
+            begins,
+            is_over: false,
+            has_had_data: false,
+        })
     }
 
     /// A misspelt event would else look like one without samples.
@@ -56,8 +64,16 @@ impl Filtered {
 impl Stream for Filtered {
     fn next(&mut self) -> Result<Option<Delivery>> {
         let Some(mut delivery) = self.inner.next()? else { return self.check_events().map(|()| None) };
+        let is_data = |record: &Record| matches!(record, Record::Fact(Fact::Sample(_) | Fact::Count(_)));
+        let is_first = !self.has_had_data && delivery.records.iter().any(is_data);
         for record in std::mem::take(&mut delivery.records) {
             self.pass(record, &mut delivery.records);
+        }
+        // Events are told before their data, so a live stream need not end to show a mistake. But
+        // the counters of a tprof file are known only from its samples.
+        self.has_had_data |= is_first;
+        if is_first && &*self.catalog.about.host.system != NETBSD {
+            self.check_events()?;
         }
         Ok(Some(delivery))
     }

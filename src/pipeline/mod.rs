@@ -1,11 +1,13 @@
 //! Threads and channels from a source to its sinks. Live sampling and every file take this one path.
 
+mod excerpt;
 mod filtering;
 mod input;
 mod recording;
 mod resolving;
 mod workers;
 
+pub use excerpt::Excerpt;
 pub use filtering::Filtered;
 pub use input::{Input, Lookup};
 pub use recording::{Recorder, save_history};

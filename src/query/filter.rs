@@ -34,7 +34,37 @@ impl Filter {
     }
 
     pub fn wants_event(&self, event: &Event) -> bool {
-        self.exclude || admits(&self.events, |wanted| Self::is_called(event, wanted))
+        self.exclude || self.names_event(event)
+    }
+
+    fn names_event(&self, event: &Event) -> bool {
+        admits(&self.events, |wanted| Self::is_called(event, wanted))
+    }
+
+    /// Whether nothing at all of an event can pass.
+    pub fn drops_event(&self, event: &Event) -> bool {
+        let is_by_more = self.is_by_task() || !self.cpus.is_empty() || self.from.or(self.to).is_some();
+        if self.exclude { !is_by_more && self.names_event(event) } else { !self.names_event(event) }
+    }
+
+    pub fn is_by_task(&self) -> bool {
+        !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty())
+    }
+
+    /// Whether a change shows its process to have a task that the lists name.
+    pub fn names_process_of(&self, change: &Change) -> bool {
+        let (tid, name) = match &change.kind {
+            ChangeKind::Found { name } | ChangeKind::Executed { name, .. } => {
+                (change.pid.main_thread(), Some(name))
+            }
+            ChangeKind::ThreadStarted { tid, name } | ChangeKind::ThreadRenamed { tid, name } => {
+                (*tid, Some(name))
+            }
+            _ => (change.pid.main_thread(), None),
+        };
+        admits(&self.pids, |pid| *pid == change.pid)
+            && admits(&self.tids, |wanted| *wanted == tid)
+            && admits(&self.names, |wanted| Some(wanted) == name)
     }
 
     pub fn keeps(&self, fact: &Fact, catalog: &Catalog) -> bool {
@@ -42,9 +72,9 @@ impl Filter {
             self.from.is_none_or(|from| time >= from)
                 && self.to.is_none_or(|to| time < to)
                 && admits(&self.cpus, |wanted| *wanted == cpu)
-                && admits(&self.events, |wanted| Self::is_called(catalog.about.event(event), wanted))
+                && self.names_event(catalog.about.event(event))
         };
-        let by_task = !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty());
+        let by_task = self.is_by_task();
         let ran = |id: ThreadId| {
             let (thread, process) = (&catalog.tables.threads[id], catalog.tables.process_of(id));
             admits(&self.pids, |pid| *pid == process.pid)

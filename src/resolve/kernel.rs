@@ -1,7 +1,7 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
 use super::space::{Region, Space};
-use super::{Shared, jit::Jit, library::Module, namer::Site};
+use super::{Shared, jit::Jit, library::Module, namer::Site, placing::Starts};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
 use std::{rc::Rc, time::Duration};
@@ -10,6 +10,9 @@ const MODULE_LIST_LIFE: Duration = Duration::from_secs(1);
 
 pub struct Kernel {
     space: Space,
+    /// Beneath the modules: some recorders give the kernel every address there is.
+    core: Space,
+    starts: Starts,
     whole: Option<Rc<Module>>,
     bpf: Jit,
     modules: Vec<KernelModule>,
@@ -25,6 +28,8 @@ impl Default for Kernel {
     fn default() -> Self {
         Self {
             space: Space::default(),
+            core: Space::default(),
+            starts: Starts::default(),
             whole: None,
             bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None),
             modules: Vec::new(),
@@ -43,11 +48,24 @@ impl Kernel {
         // Without a file, the offsets of locations are their run-time addresses.
         let offset = if module.binary.image.segments.is_empty() { mapping.start } else { mapping.offset };
         let path = module.binary.image.path.clone();
-        let kind = ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path };
-        shared.out.fact(Fact::Change(
-            Change { time: shared.now, lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, kind }.into(),
-        ));
-        self.space.insert(Region::new(Mapping { offset, ..mapping }, shared.now).with_module(module));
+        let space = if &*path == Image::KERNEL { &mut self.core } else { &mut self.space };
+        shared.tell(ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path });
+        space.insert(Region::new(Mapping { offset, ..mapping }, shared.now).with_module(module));
+        self.forget_locations();
+    }
+
+    pub fn load(&mut self, load: &Load, shared: &mut Shared) {
+        for mut mapping in shared.world.place(load, Mode::Kernel) {
+            let reach = self.starts.admit(&mut mapping);
+            self.space.remove(mapping.start, reach);
+            self.map(mapping, shared);
+        }
+    }
+
+    pub fn unmap(&mut self, start: u64, end: u64, shared: &mut Shared) {
+        shared.tell(ChangeKind::Unmapped { start, end });
+        self.space.remove(start, end.max(start));
+        self.starts.remove(start, end);
         self.forget_locations();
     }
 
@@ -96,13 +114,18 @@ impl Kernel {
         let mapped = self
             .space
             .find(site.instruction())
+            .or_else(|| self.core.find(site.instruction()))
             .and_then(|region| Some((region, region.module(Task::UNKNOWN, shared)?)));
         let location = match (mapped, &self.whole) {
             _ if self.bpf.covers(site) => self.bpf.locate(site, &mut shared.out),
             (Some((region, module)), _) => {
+                shared.excuse(module);
                 region.locate(module, Lifetime::NONE, site, &mut self.placed, shared)
             }
-            (None, Some(whole)) => shared.namer.locate(whole, site, &mut shared.out),
+            (None, Some(whole)) => {
+                shared.excuse(whole);
+                shared.namer.locate(whole, site, &mut shared.out)
+            }
             (None, None) => super::stacks::unknown(site, Mode::Kernel, &mut shared.out),
         };
         self.locations.insert(site, location);

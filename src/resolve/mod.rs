@@ -1,17 +1,20 @@
 //! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
 
+mod elsewhere;
 mod jit;
 mod joiner;
 mod kernel;
 mod library;
 mod machine;
 mod namer;
+mod placing;
 mod processes;
 mod space;
 mod stacks;
 mod unwind;
 mod world;
 
+pub use elsewhere::Elsewhere;
 pub use machine::Machine;
 pub use namer::{Done, Job, Site};
 pub use world::World;
@@ -30,6 +33,20 @@ struct Shared {
     out: Emitter,
     /// Never goes back, even if a record is late.
     now: Time,
+}
+
+impl Shared {
+    fn excuse(&mut self, module: &library::Module) {
+        if let Some(excuse) = self.world.excuse(&module.binary) {
+            self.out.meta(Meta::Notice(excuse));
+        }
+    }
+
+    /// Tells of a change that is no process's.
+    fn tell(&mut self, kind: ChangeKind) {
+        let change = Change { time: self.now, lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, kind };
+        self.out.fact(Fact::Change(change.into()));
+    }
 }
 
 pub struct Resolver {
@@ -83,6 +100,11 @@ impl Resolver {
             RawKind::Exit(task) => processes.exit(task, shared),
             RawKind::Map(task, mapping) if task.pid == Pid::UNKNOWN => stacks.kernel.map(*mapping, shared),
             RawKind::Map(task, mapping) => processes.map(task, *mapping, shared),
+            RawKind::Load(task, load) if task.pid == Pid::UNKNOWN => stacks.kernel.load(&load, shared),
+            RawKind::Load(task, load) => processes.load(task.pid, &load, shared),
+            RawKind::Unmap { pid: Pid::UNKNOWN, start, end } => stacks.kernel.unmap(start, end, shared),
+            RawKind::Unmap { pid, start, end } => processes.unmap(pid, start, end, shared),
+            RawKind::Mark(value) => shared.tell(ChangeKind::Marked { value }),
             RawKind::KernelCode { start, size, name } => stacks.kernel.load_code(start, size, name, shared),
             RawKind::TrackingLost => processes.distrust(shared),
             RawKind::Progress => {

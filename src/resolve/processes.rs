@@ -1,7 +1,7 @@
 //! The processes and threads that exist at each moment of the recording.
 
 use super::space::{Region, Space};
-use super::{Shared, jit::Jit, namer::Site, stacks::Trail};
+use super::{Shared, jit::Jit, namer::Site, placing::Starts, stacks::Trail};
 use crate::model::*;
 use std::{collections::VecDeque, time::Duration};
 
@@ -35,6 +35,7 @@ pub struct LiveProcess {
     /// From an exec until the new program runs, the user registers are still the old one's.
     pub has_run: bool,
     pub space: Space,
+    starts: Starts,
     jit: Option<Jit>,
     locations: HashMap<Site, LocationId>,
     placed: Vec<u64>,
@@ -98,6 +99,7 @@ impl LiveProcess {
         let Some(module) = region.module(task, shared) else {
             return self.jit(task, shared).locate(site, &mut shared.out);
         };
+        shared.excuse(module);
         let location = region.locate(module, self.lifetime, site, &mut self.placed, shared);
         self.locations.insert(site, location);
         location
@@ -163,6 +165,7 @@ impl Processes {
             stale: false,
             has_run: true,
             space: Space::default(),
+            starts: Starts::default(),
             jit: None,
             locations: HashMap::default(),
             placed: Vec::new(),
@@ -229,9 +232,9 @@ impl Processes {
             process.start_thread(child.tid, name.clone());
             return process.tell(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
         }
-        let (space, stale) = (process.space.clone(), process.stale);
+        let inherited = (process.space.clone(), process.starts.clone(), process.stale);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
-        (process.space, process.stale) = (space, stale);
+        (process.space, process.starts, process.stale) = inherited;
         process.start_thread(child.tid, name);
         process.tell(ChangeKind::Forked { parent: parent.pid }, shared);
     }
@@ -245,16 +248,26 @@ impl Processes {
     }
 
     pub fn rename(&mut self, task: Task, name: Text, shared: &mut Shared) {
+        let is_unheard_of = !self.by_pid.contains_key(&task.pid);
         let process = self.get(task.pid, shared);
-        if task.tid == task.pid.main_thread() {
+        // On FreeBSD no thread stands for its process.
+        if task.tid == task.pid.main_thread() || task.tid == Tid::UNKNOWN {
             process.name = name.clone();
+            if is_unheard_of {
+                process.tell(ChangeKind::Found { name: name.clone() }, shared);
+            }
         }
-        if !process.thread(task.tid).alive && !process.ended {
+        let is_new = !process.thread(task.tid).alive && !process.ended;
+        if is_new {
             process.start_thread(task.tid, name.clone());
         }
         let thread = process.thread(task.tid);
         (thread.name, thread.id) = (name.clone(), None);
-        process.tell(ChangeKind::ThreadRenamed { tid: task.tid, name }, shared);
+        match task.tid {
+            Tid::UNKNOWN => {}
+            tid if is_new => process.tell(ChangeKind::ThreadStarted { tid, name }, shared),
+            tid => process.tell(ChangeKind::ThreadRenamed { tid, name }, shared),
+        }
     }
 
     pub fn exit(&mut self, task: Task, shared: &mut Shared) {
@@ -262,7 +275,9 @@ impl Processes {
         self.exited.push_back((shared.now, task));
         if std::mem::take(&mut process.thread(task.tid).alive) {
             process.alive_threads -= 1;
-            process.tell(ChangeKind::ThreadExited { tid: task.tid }, shared);
+            if task.tid != Tid::UNKNOWN {
+                process.tell(ChangeKind::ThreadExited { tid: task.tid }, shared);
+            }
         }
         if process.alive_threads == 0 {
             process.ended = true;
@@ -272,10 +287,27 @@ impl Processes {
 
     pub fn map(&mut self, task: Task, mapping: Mapping, shared: &mut Shared) {
         let process = self.get(task.pid, shared);
-        // Opened now, because the file or the process may be gone by the first sample.
-        if process.add_mapping(mapping, shared).module(task, shared).is_none() {
+        let region = process.add_mapping(mapping, shared);
+        if shared.world.files_may_vanish() && region.module(task, shared).is_none() {
             process.jit(task, shared);
         }
+    }
+
+    pub fn load(&mut self, pid: Pid, load: &Load, shared: &mut Shared) {
+        let process = self.get(pid, shared);
+        for mut mapping in shared.world.place(load, Mode::User) {
+            let reach = process.starts.admit(&mut mapping);
+            process.space.remove(mapping.start, reach);
+            process.add_mapping(mapping, shared);
+        }
+    }
+
+    pub fn unmap(&mut self, pid: Pid, start: u64, end: u64, shared: &mut Shared) {
+        let process = self.get(pid, shared);
+        process.tell(ChangeKind::Unmapped { start, end }, shared);
+        process.space.remove(start, end.max(start));
+        process.starts.remove(start, end);
+        process.forget_locations();
     }
 
     /// Reads on in JIT maps, and forgets the tasks that are long gone.

@@ -1,7 +1,7 @@
 //! What the resolver may ask of the machine that the records come from.
 
 use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
-use crate::model::{Host, Mapping, Pid, Snapshot, Task, Text, Time};
+use crate::model::{Host, Load, Mapping, Mode, Pid, Snapshot, Task, Text, Time};
 use std::fs::File;
 
 /// A file that may be the one that was mapped. If the mapping has a build id, that decides.
@@ -14,6 +14,21 @@ pub struct Candidate {
 /// The defaults suit a machine that cannot be asked.
 pub trait World {
     fn learn_host(&mut self, _host: &Host) {}
+
+    /// Whether a file has to be opened as soon as it is mapped.
+    fn files_may_vanish(&self) -> bool {
+        true
+    }
+
+    /// The mappings of a file that was loaded.
+    fn place(&mut self, _load: &Load, _mode: Mode) -> Vec<Mapping> {
+        Vec::new()
+    }
+
+    /// What to tell the user, if a binary with samples gives no names and that can be mended.
+    fn excuse(&mut self, _binary: &Binary) -> Option<Text> {
+        None
+    }
 
     /// Offers files for a mapping that was known at `seen`, until `accept` takes one.
     fn offer_files(

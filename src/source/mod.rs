@@ -1,10 +1,20 @@
 //! Where raw records come from. Each source hands them over in order of time.
 
 mod bytes;
+mod hwpmc;
 pub mod live;
 mod order;
+mod perf_data;
 pub mod perf_record;
 mod throttle;
+mod timeline;
+mod tprof;
+mod window;
+
+pub use hwpmc::Hwpmc;
+pub use perf_data::PerfData;
+pub use tprof::{Shape as TprofShape, Tprof};
+pub use window::Window;
 
 use crate::failure::Result;
 use crate::model::Raw;

@@ -103,6 +103,15 @@ impl Layout {
         self.fields & field != 0
     }
 
+    pub fn has_cpu(&self) -> bool {
+        self.has(SAMPLE_CPU)
+    }
+
+    /// Whether other records than samples have a time.
+    pub fn times_all(&self) -> bool {
+        self.has_trailer && self.has(SAMPLE_TIME)
+    }
+
     fn bytes_of(&self, fields: u64) -> usize {
         (self.fields & fields).count_ones() as usize * 8
     }

@@ -29,7 +29,11 @@ impl Pty {
         command.env_remove("NO_COLOR");
         let child = pair.slave.spawn_command(command).unwrap();
         let (reader, writer) = (pair.master.try_clone_reader().unwrap(), pair.master.take_writer().unwrap());
-        Self { master: Some((pair.master, reader, writer)), child, emulator: vt100::Parser::new(40.try_into().unwrap(), 120.try_into().unwrap(), 0) }
+        Self {
+            master: Some((pair.master, reader, writer)),
+            child,
+            emulator: vt100::Parser::new(40.try_into().unwrap(), 120.try_into().unwrap(), 0),
+        }
     }
 
     pub fn pmctop(scratch: &Scratch, arguments: &str) -> Self {

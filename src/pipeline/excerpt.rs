@@ -1,0 +1,131 @@
+//! A filtered stream told anew, so that it keeps no name or stack of what was left out.
+
+use crate::model::*;
+use crate::query::Filter;
+
+#[derive(Default)]
+pub struct Excerpt {
+    filter: Filter,
+    /// Outlasts segments, as a name may come segments after its samples.
+    catalog: Catalog,
+    copier: Copier,
+    /// The catalog's ids for those of the stream's present segment.
+    images: Vec<ImageId>,
+    locations: Vec<LocationId>,
+    /// The excerpt's id for each event that it keeps.
+    events: HashMap<EventId, EventId>,
+    used_stacks: HashSet<StackId>,
+    used_locations: HashSet<LocationId>,
+    /// The processes that the filters name, and those that have kept a sample.
+    named: HashSet<Lifetime>,
+    sampled: HashSet<Lifetime>,
+    /// Those of the stream's present segment, and how many of them ours has been told.
+    placements: HashMap<Lifetime, (Vec<Placement>, usize)>,
+    segment: u32,
+}
+
+impl Excerpt {
+    /// For a stream whose samples and counts have passed `filter`.
+    pub fn new(filter: Filter) -> Self {
+        Self { filter, ..Self::default() }
+    }
+
+    pub fn retell(&mut self, records: Vec<Record>) -> Vec<Record> {
+        for record in records {
+            match record {
+                Record::Restart => {
+                    self.catalog.absorb(record);
+                    self.images.clear();
+                    self.locations.clear();
+                    self.placements.clear();
+                }
+                Record::Meta(meta) => self.meta(meta),
+                Record::Define(definition) => self.define(definition),
+                Record::Fact(_) => {
+                    self.catalog.absorb(record).into_iter().for_each(|fact| _ = self.fact(fact))
+                }
+            }
+        }
+        self.copier.out.take()
+    }
+
+    fn meta(&mut self, mut meta: Meta) {
+        if let Meta::Event(id, event) = &mut meta {
+            if !self.events.contains_key(id) && self.filter.drops_event(event) {
+                return;
+            }
+            let next = EventId::at(self.events.len());
+            *id = *self.events.entry(*id).or_insert(next);
+        }
+        self.copier.out.meta(meta);
+    }
+
+    fn define(&mut self, definition: Definition) {
+        self.catalog.absorb(Record::Define(definition.clone()));
+        let tables = &self.catalog.tables;
+        match definition {
+            Definition::Image(image) => self.images.extend(tables.images.find(&image)),
+            Definition::Location(location) => {
+                let image = self.images[location.image.index()];
+                self.locations.extend(tables.locations.find(&Location { image, ..location }));
+            }
+            Definition::Name(location, _) | Definition::Lines(location, _) => {
+                let location = self.locations[location.index()];
+                if self.used_locations.contains(&location) {
+                    self.copier.location(tables, location);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// `None` if the fact is left out.
+    fn fact(&mut self, mut fact: Fact) -> Option<()> {
+        match &mut fact {
+            Fact::Sample(sample) => {
+                sample.event = *self.events.get(&sample.event)?;
+                self.prepare_for(sample);
+            }
+            Fact::Count(count) => count.event = *self.events.get(&count.event)?,
+            Fact::Loss(loss) => loss.event = *self.events.get(&loss.event)?,
+            Fact::Change(change) => self.keeps(change).then_some(())?,
+            Fact::Placement(placement) => {
+                self.placements.entry(placement.lifetime).or_default().0.push(**placement);
+                return None;
+            }
+            Fact::Progress(_) | Fact::Began(_) => {}
+        }
+        self.copier.fact(&self.catalog.tables, fact);
+        Some(())
+    }
+
+    fn keeps(&mut self, change: &Change) -> bool {
+        if !self.filter.is_by_task() || change.lifetime == Lifetime::NONE {
+            return true;
+        }
+        if self.filter.names_process_of(change) {
+            self.named.insert(change.lifetime);
+        }
+        self.named.contains(&change.lifetime) != self.filter.exclude
+            || self.sampled.contains(&change.lifetime)
+    }
+
+    fn prepare_for(&mut self, sample: &Sample) {
+        let tables = &self.catalog.tables;
+        if self.used_stacks.insert(sample.stack) {
+            self.used_locations.extend(tables.walk(sample.stack));
+        }
+        self.copier.out.restart_if_due(sample.time);
+        if std::mem::replace(&mut self.segment, self.copier.out.segment()) != self.segment {
+            self.placements.values_mut().for_each(|(_, told)| *told = 0);
+        }
+        let lifetime = tables.process_of(sample.thread).lifetime;
+        self.sampled.insert(lifetime);
+        for lifetime in [Lifetime::NONE, lifetime] {
+            let Some((placements, told)) = self.placements.get_mut(&lifetime) else { continue };
+            for &placement in &placements[std::mem::replace(told, placements.len())..] {
+                self.copier.fact(tables, Fact::Placement(placement.into()));
+            }
+        }
+    }
+}

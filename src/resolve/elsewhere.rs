@@ -1,0 +1,274 @@
+//! The machine of another tool's recording. It may be this one, but that has to be shown.
+
+use super::placing;
+use super::world::{Candidate, World};
+use crate::image::{self, Binary, Contents, Elf, JitFile, Kallsyms, Root, open_regular};
+use crate::model::*;
+use std::fs::File;
+use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// Whether the recording was made on this host, under the kernel that runs now.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Made {
+    Here,
+    #[default]
+    Away,
+    /// A killed perf never gets to say.
+    Untold,
+}
+
+#[derive(Default)]
+pub struct Elsewhere {
+    sysroot: Option<Root>,
+    given_kallsyms: Option<PathBuf>,
+    /// When the recording was last written to, unless it is a stream.
+    ended: Option<SystemTime>,
+    system: Text,
+    made: Made,
+    kallsyms: Option<Arc<Kallsyms>>,
+    /// The parts of the kernel that nothing can name.
+    nameless: HashSet<Text>,
+    excused: Vec<Mode>,
+}
+
+fn parse(file: File) -> Option<Elf> {
+    Elf::parse(Contents::of(file)?)
+}
+
+fn build_id(mapping: &Mapping) -> Option<&BuildId> {
+    if let FileId::BuildId(id) = &mapping.file { Some(id) } else { None }
+}
+
+/// perf keeps a copy of each binary that it sampled, which outlives a rebuild or an upgrade.
+fn cached(id: &BuildId, name: &str) -> Option<File> {
+    let hex = id.to_string();
+    let (first, rest) = hex.split_at_checked(2)?;
+    let path = std::env::home_dir()?.join(format!(".debug/.build-id/{first}/{rest}/{name}"));
+    open_regular(&path).ok()
+}
+
+impl Elsewhere {
+    pub fn new(sysroot: Option<Root>, kallsyms: Option<PathBuf>, ended: Option<SystemTime>) -> Self {
+        Self { sysroot, given_kallsyms: kallsyms, ended, ..Self::default() }
+    }
+
+    fn in_sysroot(&self, path: &Path) -> Option<File> {
+        self.sysroot.as_ref()?.file(path).ok()
+    }
+
+    fn root(&self) -> Option<Root> {
+        self.sysroot.as_ref()?.duplicate()
+    }
+
+    fn is_no_later(&self, time: std::io::Result<SystemTime>) -> bool {
+        self.ended.zip(time.ok()).is_none_or(|(ended, time)| time <= ended)
+    }
+
+    /// Whether our file at a mapping's path is the one that was mapped, if no build id can tell.
+    fn is_the_same(&self, file: &File, mapping: &Mapping) -> bool {
+        let Ok(ours) = file.metadata() else { return false };
+        self.is_no_later(ours.modified())
+            && match (self.made, &mapping.file) {
+                (Made::Here, FileId::Inode { inode, .. }) => *inode == ours.ino(),
+                (Made::Here, _) => true,
+                (Made::Untold, FileId::Inode { device, inode }) => {
+                    (*device, *inode) == (ours.dev(), ours.ino())
+                }
+                _ => false,
+            }
+    }
+
+    /// Old hwpmc logs name the kernel and its modules without a directory.
+    fn bsd_kernel_file(&self, path: &Path) -> Option<Elf> {
+        let bare = path.file_name()?;
+        let places = ["/boot/kernel", "/boot/modules", "/"].map(|directory| Path::new(directory).join(bare));
+        let paths = path.is_absolute().then_some(path).into_iter().chain(places.iter().map(PathBuf::as_path));
+        paths.filter_map(|path| parse(self.in_sysroot(path)?)).next().and_then(placing::with_module_code)
+    }
+
+    /// perf names the kernel's mapping after a symbol, and gives that symbol's address as the offset.
+    fn linux_kallsyms(&mut self, mapping: &Mapping, symbol: &[u8]) -> Option<Arc<Kallsyms>> {
+        let anchor = (!symbol.is_empty() && mapping.offset != 0).then(|| (Text::new(symbol), mapping.offset));
+        let is_same_build =
+            build_id(mapping).map(|id| image::kernel_build_id().is_some_and(|ours| ours.matches(id)));
+        if self.made == Made::Untold
+            && is_same_build != Some(false)
+            && anchor.as_ref().is_some_and(|anchor| Kallsyms::is_running(anchor, mapping.end))
+        {
+            self.made = Made::Here;
+        }
+        if let Some(path) = &self.given_kallsyms {
+            return Some(Kallsyms::at(path, anchor));
+        }
+        // Without an anchor, nothing says where that boot had put the kernel.
+        is_same_build.unwrap_or(self.made == Made::Here).then_some(Kallsyms::running_at(anchor?))
+    }
+
+    fn listed(&mut self, image: Image, module: Option<(Text, u64)>) -> Binary {
+        let given = || self.given_kallsyms.as_ref().map(|path| Kallsyms::at(path, None));
+        self.kallsyms = self.kallsyms.take().or_else(given);
+        match &self.kallsyms {
+            Some(kallsyms) => Binary::of_kallsyms(image, kallsyms.clone(), module),
+            None => self.nameless(image),
+        }
+    }
+
+    fn nameless(&mut self, image: Image) -> Binary {
+        self.nameless.insert(image.path.clone());
+        Binary::missing(image)
+    }
+
+    fn linux_kernel(&mut self, mapping: &Mapping) -> Binary {
+        let named = |name: &str| Image {
+            build_id: build_id(mapping).cloned(),
+            ..Image::named(ImageKind::Native, Mode::Kernel, name)
+        };
+        if let Some(symbol) = mapping.path.as_os_str().as_bytes().strip_prefix(PERF_KERNEL.as_bytes()) {
+            if self.kallsyms.is_none() {
+                self.kallsyms = self.linux_kallsyms(mapping, symbol);
+            }
+            return self.listed(named(Image::KERNEL), None);
+        }
+        // As `/lib/modules/6.1/snd-pcm.ko.xz`, `[snd_pcm]` or `snd_pcm`.
+        let path = Text::of_path(&mapping.path);
+        let file = path.rsplit('/').next().unwrap_or_default();
+        let name = file.split(".ko").next().unwrap_or_default().trim_matches(['[', ']']).replace('-', "_");
+        let image = Image { identity: mapping.start, ..named(&format!("[{name}]")) };
+        self.listed(image, Some((name.into(), mapping.start)))
+    }
+}
+
+impl World for Elsewhere {
+    fn learn_host(&mut self, host: &Host) {
+        let ours = rustix::system::uname();
+        let is_ours = [(&host.name, ours.nodename()), (&host.release, ours.release())]
+            .iter()
+            .all(|(theirs, ours)| **theirs == Text::new(ours.to_bytes()));
+        self.system = host.system.clone();
+        self.made = match &*host.system {
+            LINUX if is_ours => Made::Here,
+            LINUX if host.name.is_empty() && host.release.is_empty() => Made::Untold,
+            _ => Made::Away,
+        };
+    }
+
+    fn files_may_vanish(&self) -> bool {
+        false
+    }
+
+    fn offer_files(
+        &mut self,
+        _: Task,
+        mapping: &Mapping,
+        _: Time,
+        accept: &mut dyn FnMut(Candidate) -> bool,
+    ) {
+        // Where a mapping was guessed, its offsets are not those of the file.
+        if &*self.system == FREEBSD && mapping.file == FileId::Unknown {
+            return;
+        }
+        let id = build_id(mapping);
+        let places: [&dyn Fn() -> Option<File>; 4] = [
+            &|| self.in_sysroot(&mapping.path),
+            &|| self.in_sysroot(id.and(mapping.path.file_name())?.as_ref()),
+            &|| {
+                open_regular(&mapping.path)
+                    .ok()
+                    .filter(|file| id.is_some() || self.is_the_same(file, mapping))
+            },
+            &|| cached(id?, "elf"),
+        ];
+        _ = places.iter().filter_map(|open| open()).any(|file| accept(Candidate { file, root: self.root() }));
+    }
+
+    fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
+        let Some(id) = build_id(mapping) else {
+            return (self.made == Made::Here && mapping.start > u32::MAX.into()).then(Binary::vdso)?;
+        };
+        let kept = || Some(Binary::of_elf(parse(cached(id, "vdso")?)?, Mode::User, &mapping.path, None));
+        let is_it = |binary: &Binary| binary.image.build_id.as_ref().is_some_and(|ours| ours.matches(id));
+        // perf lists the 64-bit one, whatever a process had.
+        (mapping.start > u32::MAX.into())
+            .then(|| Binary::vdso().filter(is_it).or_else(|| kept().filter(is_it)))?
+    }
+
+    fn place(&mut self, load: &Load, mode: Mode) -> Vec<Mapping> {
+        match mode {
+            Mode::User => placing::in_process(load, |path| parse(self.in_sysroot(path)?)),
+            Mode::Kernel => placing::in_kernel(load, self.bsd_kernel_file(&load.path)),
+        }
+    }
+
+    fn kernel_binary(&mut self, mapping: &Mapping) -> Binary {
+        if &*self.system == LINUX {
+            return self.linux_kernel(mapping);
+        }
+        if let Some(elf) = self.bsd_kernel_file(&mapping.path).filter(|_| mapping.file != FileId::Unknown) {
+            return Binary::of_elf(elf, Mode::Kernel, &mapping.path, self.root());
+        }
+        let image = Image::named(ImageKind::Native, Mode::Kernel, Text::of_path(&mapping.path));
+        if image.name() == "kernel" { self.listed(image, None) } else { self.nameless(image) }
+    }
+
+    fn whole_kernel(&mut self) -> Option<Binary> {
+        const PATH: &str = "/netbsd";
+        (&*self.system == NETBSD).then_some(())?;
+        let file = match &self.given_kallsyms {
+            Some(path) => open_regular(path).ok(),
+            None => self.in_sysroot(PATH.as_ref()),
+        };
+        Some(match file.and_then(parse) {
+            // Without segments, a location is an address.
+            Some(elf) => {
+                Binary::of_elf(Elf { code: Vec::new(), ..elf }, Mode::Kernel, PATH.as_ref(), self.root())
+            }
+            None => self.listed(Image::named(ImageKind::Native, Mode::Kernel, PATH), None),
+        })
+    }
+
+    fn excuse(&mut self, binary: &Binary) -> Option<Text> {
+        let image = &binary.image;
+        let is_nameless = match image.mode {
+            _ if self.excused.contains(&image.mode) => false,
+            Mode::User => binary.elf().is_none() && image.path.starts_with('/'),
+            Mode::Kernel => self.nameless.contains(&image.path),
+        };
+        is_nameless.then_some(())?;
+        self.excused.push(image.mode);
+        let caveat = if &*self.system == FREEBSD { ", and are taken to reach to the next" } else { "" };
+        Some(match image.mode {
+            Mode::Kernel if &*self.system != FREEBSD => {
+                "kernel functions have no names, as the recording is not known to be of the running kernel: \
+                 --kallsyms FILE gives them"
+                    .into()
+            }
+            _ => format!(
+                "binaries that are missing or have changed, such as {}, give no names{caveat}: \
+                 --sysroot DIR says where they are",
+                image.name()
+            )
+            .into(),
+        })
+    }
+
+    fn jit_file(&mut self, task: Task, _started: Option<Time>) -> Option<JitFile> {
+        let path = PathBuf::from(format!("/tmp/perf-{}.map", task.pid));
+        if self.in_sysroot(&path).is_some() {
+            return Some(JitFile::new(self.root()?, task.pid, None, SystemTime::UNIX_EPOCH));
+        }
+        // A map made after the recording is that of a later process with the same pid.
+        let is_theirs = self.made == Made::Here
+            && (self.ended.is_none() || path.metadata().is_ok_and(|map| self.is_no_later(map.created())));
+        let user = Some(rustix::process::geteuid()).filter(|user| !user.is_root()).map(|user| user.as_raw());
+        is_theirs.then(|| {
+            Some(JitFile::new(Root::open("/".as_ref()).ok()?, task.pid, user, SystemTime::UNIX_EPOCH))
+        })?
+    }
+
+    fn is_current(&self, _time: Time) -> bool {
+        self.ended.is_none()
+    }
+}

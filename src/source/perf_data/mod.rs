@@ -1,0 +1,117 @@
+//! Linux perf.data, also as simpleperf and hiperf write it: a file, a pipe or a directory.
+
+mod container;
+mod events;
+mod features;
+mod lane;
+mod session;
+
+use super::{Source, Window, timeline::JITTER_NANOS};
+use crate::failure::{Context, Result, Status};
+use crate::model::{LINUX, Raw};
+use lane::Lane;
+use rustix::fs::{MemfdFlags, Mode, OFlags};
+use session::Session;
+use std::fs::File;
+
+const MAGIC: &[u8] = b"PERFILE2";
+/// The header of pipe mode is the magic and this size.
+const PIPE_HEADER_BYTES: usize = 16;
+const FINISHED_ROUND: u32 = 68;
+const RECORDS_AT_A_TIME: usize = 512;
+const CUT: &str = "the recording is cut or damaged";
+
+pub struct PerfData {
+    /// Those that have not ended. A directory has one for each ring, and no rounds.
+    lanes: Vec<Lane>,
+    is_directory: bool,
+    is_stream: bool,
+    session: Session,
+}
+
+fn session() -> Session {
+    let mut session = Session::default();
+    (session.timeline.host.system, session.timeline.host.recorder) = (LINUX.into(), "perf".into());
+    session
+}
+
+/// A file's names come after its records, so one that arrives through a pipe is put aside first.
+fn spool(mut input: Window) -> Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let mut copy = || -> std::io::Result<File> {
+        let unnamed = rustix::fs::open(std::env::temp_dir(), flags, Mode::RUSR | Mode::WUSR);
+        let mut file =
+            File::from(unnamed.or_else(|_| rustix::fs::memfd_create("perf.data", MemfdFlags::CLOEXEC))?);
+        std::io::copy(&mut input, &mut file).map(|_| file)
+    };
+    copy().or_fail(Status::System, "cannot be copied to a temporary file")
+}
+
+impl PerfData {
+    pub fn recognises(head: &[u8]) -> bool {
+        head.starts_with(MAGIC)
+    }
+
+    /// `file` is what `input` reads, if that is a regular file. A failure's message lacks its subject.
+    pub fn open(mut input: Window, file: Option<File>) -> Result<Self> {
+        let mut session = session();
+        let size = input.fill(PIPE_HEADER_BYTES).get(MAGIC.len()..PIPE_HEADER_BYTES);
+        let is_pipe_mode = size == Some(&PIPE_HEADER_BYTES.to_le_bytes());
+        let is_stream = is_pipe_mode && file.is_none();
+        if is_pipe_mode {
+            input.advance(PIPE_HEADER_BYTES);
+        } else {
+            input = container::open(file.map_or_else(|| spool(input), Ok)?, false, &mut session)?;
+        }
+        Ok(Self { lanes: vec![Lane::new(input)], is_directory: false, is_stream, session })
+    }
+
+    pub fn open_directory(directory: &File) -> Result<Self> {
+        let mut session = session();
+        let (main, rings) = container::members(directory)?;
+        let is_directory = !rings.is_empty();
+        let windows = [container::open(main, true, &mut session)?]
+            .into_iter()
+            .chain(rings.into_iter().map(Window::new));
+        Ok(Self { lanes: windows.map(Lane::new).collect(), is_directory, is_stream: false, session })
+    }
+}
+
+impl Source for PerfData {
+    fn is_live(&self) -> bool {
+        self.is_stream
+    }
+
+    fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
+        let Self { lanes, session, .. } = self;
+        let Some((index, lane)) = lanes.iter_mut().enumerate().min_by_key(|(_, lane)| lane.reached) else {
+            return Ok(session.timeline.drain(session.trouble.as_deref(), out));
+        };
+        if self.is_directory {
+            session.timeline.release(lane.reached.saturating_sub(JITTER_NANOS), out);
+        }
+        session.now = lane.reached;
+        for _ in 0..RECORDS_AT_A_TIME {
+            match lane.next() {
+                Some(record) if record.kind == FINISHED_ROUND && !self.is_directory => {
+                    session.timeline.end_round(out);
+                    break;
+                }
+                Some(record) => session.take(&record),
+                None => {
+                    session.trouble = session.trouble.take().or(lanes.remove(index).trouble());
+                    if lanes.is_empty() {
+                        session.finish();
+                    }
+                    return Ok(true);
+                }
+            }
+            if session.timeline.is_full() {
+                break;
+            }
+        }
+        lane.reached = session.now;
+        session.timeline.relieve(out);
+        Ok(true)
+    }
+}

@@ -1,0 +1,122 @@
+//! NetBSD's tprof files: bare arrays of samples, without times, names or mappings.
+
+use super::timeline::{MAX_CPUS, Timeline};
+use super::{Source, Window, bytes::Bytes};
+use crate::failure::{Result, Status};
+use crate::model::*;
+
+const IN_KERNEL: u32 = 1;
+const MAX_COUNTERS: u32 = 32;
+/// Far above NetBSD's limit, which pids and thread ids share.
+const MAX_ID: u32 = 1 << 22;
+
+/// The size of an address and the byte order, which the file does not state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    is_64: bool,
+    is_big_endian: bool,
+}
+
+impl Shape {
+    /// A whole number of records of every shape.
+    const PIECE: usize = 120 * 512;
+
+    /// The shapes that the first records fit, likeliest first.
+    pub fn candidates(input: &mut Window) -> Vec<Self> {
+        let shapes = [(true, false), (false, false), (true, true), (false, true)];
+        let mut shapes = shapes.map(|(is_64, is_big_endian)| Self { is_64, is_big_endian }).to_vec();
+        let head = input.fill(Self::PIECE);
+        shapes.retain(|shape| !head.is_empty() && shape.fits(&head[..head.len().min(Self::PIECE)]));
+        shapes
+    }
+
+    /// Keeps the shapes that every record of the input fits.
+    pub fn narrow(shapes: &mut Vec<Self>, mut input: Window) {
+        while let size @ 1.. = input.fill(Self::PIECE).len().min(Self::PIECE)
+            && !shapes.is_empty()
+        {
+            let piece = input.advance(size);
+            shapes.retain(|shape| shape.fits(piece));
+        }
+    }
+
+    fn record_bytes(self) -> usize {
+        if self.is_64 { 24 } else { 20 }
+    }
+
+    fn fits(self, bytes: &[u8]) -> bool {
+        bytes.chunks(self.record_bytes()).all(|record| self.decode(record).is_some())
+    }
+
+    /// The sample's event is the number of its counter.
+    fn decode(self, record: &[u8]) -> Option<RawSample> {
+        let mut bytes = Bytes(record);
+        let mut word = || bytes.u32().map(|word| if self.is_big_endian { word.swap_bytes() } else { word });
+        let [pid, tid, cpu, flags, first] = [word()?, word()?, word()?, word()?, word()?];
+        let address = match (self.is_64, self.is_big_endian) {
+            (false, _) => first.into(),
+            (true, false) => u64::from(word()?) << 32 | u64::from(first),
+            (true, true) => u64::from(first) << 32 | u64::from(word()?),
+        };
+        let (counter, in_kernel) = (flags >> 24, flags & IN_KERNEL != 0);
+        // A kernel has the upper half of the addresses, and nothing runs in the first page.
+        let is_placed = address >= 4096
+            && if self.is_64 { in_kernel == (address >> 63 == 1) } else { !in_kernel || address >> 31 == 1 };
+        let has_ids = pid.max(tid) < MAX_ID && cpu < MAX_CPUS as u32;
+        (is_placed && has_ids && flags & 0xff_fffe == 0 && counter < MAX_COUNTERS).then(|| RawSample {
+            event: EventId::at(counter as usize),
+            cpu: Cpu(cpu as i32),
+            task: Task { pid: Pid(pid as i32), tid: Tid(tid as i32) },
+            period: 1,
+            frames: vec![address],
+            kernel_frames: in_kernel.into(),
+            cut: false,
+            dump: None,
+        })
+    }
+}
+
+pub struct Tprof {
+    input: Window,
+    shape: Shape,
+    timeline: Timeline,
+    counters: usize,
+}
+
+impl Tprof {
+    pub fn new(input: Window, shape: Shape) -> Self {
+        let mut timeline = Timeline::default();
+        (timeline.host.system, timeline.host.recorder) = (NETBSD.into(), "tprof".into());
+        timeline.notice("a tprof file has no times, callers, mappings or names of processes and events");
+        Self { input, shape, timeline, counters: 0 }
+    }
+}
+
+impl Source for Tprof {
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
+        let size = self.input.fill(Shape::PIECE).len().min(Shape::PIECE);
+        if size == 0 {
+            return Ok(self.timeline.drain(self.input.trouble().as_deref(), out));
+        }
+        for record in self.input.advance(size).chunks(self.shape.record_bytes()) {
+            // A stream cannot be checked beforehand.
+            let sample = self.shape.decode(record).ok_or_else(|| {
+                Status::BadData.because("the input began like a tprof file, but a later record does not fit")
+            })?;
+            while self.counters <= sample.event.index() {
+                let name = format!("counter-{}", self.counters).into();
+                if let Some(id) = self.timeline.add_event(name, Unit::Events, Rate::Unknown) {
+                    self.timeline.change_event(id).system_wide = true;
+                }
+                self.counters += 1;
+            }
+            self.timeline.push(0, RawKind::Sample(sample));
+        }
+        self.timeline.release(0, out);
+        Ok(true)
+    }
+}
