@@ -1,7 +1,7 @@
 //! The machine of another tool's recording. It may be this one, but that has to be shown.
 
 use super::placing;
-use super::world::{Candidate, World};
+use super::world::{Candidate, IDLE, World};
 use crate::image::{self, Binary, Contents, Elf, JitFile, Kallsyms, Root, open_regular};
 use crate::model::*;
 use std::fs::File;
@@ -155,6 +155,14 @@ impl World for Elsewhere {
         };
     }
 
+    fn name_of_pid_0(&self) -> &'static str {
+        match &*self.system {
+            FREEBSD => "kernel",
+            NETBSD => "system",
+            _ => IDLE,
+        }
+    }
+
     fn files_may_vanish(&self) -> bool {
         false
     }
@@ -238,20 +246,27 @@ impl World for Elsewhere {
         };
         is_nameless.then_some(())?;
         self.excused.push(image.mode);
-        let caveat = if &*self.system == FREEBSD { ", and are taken to reach to the next" } else { "" };
-        Some(match image.mode {
-            Mode::Kernel if &*self.system != FREEBSD => {
-                "kernel functions have no names, as the recording is not known to be of the running kernel: \
-                 --kallsyms FILE gives them"
-                    .into()
+        let name = image.name();
+        Some(Text::from(match (image.mode, &*self.system) {
+            (Mode::Kernel, FREEBSD) => {
+                format!(
+                    "kernel files that are missing, such as {name}, give no names: --sysroot DIR says where /boot is"
+                )
             }
-            _ => format!(
-                "binaries that are missing or have changed, such as {}, give no names{caveat}: \
-                 --sysroot DIR says where they are",
-                image.name()
-            )
-            .into(),
-        })
+            (Mode::Kernel, _) => {
+                "kernel functions have no names, as nothing shows the recording to be of the \
+                                  running kernel: --kallsyms FILE gives them"
+                    .to_owned()
+            }
+            (Mode::User, FREEBSD) => format!(
+                "binaries that are missing, such as {name}, give no names and are taken to reach to the next: \
+                 --sysroot DIR says where they are"
+            ),
+            (Mode::User, _) => format!(
+                "binaries that are missing or have changed, such as {name}, give no names: \
+                 --sysroot DIR says where they are"
+            ),
+        }))
     }
 
     fn jit_file(&mut self, task: Task, _started: Option<Time>) -> Option<JitFile> {

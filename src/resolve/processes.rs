@@ -1,7 +1,7 @@
 //! The processes and threads that exist at each moment of the recording.
 
 use super::space::{Region, Space};
-use super::{Shared, jit::Jit, namer::Site, placing::Starts, stacks::Trail};
+use super::{Shared, jit::Jit, namer::Site, placing::Starts, stacks::Trail, world::IDLE};
 use crate::model::*;
 use std::{collections::VecDeque, time::Duration};
 
@@ -55,7 +55,9 @@ impl LiveProcess {
         self.threads.entry(tid).or_insert_with(|| {
             self.threads_made += 1;
             let serial = self.lifetime.0 << 32 | self.threads_made;
-            LiveThread { name: self.name.clone(), alive: false, serial, id: None, trail: Trail::default() }
+            // A sample in the midst of a switch can have one task's pid and the idle task's tid.
+            let name = if tid == Tid(0) && self.pid != Pid(0) { IDLE.into() } else { self.name.clone() };
+            LiveThread { name, alive: false, serial, id: None, trail: Trail::default() }
         })
     }
 
@@ -177,7 +179,7 @@ impl Processes {
     /// The process with a pid. One that we have not heard of has yet to be looked up.
     fn get(&mut self, pid: Pid, shared: &mut Shared) -> &mut LiveProcess {
         if !self.by_pid.contains_key(&pid) {
-            let name = if pid == Pid(0) { "swapper" } else { Image::UNKNOWN };
+            let name = if pid == Pid(0) { shared.world.name_of_pid_0() } else { Image::UNKNOWN };
             self.begin(pid, name.into(), None, shared).stale = pid.0 > 0;
         }
         self.by_pid.get_mut(&pid).expect("just made")

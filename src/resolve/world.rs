@@ -4,6 +4,9 @@ use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
 use crate::model::{Host, Load, Mapping, Mode, Pid, Snapshot, Task, Text, Time};
 use std::fs::File;
 
+/// What perf calls Linux's idle task.
+pub const IDLE: &str = "swapper";
+
 /// A file that may be the one that was mapped. If the mapping has a build id, that decides.
 pub struct Candidate {
     pub file: File,
@@ -14,6 +17,10 @@ pub struct Candidate {
 /// The defaults suit a machine that cannot be asked.
 pub trait World {
     fn learn_host(&mut self, _host: &Host) {}
+
+    fn name_of_pid_0(&self) -> &'static str {
+        IDLE
+    }
 
     /// Whether a file has to be opened as soon as it is mapped.
     fn files_may_vanish(&self) -> bool {

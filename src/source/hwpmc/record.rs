@@ -101,17 +101,15 @@ impl Abi {
 
     /// An address of 64 bits starts with 16 equal ones. In a log of 32 bits, a path or an id is there.
     fn learn_width(&mut self, kind: u8, fields: Bytes) {
-        let at = match kind {
-            MAP_IN | PROCEXEC | PCSAMPLE => 4,
-            CALLCHAIN => 12,
-            _ => return,
-        };
-        self.is_64 = Some(matches!(fields.0.get(at + 6..at + 8), Some([0, 0] | [0xff, 0xff])));
-        if kind == PROCEXEC || kind == PCSAMPLE {
+        let is_long = |at: usize| matches!(fields.0.get(at + 6..at + 8), Some([0, 0] | [0xff, 0xff]));
+        self.is_64 = match kind {
+            MAP_IN => Some(is_long(4)),
+            CALLCHAIN => Some(is_long(12)),
             // The id that follows a short address can look like the rest of a long one.
-            let is_path = |at| fields.0.get(at) == Some(&b'/');
-            self.is_64 = Some(if kind == PCSAMPLE { fields.0.len() >= 20 } else { !is_path(12) });
-        }
+            PROCEXEC => Some(is_long(4) && fields.0.get(12) != Some(&b'/')),
+            PCSAMPLE => Some(fields.0.len() >= 20),
+            _ => None,
+        };
     }
 }
 
@@ -120,6 +118,7 @@ pub struct Decoder {
     pmcs: Pmcs,
     /// The record of a thread's exit has no pid.
     owners: HashMap<Tid, Pid>,
+    has_unloaded_module: bool,
 }
 
 /// A process as a whole: FreeBSD numbers threads apart from processes.
@@ -141,7 +140,7 @@ fn command(bytes: Bytes) -> Text {
 
 impl Decoder {
     pub fn new(abi: Abi, names: Vec<(u32, Text)>) -> Self {
-        Self { abi, pmcs: Pmcs::new(names), owners: HashMap::default() }
+        Self { abi, pmcs: Pmcs::new(names), owners: HashMap::default(), has_unloaded_module: false }
     }
 
     pub fn finish(&self, timeline: &mut Timeline) {
@@ -150,7 +149,7 @@ impl Decoder {
 
     /// `None` if the record is malformed. One of an unknown kind is passed over.
     pub fn take(&mut self, record: &[u8], timeline: &mut Timeline) -> Option<()> {
-        let (kind, (nanos, mut bytes)) = (record[2], self.abi.header(record)?);
+        let (kind, (mut nanos, mut bytes)) = (record[2], self.abi.header(record)?);
         if self.abi.is_64.is_none() {
             self.abi.learn_width(kind, bytes);
         }
@@ -171,12 +170,17 @@ impl Decoder {
             }
             MAP_IN => {
                 let (task, word) = (process(bytes)?, abi.newer_word(bytes)?);
+                // Sampling has already begun when the kernel's files are listed.
+                if task.pid == Pid::UNKNOWN && !self.has_unloaded_module {
+                    nanos = 0;
+                }
                 let page_shift = word.map(|word| word & 0xff).filter(|shift| (12..=16).contains(shift));
                 let anchor = Anchor::Code { start: abi.address(bytes)?, page: 1 << page_shift.unwrap_or(12) };
                 RawKind::Load(task, Load { path: path(*bytes), anchor }.into())
             }
             MAP_OUT => {
                 let (task, _) = (process(bytes)?, abi.newer_word(bytes)?);
+                self.has_unloaded_module |= task.pid == Pid::UNKNOWN;
                 RawKind::Unmap { pid: task.pid, start: abi.address(bytes)?, end: abi.address(bytes)? }
             }
             PROCFORK => RawKind::Fork { parent: process(bytes)?, child: process(bytes)? },

@@ -1,0 +1,79 @@
+//! What each fuzz target does with its input. `tests/fuzzing.rs` runs the same on mutated seeds.
+#![allow(dead_code)]
+
+use pmctop::image::{JitFile, JitMap};
+use pmctop::log::LogReader;
+use pmctop::model::*;
+use pmctop::output::{Subject, dump::Dump, folded};
+use pmctop::pipeline::Excerpt;
+use pmctop::profile::{Profile, Retention, Span};
+use pmctop::query::{Filter, Naming};
+use pmctop::resolve::{Elsewhere, Resolver};
+use pmctop::source::{Hwpmc, PerfData, Source, Tprof, TprofShape, Window};
+use std::io::{Cursor, sink};
+
+/// Gives a stream to each kind of consumer, and counts its samples.
+fn consume(records: Vec<Record>) -> usize {
+    let (mut profile, mut dump) = (Profile::new(Retention::TOTAL_ONLY), Dump::default());
+    for record in &records {
+        dump.write(record, &mut sink()).unwrap();
+        profile.absorb(record.clone());
+    }
+    let (tally, filter) = (&profile.tally(&Span::Total), &Filter::default());
+    let naming = Naming { inline: true, ..Naming::default() };
+    folded::write(Subject { profile: &profile, tally, filter, naming }, folded::Weight::Period, &mut sink())
+        .unwrap();
+    let retold = Excerpt::default().retell(records);
+    retold.iter().filter(|record| matches!(record, Record::Fact(Fact::Sample(_)))).count()
+}
+
+fn resolve(source: Option<impl Source>) -> usize {
+    let Some(mut source) = source else { return 0 };
+    let (mut resolver, mut raws) = (Resolver::new(Box::<Elsewhere>::default(), false), Vec::new());
+    while source.read(&mut raws).unwrap_or(false) {}
+    raws.into_iter().for_each(|raw| resolver.resolve(raw));
+    resolver.finish();
+    consume(resolver.output().take())
+}
+
+fn window(bytes: &[u8]) -> Window {
+    Window::new(Cursor::new(bytes.to_vec()))
+}
+
+pub fn log(bytes: &[u8]) -> usize {
+    let mut reader = LogReader::new(bytes);
+    consume(std::iter::from_fn(|| reader.read().ok()?).flatten().collect())
+}
+
+/// The records of one block, behind checksums that would else stop every mutation.
+pub fn log_records(plain: &[u8]) -> usize {
+    let packed = zstd::bulk::compress(plain, 1).unwrap();
+    let sizes = [packed.len() as u32, plain.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes);
+    let header = [&pmctop::log::SYNC[..], &[1], &[0; 27], sizes.as_flattened()].concat();
+    log(&[&header[..], &crc32fast::hash(&header).to_le_bytes(), &packed].concat())
+}
+
+/// In pipe mode, this is the kernel's records behind the attributes that shape them.
+pub fn perf_data(bytes: &[u8]) -> usize {
+    resolve(PerfData::open(window(bytes), None).ok())
+}
+
+pub fn hwpmc(bytes: &[u8]) -> usize {
+    resolve(Hwpmc::open(window(bytes), false, Vec::new()).ok())
+}
+
+pub fn tprof(bytes: &[u8]) -> usize {
+    let mut input = window(bytes);
+    resolve(TprofShape::candidates(&mut input).first().map(|&shape| Tprof::new(input, shape)))
+}
+
+pub fn event_spec(bytes: &[u8]) -> usize {
+    let specs = pmctop::pmc::parse_list(&String::from_utf8_lossy(bytes), &pmctop::pmc::Sysfs::system());
+    specs.map_or(0, |specs| specs.iter().filter(|spec| !spec.name().is_empty()).count())
+}
+
+pub fn jit_map(bytes: &[u8]) -> usize {
+    let (mut map, symbols) = (JitMap::default(), JitFile::parse(bytes));
+    symbols.iter().for_each(|symbol| map.put(symbol.clone()));
+    symbols.iter().filter(|symbol| map.find(symbol.start).is_some()).count()
+}
