@@ -170,7 +170,7 @@ fn hwpmc_logs_of_every_abi_are_named_from_a_sysroot() {
         log.sample(8, true, &user);
         log.sample(7, false, &[MODULE + module, KERNEL + kernel, user[1]]);
         fs::write(scratch.path("in"), &log.bytes).unwrap();
-        let stacks = scratch.stacks("in --sysroot root --no-inline");
+        let stacks = scratch.stacks("in --sysroot root");
         let found =
             [";demo;main;hash_block;", ";demo;main;verify;checksum;"].map(|stack| stacks.count(stack));
         assert_eq!(found, [1, 1], "ABI {major}: {stacks:?}");

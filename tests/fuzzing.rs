@@ -1,6 +1,6 @@
 //! The fuzz targets on mutations of their seeds, the same each time.
 
-#[path = "fuzz/bodies.rs"]
+#[path = "fuzzing/bodies.rs"]
 mod bodies;
 #[path = "logs/every_kind.rs"]
 mod every_kind;

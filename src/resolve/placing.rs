@@ -64,6 +64,8 @@ pub fn with_module_code(mut elf: Elf) -> Option<Elf> {
         let text = first.filter(|section| section.name == ".text")?;
         elf.code = vec![Segment { offset: text.offset, address: 0, size: text.size }];
         elf.loads = elf.code.clone();
+        // Its DWARF has yet to be relocated, and as it stands would give wrong names and lines.
+        elf.sections.iter_mut().for_each(|section| section.has_bytes &= !section.name.contains("debug"));
     }
     Some(elf)
 }
@@ -95,7 +97,7 @@ pub fn in_process(load: &Load, open: impl Fn(&Path) -> Option<Elf>) -> Vec<Mappi
         Anchor::Bases { program, loader: base } => {
             // The base of a program that has no loader is told as that too.
             let has_loader = base != 0 && base != program && (elf.is_none() || named.is_some());
-            let loader = has_loader.then(|| at_base(loader, open(loader), base)).unwrap_or_default();
+            let loader = if has_loader { at_base(loader, open(loader), base) } else { Vec::new() };
             [at_base(path, elf, program), loader].concat()
         }
         Anchor::Entry(entry) => {

@@ -178,10 +178,10 @@ impl Session {
     fn track(&mut self, mut kind: RawKind) -> Option<()> {
         match &mut kind {
             // perf makes these up for running processes, which have long left their parents' mappings.
-            RawKind::Fork { child, parent } if self.now == 0 && child.pid != parent.pid => {
-                if self.events.times_all() {
-                    return Some(());
-                }
+            RawKind::Fork { child, parent }
+                if self.now == 0 && child.pid != parent.pid && self.events.times_all() =>
+            {
+                return Some(());
             }
             RawKind::Map(_, mapping) if !matches!(mapping.file, FileId::BuildId(_)) => {
                 let path = mapping.path.as_os_str().as_bytes();

@@ -1,6 +1,8 @@
 #![no_main]
 
-#[path = "../bodies.rs"]
+#[path = "../../fuzzing/bodies.rs"]
 mod bodies;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = bodies::event_spec(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    bodies::event_spec(bytes);
+});

@@ -1,6 +1,8 @@
 #![no_main]
 
-#[path = "../bodies.rs"]
+#[path = "../../fuzzing/bodies.rs"]
 mod bodies;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = bodies::jit_map(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    bodies::jit_map(bytes);
+});

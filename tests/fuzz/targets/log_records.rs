@@ -1,6 +1,8 @@
 #![no_main]
 
-#[path = "../bodies.rs"]
+#[path = "../../fuzzing/bodies.rs"]
 mod bodies;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = bodies::log_records(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    bodies::log_records(bytes);
+});
