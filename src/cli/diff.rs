@@ -1,8 +1,90 @@
 //! `pmctop diff`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::destination::{Output, is_dash};
+use super::reading::{Inlining, Reading};
+use super::{say, values};
+use crate::failure::{Result, Status};
+use crate::model::Event;
+use crate::output::{self, Subject, TableFormat};
+use crate::query::diff::{self, Sort};
+use std::path::PathBuf;
 
-pub fn run(_args: &Args) -> crate::failure::Result<()> {
-    todo!()
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier recording, in any format, or - for standard input
+    before: PathBuf,
+    /// The later one
+    after: PathBuf,
+    /// Which change orders the rows
+    #[arg(long, value_parser = values::word::<Sort>(), default_value = "share")]
+    sort: Sort,
+    #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
+    format: TableFormat,
+    /// In text, leave out the rows that are under this share in both
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, default_value = "0.1")]
+    threshold: f64,
+    /// Write to a file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    inlining: Inlining,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+fn are_comparable(one: &Event, other: &Event) -> bool {
+    one.name.eq_ignore_ascii_case(&other.name) && one.has_period() == other.has_period()
+}
+
+/// What must be known of one side in order to read the comparison.
+fn notices(side: &str, own: Subject, other: Subject) -> Vec<String> {
+    let mut notices = Vec::new();
+    if own.tally.costs.is_empty() {
+        notices.push("no samples".to_owned());
+    }
+    for (id, event) in own.events() {
+        let is_alone = !other.events().any(|(_, partner)| are_comparable(event, partner));
+        let alone = is_alone.then(|| format!("{} has no counterpart, and is left out", event.name));
+        for notice in own.caveats(id).into_iter().chain(alone) {
+            if !notices.contains(&notice) {
+                notices.push(notice);
+            }
+        }
+    }
+    notices.iter().map(|notice| format!("{side}: {notice}")).collect()
+}
+
+fn event_names(subject: Subject) -> String {
+    let names: Vec<_> = subject.events().map(|(_, event)| &*event.name).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    if is_dash(&args.before) && is_dash(&args.after) {
+        return Err(Status::Usage.because("only one of the recordings can be standard input"));
+    }
+    let naming = args.inlining.naming(false);
+    let before = args.reading.open(&args.before, naming.inline)?;
+    let after = args.reading.open(&args.after, naming.inline)?;
+    let output = Output::create(args.output.as_deref(), &[before.metadata.clone(), after.metadata.clone()])?;
+    let (before, after) = (before.load()?, after.load()?);
+    let (before, after) = (before.subject(naming), after.subject(naming));
+    let mut unpaired: Vec<_> = after.events().collect();
+    let compare = |(id, event)| {
+        let at = unpaired.iter().position(|(_, partner)| are_comparable(event, partner))?;
+        Some(diff::compare((before.data(), id), (after.data(), unpaired.remove(at).0), naming, args.sort))
+    };
+    let comparisons: Vec<_> = before.events().filter_map(compare).collect();
+    if comparisons.is_empty() {
+        return Err(Status::BadData.because(format!(
+            "the recordings have no sampled event in common: the first has {}, the second {}",
+            event_names(before),
+            event_names(after)
+        )));
+    }
+    let notices = [notices("before", before, after), notices("after", after, before)].concat();
+    if args.format != TableFormat::Text || !output.is_terminal() {
+        notices.iter().for_each(say);
+    }
+    output.write_whole(|out| output::diff::write(&comparisons, &notices, args.format, args.threshold, out))
 }

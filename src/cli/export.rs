@@ -1,15 +1,27 @@
 //! `pmctop export`.
 
-use super::reading::{Inlining, Reading};
+use super::reading::{Inlining, Loaded, Reading, Recording};
 use super::{destination::Output, say, values};
-use crate::failure::Result;
+use crate::failure::{Result, Status};
 use crate::output::folded::{self, Weight};
+use crate::output::{
+    firefox::{self, Trace},
+    pprof, svg,
+};
+use crate::pipeline;
+use crate::profile::{Profile, Retention};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// One line for each stack, for flame graph tools
     Folded,
+    /// Compressed protocol buffers, for go tool pprof, Pyroscope and Parca
+    Pprof,
+    /// A flame graph with zoom and search, for a browser
+    Svg,
+    /// JSON with a timeline, for the Firefox Profiler
+    Firefox,
 }
 
 #[derive(clap::Args)]
@@ -32,12 +44,20 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let naming = args.inlining.naming(true);
-    let recording = args.reading.open(&args.log, naming.inline)?;
+    let recording = args.reading.open(&args.log, naming.inline || args.format == Format::Pprof)?;
     let output = Output::create(args.output.as_deref(), std::slice::from_ref(&recording.metadata))?;
-    let loaded = recording.load()?;
+    if args.format == Format::Pprof && output.is_terminal() {
+        return Err(
+            Status::Usage.because("pprof is binary, and the output is a terminal: name a file with -o")
+        );
+    }
+    let mut trace = Trace::default();
+    let loaded =
+        if args.format == Format::Firefox { load_traced(recording, &mut trace) } else { recording.load() }?;
     loaded.warn();
     let subject = loaded.subject(naming);
-    if let Some((_, event)) = subject.main_event().filter(|_| subject.events().count() > 1) {
+    let leaves_events_out = args.format != Format::Pprof && subject.events().count() > 1;
+    if let Some((_, event)) = subject.main_event().filter(|_| leaves_events_out) {
         say(format_args!(
             "this format has room for one event, and shows {}: --event chooses another",
             event.name
@@ -45,5 +65,22 @@ pub fn run(args: &Args) -> Result<()> {
     }
     output.write_whole(|out| match args.format {
         Format::Folded => folded::write(subject, args.weight, out),
+        Format::Pprof => pprof::write(subject, out),
+        Format::Svg => svg::write(subject, out),
+        Format::Firefox => firefox::write(subject, &trace, out),
     })
+}
+
+fn load_traced(recording: Recording, trace: &mut Trace) -> Result<Loaded> {
+    let Recording { opener, filter, mut progress, .. } = recording;
+    let mut profile = Profile::new(Retention::TOTAL_ONLY);
+    let outcome = pipeline::pump(&mut *opener(), Vec::new(), |delivery| {
+        for record in delivery.records {
+            trace.absorb(record.clone());
+            profile.absorb(record);
+        }
+        progress.show();
+    });
+    progress.erase();
+    outcome.map(|()| Loaded::new(profile, filter))
 }

@@ -1,5 +1,6 @@
 //! pmcstat's text dump: a line for each record, with run-time addresses and no names.
 
+use super::quoted;
 use crate::model::*;
 use std::io::{self, Write};
 
@@ -20,10 +21,6 @@ pub struct Dump {
 fn pmc_id(id: EventId, event: &Event, cpu: Cpu) -> String {
     let cpu = cpu.known().filter(|_| event.system_wide).map_or(ANY_CPU, |cpu| cpu as u32);
     format!("{:#x}", u64::from(cpu) << 20 | id.index() as u64)
-}
-
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('"', "\\x22"))
 }
 
 fn line(out: &mut dyn Write, keyword: &str, fields: std::fmt::Arguments) -> io::Result<()> {

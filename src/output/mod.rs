@@ -1,15 +1,27 @@
 //! One file for each format. Each takes the record stream, or a finished profile.
 
+pub mod analyze;
+pub mod annotate;
+pub mod callgraph;
+pub mod callgrind;
 pub mod columns;
+pub mod diff;
 pub mod dump;
+pub mod firefox;
 pub mod folded;
+pub mod gmon;
+pub mod pprof;
 pub mod report;
 pub mod stat;
+pub mod statistics;
+pub mod summary;
+pub mod svg;
 
 use crate::failure::Result;
-use crate::model::{About, Event, EventId, Record};
+use crate::model::{About, Event, EventId, LocationId, Record, SourceLine, StackId, Tables, Text};
 use crate::profile::{Profile, Tally};
-use crate::query::{Data, Filter, Naming, Narrowing, Pmc, Tree};
+use crate::query::{Cost, Data, Filter, Label, Naming, Narrowing, Pmc, Tree};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A consumer of the record stream.
 pub trait Sink: Send {
@@ -53,9 +65,65 @@ impl<'a> Subject<'a> {
             .or(self.events().next())
     }
 
+    /// Each event, or each CPU's copy of it, in the order in which pmcstat would allocate them.
+    pub fn pmcs(self, merge: bool) -> Vec<Pmc> {
+        let sampled: BTreeSet<_> = self.data().cells().map(|(cell, _)| (cell.event, cell.cpu)).collect();
+        let copies = |(event, _)| {
+            let cpus = sampled.iter().filter(|(of, _)| !merge && *of == event);
+            let copies: Vec<_> = cpus.map(|&(_, cpu)| Pmc { event, cpu: Some(cpu) }).collect();
+            if copies.is_empty() { vec![Pmc::merged(event)] } else { copies }
+        };
+        self.events().flat_map(copies).collect()
+    }
+
+    /// The cost of each stack, over all threads.
+    pub fn stacks(self, pmc: Pmc) -> BTreeMap<StackId, Cost> {
+        let mut stacks = BTreeMap::<_, Cost>::new();
+        for (cell, cost) in self.data().cells() {
+            if cell.event == pmc.event && pmc.cpu.is_none_or(|cpu| cpu == cell.cpu) {
+                *stacks.entry(cell.stack).or_default() += cost;
+            }
+        }
+        stacks
+    }
+
+    /// What a reader must know of an event's numbers: the notices, and what was lost.
+    pub fn caveats(self, event: EventId) -> Vec<String> {
+        let (name, trouble) = (&self.about().event(event).name, self.tally.counters.trouble_of(event, None));
+        let lost = (trouble.lost > 0).then(|| format!("{} samples of {name} were lost", trouble.lost));
+        let throttled = (trouble.throttled_nanos > 0)
+            .then(|| format!("{name} was throttled for {} ms", trouble.throttled_nanos.div_ceil(1_000_000)));
+        self.about().notices.iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
+    }
+
     pub fn tree(self, pmc: Pmc) -> Tree {
         self.data().tree(pmc, &Narrowing::default(), self.naming)
     }
+}
+
+/// For the formats that call a frame without a symbol by its address, as pmcstat does.
+fn name_or_address(label: &Label, tables: &Tables, location: LocationId) -> Text {
+    let is_nameless = tables.function_at(location).is_none() && &*label.name == Label::UNKNOWN;
+    if is_nameless { format!("{:#x}", tables.address_of(location)).into() } else { label.name.clone() }
+}
+
+/// For the formats that show no image beside a name.
+fn name_or_image(label: &Label) -> Text {
+    match (&*label.name, &*label.image) {
+        (Label::UNKNOWN, image) if image != Label::UNKNOWN => format!("[unknown] in {image}").into(),
+        _ => label.name.clone(),
+    }
+}
+
+/// The source of each frame that `Labeller::frames` gives for a location, outermost first.
+fn frame_lines(tables: &Tables, location: LocationId) -> impl Iterator<Item = Option<&SourceLine>> {
+    let levels = tables.lines_at(location).iter().rev().enumerate();
+    let framed = levels.filter(|(depth, line)| *depth == 0 || line.function.is_some());
+    framed.map(|(_, line)| Some(line)).chain(std::iter::repeat(None))
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\\x22"))
 }
 
 /// A CSV field. Text that a spreadsheet would run as a formula gets an apostrophe in front.

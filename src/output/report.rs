@@ -22,6 +22,9 @@ pub fn write(
     match format {
         TableFormat::Text => {
             subject.about().notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
+            if reports.is_empty() {
+                writeln!(out, "# no samples")?;
+            }
             reports.iter().enumerate().try_for_each(|(index, report)| {
                 out.write_all(if index > 0 { b"\n" } else { b"" })?;
                 text(report, keys, threshold, out)

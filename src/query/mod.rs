@@ -4,6 +4,7 @@ mod annotation;
 mod calltree;
 pub mod counts;
 mod cpus;
+pub mod diff;
 mod filter;
 mod flame;
 mod functions;
@@ -13,6 +14,7 @@ mod processes;
 mod report;
 mod summary;
 mod tree;
+mod trie;
 
 pub use crate::profile::{Cost, Pin, Span};
 pub use annotation::{Annotation, Hit};
@@ -27,6 +29,7 @@ pub use processes::{Amount, Owner, ProcessRow, Processes};
 pub use report::{EventReport, Key, Value, report};
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::{Hidden, NodeId, PathId, Share, Tree};
+pub use trie::Trie;
 
 use crate::model::*;
 use crate::profile::{Cell, Profile, Tally};

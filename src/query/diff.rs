@@ -1,0 +1,151 @@
+//! The self cost of each function in two recordings, and whether chance explains the difference.
+
+use super::{Data, Label, Labeller, Naming, percent};
+use crate::model::*;
+use crate::profile::Cost;
+use std::collections::BTreeMap;
+
+/// A table has hundreds of rows, and at two standard deviations one in twenty would be a false alarm.
+const DEVIATIONS: f64 = 3.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sort {
+    /// By the change in share
+    Share,
+    /// By the change in events or time
+    Cost,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pair {
+    pub before: Cost,
+    pub after: Cost,
+}
+
+pub struct Row {
+    pub name: Text,
+    pub image: Text,
+    pub costs: Pair,
+}
+
+pub struct Comparison<'a> {
+    pub event: &'a Event,
+    pub total: Pair,
+    /// The largest change first.
+    pub rows: Vec<Row>,
+}
+
+impl Pair {
+    pub fn change(self) -> i128 {
+        i128::from(self.after.period) - i128::from(self.before.period)
+    }
+
+    pub fn shares(self, total: Self) -> (f64, f64) {
+        (percent(self.before.period, total.before.period), percent(self.after.period, total.after.period))
+    }
+
+    /// The change in share, in percentage points.
+    pub fn points(self, total: Self) -> f64 {
+        let (before, after) = self.shares(total);
+        after - before
+    }
+
+    /// A test of two proportions.
+    pub fn share_is_noise(self, total: Self) -> bool {
+        let (before, after) = (total.before.samples as f64, total.after.samples as f64);
+        if before == 0.0 || after == 0.0 {
+            return true;
+        }
+        let shares = self.shares(total);
+        let pooled = (shares.0 * before + shares.1 * after) / (before + after);
+        let variance = (pooled * (100.0 - pooled)).max(0.0) * (1.0 / before + 1.0 / after);
+        self.points(total).abs() <= DEVIATIONS * variance.sqrt()
+    }
+
+    /// Takes samples to be Poisson counts of one true cost, each side with its own weight of a sample.
+    pub fn cost_is_noise(self, total: Self) -> bool {
+        let weight = |own: Cost, all: Cost| {
+            let cost = if own.samples > 0 { own } else { all };
+            cost.period as f64 / cost.samples.max(1) as f64
+        };
+        let (before, after) = (weight(self.before, total.before), weight(self.after, total.after));
+        // The pooled cost, in which the finer sampling counts for more, times the sum of the weights.
+        let variance = match before.min(after) {
+            0.0 => self.before.period as f64 * before + self.after.period as f64 * after,
+            _ => self.before.period as f64 * after + self.after.period as f64 * before,
+        };
+        self.change().abs() as f64 <= DEVIATIONS * variance.sqrt()
+    }
+}
+
+/// Self cost by image and function name.
+fn functions(data: Data, event: EventId, naming: Naming) -> BTreeMap<(Text, Text), Cost> {
+    let mut labeller = Labeller::new(data.tables(), naming);
+    let mut by_label = HashMap::<_, Cost>::default();
+    for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == event) {
+        *by_label.entry(labeller.leaf(data.tables().stacks[cell.stack].location)).or_default() += cost;
+    }
+    let mut by_name = BTreeMap::<_, Cost>::new();
+    for (label, cost) in by_label {
+        let Label { image, name, .. } = labeller.labels()[label].clone();
+        *by_name.entry((image, name)).or_default() += cost;
+    }
+    by_name
+}
+
+pub fn compare<'a>(
+    before: (Data, EventId),
+    after: (Data<'a>, EventId),
+    naming: Naming,
+    sort: Sort,
+) -> Comparison<'a> {
+    let (old, new) = (functions(before.0, before.1, naming), functions(after.0, after.1, naming));
+    let total = Pair { before: old.values().copied().sum(), after: new.values().copied().sum() };
+    let images = |side: &BTreeMap<(Text, Text), Cost>| -> HashSet<Text> {
+        side.keys().map(|(image, _)| image.clone()).collect()
+    };
+    let shared = &images(&old) & &images(&new);
+    let mut rows = BTreeMap::<_, Row>::new();
+    for (side, is_after) in [(old, false), (new, true)] {
+        for ((image, name), cost) in side {
+            // A rebuilt file may have been renamed, so in one that a side lacks the function's name is enough.
+            let home = (shared.contains(&image) || &*name == Label::UNKNOWN).then(|| image.clone());
+            let blank = Row { name: name.clone(), image: image.clone(), costs: Pair::default() };
+            let row = rows.entry((name, home)).or_insert(blank);
+            row.image = image;
+            *if is_after { &mut row.costs.after } else { &mut row.costs.before } += cost;
+        }
+    }
+    let size = |row: &Row| match sort {
+        Sort::Share => row.costs.points(total).abs(),
+        Sort::Cost => row.costs.change().abs() as f64,
+    };
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    Comparison { event: after.0.profile.about().event(after.1), total, rows }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair(before: (u64, u64), after: (u64, u64)) -> Pair {
+        let cost = |(samples, weight)| Cost { samples, period: samples * weight };
+        Pair { before: cost(before), after: cost(after) }
+    }
+
+    #[test]
+    fn the_same_change_is_noise_in_few_samples_and_real_in_many() {
+        for (scale, is_noise) in [(1, true), (100, false)] {
+            let (row, total) =
+                (pair((30 * scale, 7), (40 * scale, 7)), pair((100 * scale, 7), (100 * scale, 7)));
+            assert_eq!([row.share_is_noise(total), row.cost_is_noise(total)], [is_noise; 2]);
+        }
+    }
+
+    #[test]
+    fn what_a_coarser_sampling_misses_has_not_vanished() {
+        let (row, total) = (pair((100, 1), (0, 0)), pair((10_000, 1), (100, 100)));
+        assert!(row.share_is_noise(total) && row.cost_is_noise(total));
+    }
+}
