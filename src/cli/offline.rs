@@ -179,8 +179,12 @@ impl OfflineFlags {
                 Text::of_path(&directory)
             )));
         }
+        let outputs = self.outputs(setting)?;
+        if outputs.is_empty() && !self.gmon {
+            return Ok(Vec::new());
+        }
         Ok(vec![Box::new(Reports {
-            outputs: self.outputs(setting)?,
+            outputs,
             gmon: self.gmon.then(|| GmonFiles {
                 directory,
                 wide: self.wide_gmon,

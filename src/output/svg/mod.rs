@@ -111,7 +111,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
     for step in drawn {
         let (label, name, width) = (label(step.key), name(step.key), share(step.cost.period));
         let (fill, name) = (colour(label, &name), escaped(&name));
-        let place = match label.filter(|label| !label.image.is_empty()) {
+        let place = match label.filter(|label| !label.image.is_empty() && &*label.name != Label::UNKNOWN) {
             Some(label) => {
                 format!(" {}in {}", if label.inlined { "inlined " } else { "" }, escaped(&label.image))
             }

@@ -1,0 +1,170 @@
+//! The exports, as the programs that they are meant for read them.
+
+#[macro_use]
+mod support;
+mod made_up;
+use made_up::*;
+use serde_json::Value;
+use std::fs;
+use support::*;
+
+fn pprof(scratch: &Scratch, arguments: &str) -> String {
+    scratch.sh(&format!("TZ=UTC go tool pprof -symbolize=none {arguments} out.pb.gz")).ok()
+}
+
+#[test]
+fn pprof_reads_60_30_10_with_lines_and_the_build_id() {
+    needs!("go", "readelf");
+    let scratch = recorded_split();
+    scratch.pmctop("export run.log --format pprof -o out.pb.gz").ok();
+    let top = pprof(&scratch, "-top -tagfocus comm=split");
+    assert_split_in(&top, LEAVES, column(1));
+    assert_split_in(&top, CALLERS, column(4));
+    let build_id = scratch.sh("readelf -n split | grep -o 'Build ID: .*'").ok();
+    assert!(top.starts_with(&format!("File: split\n{build_id}Type: cpu-clock\n")), "{top}");
+    let lines = pprof(&scratch, "-top -lines -nodecount 1");
+    assert!(lines.trim_end().ends_with("split.c:5"), "{lines}");
+}
+
+#[test]
+fn pprof_has_all_events_mappings_inlined_frames_and_labels() {
+    require!(has("go"), "go is not installed");
+    let scratch = demo().saved();
+    scratch.pmctop("export run.log --format pprof > out.pb.gz").ok();
+    let raw = pprof(&scratch, "-raw");
+    let parts = [
+        "PeriodType: cpu nanoseconds\nPeriod: 1000000\nTime: 2023-11-14 22:13:20",
+        "cpu-clock_samples/count cpu-clock/nanoseconds[dflt] page-faults_u_samples/count page-faults_u/count",
+        "comm:[worker] pid:[10] process:[demo] thread:[11]",
+        "0x401210 M=1 mix /src/mix.h:3",
+        " hash_block /src/demo.c:25",
+        "0x40111f M=1 index_file /src/demo.c:15",
+        "1: 0x401000/0x402000/0x1000 /usr/bin/demo ab0d [FN][FL][LN][IN]",
+        "/lib/libc.so.6 ab0e",
+    ];
+    parts.iter().for_each(|part| assert!(raw.contains(part), "no {part:?} in {raw}"));
+    assert!(pprof(&scratch, "-top -sample_index page-faults_u").contains("40, 100% of 40 total"));
+    assert!(pprof(&scratch, "-top -tagfocus thread=^11$").contains("3ms, 30.00% of 10ms total"));
+}
+
+/// Opens the flame graph of `run.log`, runs `steps` in it, and returns what they return.
+fn in_browser(scratch: &Scratch, steps: &str) -> Value {
+    let svg = scratch.pmctop("export run.log --format svg").ok();
+    let script = format!(
+        "<script><![CDATA[
+        const frame = name => frames.find(frame => frame.name === name).node;
+        const width = name => 100 * frame(name).querySelector('rect').getBoundingClientRect().width
+            / frame('all').querySelector('rect').getBoundingClientRect().width;
+        const find = text => {{
+            part('search').value = text;
+            part('search').dispatchEvent(new Event('input'));
+            return part('matched').textContent;
+        }};
+        const answer = encodeURIComponent(JSON.stringify((() => {{ {steps} }})()));
+        document.documentElement.setAttribute('data-answer', answer);
+        ]]></script></svg>"
+    );
+    fs::write(scratch.path("out.svg"), svg.strip_suffix("</svg>\n").unwrap().to_owned() + &script).unwrap();
+    let sandbox = if is_root() { "--no-sandbox" } else { "" };
+    let page = scratch
+        .sh(&format!(
+            "chromium --headless {sandbox} --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+             --disable-component-update --disable-sync --user-data-dir=\"$PWD/browser\" --dump-dom \"file://$PWD/out.svg\""
+        ))
+        .ok();
+    assert!(!page.contains("parsererror"), "{page}");
+    let answer =
+        page.split("data-answer=\"").nth(1).unwrap_or_else(|| panic!("{page}")).split('"').next().unwrap();
+    let mut pieces = answer.split('%');
+    let mut bytes = pieces.next().unwrap().as_bytes().to_vec();
+    pieces.for_each(|piece| {
+        bytes.extend([u8::from_str_radix(&piece[..2], 16).unwrap()].into_iter().chain(piece[2..].bytes()))
+    });
+    serde_json::from_slice(&bytes).unwrap()
+}
+
+#[test]
+fn a_browser_draws_60_30_10_and_zooms_and_searches() {
+    needs!("chromium");
+    let steps = "const drawn = ['hash_block', 'parse_line', 'checksum'].map(width);
+        frame('load_config').dispatchEvent(new Event('click'));
+        const zoomed = ['parse_line', 'hash_block'].map(width);
+        window.dispatchEvent(new KeyboardEvent('keydown', { key: 'Escape' }));
+        return [...drawn, ...zoomed, width('parse_line'), parseFloat(find('^(INDEX_FILE|hash_block|verify)$').slice(9))];";
+    let seen = in_browser(&recorded_split(), steps);
+    for (index, expected) in [60.0, 30.0, 10.0, 100.0, 0.0, 30.0, 70.0].into_iter().enumerate() {
+        assert_near(seen[index].as_f64().unwrap(), expected, 4.0, &seen);
+    }
+}
+
+#[test]
+fn markup_in_a_name_stays_text_in_a_browser() {
+    require!(has("chromium"), "chromium is not installed");
+    let steps = "return [document.querySelectorAll('script').length, find('<[u8; 2] as'), find('</text><script>a&b'), find('(1')];";
+    let seen = in_browser(&awkward_names().saved(), steps);
+    assert!(seen[0] == 2 && seen[2] == "Matched: 20.00%" && seen[3] == "Matched: 20.00%", "{seen}");
+    assert_eq!(seen[1], "Matched: 20.00%");
+}
+
+/// The samples of a Firefox profile, found by following its tables.
+fn firefox_stacks(scratch: &Scratch, arguments: &str) -> (Value, Stacks) {
+    let profile: Value =
+        serde_json::from_str(&scratch.pmctop(&format!("export run.log --format firefox {arguments}")).ok())
+            .unwrap();
+    let mut counts = std::collections::BTreeMap::<String, u64>::new();
+    for thread in profile["threads"].as_array().unwrap() {
+        let at = |table: &str, column: &str, row: usize| {
+            thread[table][column][row].as_u64().map(|index| index as usize)
+        };
+        for sample in 0..thread["samples"]["length"].as_u64().unwrap() as usize {
+            let stacks = std::iter::successors(at("samples", "stack", sample), |&stack| {
+                at("stackTable", "prefix", stack)
+            });
+            let name = |stack| {
+                let function = at("frameTable", "func", at("stackTable", "frame", stack)?)?;
+                thread["stringArray"][at("funcTable", "name", function)?].as_str()
+            };
+            let mut names: Vec<_> =
+                stacks.map(name).chain([thread["name"].as_str()]).map(Option::unwrap).collect();
+            names.reverse();
+            *counts.entry(names.join(";")).or_default() += at("samples", "weight", sample).unwrap() as u64;
+        }
+    }
+    (profile, Stacks(counts.into_iter().collect()))
+}
+
+#[test]
+fn the_firefox_profile_reads_60_30_10() {
+    needs!();
+    let scratch = recorded_split();
+    let (_, stacks) = firefox_stacks(&scratch, "--no-inline");
+    stacks.assert_split();
+    assert_eq!(stacks.total(), scratch.stacks("run.log").total());
+}
+
+#[test]
+fn the_firefox_profile_has_a_timeline_for_each_thread() {
+    let scratch = demo().saved();
+    let (profile, stacks) = firefox_stacks(&scratch, "");
+    assert_eq!((stacks.total(), stacks.count(";worker;main;index_file;index_file;hash_block;mix;")), (10, 2));
+    assert!(
+        profile["meta"]["interval"] == 1.0 && profile["meta"]["startTime"] == 1.7e12,
+        "{}",
+        profile["meta"]
+    );
+    let worker = profile["threads"].as_array().unwrap().iter().find(|thread| thread["tid"] == "11").unwrap();
+    assert!(worker["pid"] == "10" && worker["processName"] == "demo" && worker["isMainThread"] == false);
+    assert_eq!(worker["samples"]["timeDeltas"], serde_json::json!([4.0, 1.0, 1.0]));
+    assert_eq!(firefox_stacks(&scratch, "--event page-faults").1.0, [("demo;main;memcpy".to_owned(), 4)]);
+}
+
+#[test]
+fn folded_stacks_and_flame_graphs_keep_their_layouts() {
+    let scratch = demo().saved();
+    let folded = ["", "--no-inline --weight period"]
+        .map(|flags| scratch.pmctop(&format!("export run.log {flags}")).ok());
+    assert_snapshot("exports_folded", &folded.join("\n"));
+    let svg = scratch.pmctop("export run.log --format svg").ok();
+    assert_snapshot("exports_svg", &svg[svg.find("<svg id=").unwrap()..svg.find("<script>").unwrap()]);
+    scratch.pmctop("export run.log --format svg").fails(0, "room for one event");
+}
