@@ -10,7 +10,7 @@ const frames = [...part("frames").children].map(node => ({
 }));
 const holds = (outer, inner) => {
   const middle = inner.x + inner.width / 2;
-  return inner.y <= outer.y && outer.x <= middle && middle < outer.x + outer.width;
+  return inner.y >= outer.y && outer.x <= middle && middle < outer.x + outer.width;
 };
 
 function zoom(target) {

@@ -1,4 +1,5 @@
 //! A flame graph that needs no other file. It reads without its script, which adds zoom and search.
+//! The root is at the top, or one deep stack would push all that matters off the first screen.
 
 use super::{Subject, name_or_image};
 use crate::model::*;
@@ -101,8 +102,8 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
 <text id="matched" x="99%" y="44" text-anchor="end"/>
 <text id="details" x="1%" y="{details}">Click a frame to zoom</text>
 "##,
-        height = bottom + 2 * ROW,
-        details = bottom + ROW,
+        height = bottom + ROW,
+        details = top - 7,
     )?;
     for (row, note) in notes.iter().enumerate() {
         writeln!(out, r#"<text class="note" x="1%" y="{}">{}</text>"#, 44 + ROW * (row + 1), escaped(note))?;
@@ -122,7 +123,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
             out,
             r#"<svg x="{:.5}%" y="{}" width="{width:.5}%" height="{ROW}"><title>{name} ({} samples, {width:.2}%){place}</title><rect width="100%" height="100%" fill="{fill}"/><text x="3" y="12">{name}</text></svg>"#,
             share(step.offset),
-            bottom - ROW * (step.depth + 1),
+            top + ROW * step.depth,
             step.cost.samples,
         )?;
     }
