@@ -13,7 +13,9 @@ fn guest() -> Scratch {
 /// QEMU notices that a general counter has overflowed only at the next exception, so a loop
 /// without system calls needs a fast timer beside it.
 fn kicker(cpus: usize) -> Vec<Counter> {
-    let kick = |cpu| Builder::new(Software::CPU_CLOCK).any_pid().one_cpu(cpu).sample_period(40_009).enabled(true).build();
+    let kick = |cpu| {
+        Builder::new(Software::CPU_CLOCK).any_pid().one_cpu(cpu).sample_period(40_009).enabled(true).build()
+    };
     (0..cpus).map(|cpu| kick(cpu).unwrap()).collect()
 }
 
@@ -23,8 +25,15 @@ mod one_cpu {
 
     fn assert_three_to_one(scratch: &Scratch, event: &str) -> f64 {
         let report = scratch.report("run.log --comm three_to_one");
-        assert_eq!((&report["events"][0]["name"], report["notices"].as_array().unwrap().len()), (&event.into(), 0), "{report:#}");
-        let (heavy, light) = (share_of(&report["events"][0], "symbol", "heavy"), share_of(&report["events"][0], "symbol", "light"));
+        assert_eq!(
+            (&report["events"][0]["name"], report["notices"].as_array().unwrap().len()),
+            (&event.into(), 0),
+            "{report:#}"
+        );
+        let (heavy, light) = (
+            share_of(&report["events"][0], "symbol", "heavy"),
+            share_of(&report["events"][0], "symbol", "light"),
+        );
         assert_near(heavy / light, 3.0, 0.15, &report);
         let stacks = scratch.stacks("run.log --comm three_to_one");
         assert_eq!(stacks.count(";main;call_heavy;heavy;"), stacks.count(";heavy;"));
@@ -40,7 +49,12 @@ mod one_cpu {
         scratch.pmctop("--strict -O run.log -S instructions three_to_one 5").ok();
         let instructions = assert_three_to_one(&scratch, "instructions");
         scratch.pmctop("-O run.log -P cycles three_to_one 5").ok();
-        assert_near(assert_three_to_one(&scratch, "cycles") / instructions, 2.0, 0.15, "cycles for each instruction");
+        assert_near(
+            assert_three_to_one(&scratch, "cycles") / instructions,
+            2.0,
+            0.15,
+            "cycles for each instruction",
+        );
         std::fs::copy(scratch.path("run.log"), "/out/guest.log").unwrap();
     }
 
@@ -61,14 +75,18 @@ mod one_cpu {
     #[test]
     #[ignore = "runs in the guest: tests/guest/run"]
     fn an_event_that_the_pmu_lacks_is_refused() {
-        guest().pmctop("-S branch-misses -l 1").fails(69, "this machine cannot sample or count branch-misses");
+        guest()
+            .pmctop("-S branch-misses -l 1")
+            .fails(69, "this machine cannot sample or count branch-misses");
     }
 
     #[test]
     #[ignore = "runs in the guest: tests/guest/run"]
     fn each_paranoid_level_gives_what_it_allows_and_says_the_rest() {
         let scratch = guest();
-        let as_user = |arguments: &str| Ran::of(scratch.shell(&format!("exec $PMCTOP {arguments}")).uid(65534).gid(65534));
+        let as_user = |arguments: &str| {
+            Ran::of(scratch.shell(&format!("exec $PMCTOP {arguments}")).uid(65534).gid(65534))
+        };
         for (level, system, command) in [
             (-1, "", ""),
             (0, "", ""),
@@ -78,10 +96,19 @@ mod one_cpu {
             std::fs::write("/proc/sys/kernel/perf_event_paranoid", level.to_string()).unwrap();
             for (flag, notice) in [("-S", system), ("-P", command)] {
                 let ran = as_user(&format!("-O run.log {flag} cycles three_to_one 2"));
-                assert!(ran.status == 0 && ran.err.contains(notice) && ran.err.is_empty() == notice.is_empty(), "{level} {flag}: {ran:#?}");
-                scratch.stacks("run.log --comm three_to_one").assert_share(";main;call_heavy;heavy;", 65.0..80.0);
+                assert!(
+                    ran.status == 0 && ran.err.contains(notice) && ran.err.is_empty() == notice.is_empty(),
+                    "{level} {flag}: {ran:#?}"
+                );
+                scratch
+                    .stacks("run.log --comm three_to_one")
+                    .assert_share(";main;call_heavy;heavy;", 65.0..80.0);
                 let strict = as_user(&format!("--strict -O run.log {flag} cycles true"));
-                assert_eq!(strict.status, if notice.is_empty() { 0 } else { 77 }, "{level} {flag}: {strict:#?}");
+                assert_eq!(
+                    strict.status,
+                    if notice.is_empty() { 0 } else { 77 },
+                    "{level} {flag}: {strict:#?}"
+                );
             }
             as_user("-l 1 -P cycles -t 1").fails(77, "process 1 is another user's");
         }
@@ -135,12 +162,19 @@ mod four_cpus {
     fn four_cpus_merge_and_unmerge() {
         let scratch = guest();
         let work = "for cpu in 0 1 2 3; do taskset -c $cpu three_to_one 1 & done; wait";
-        let mut top = pty::Pty::pmctop(&scratch, &format!("-T -O run.log -n 5000011 -S cycles sh -c '{work}'"));
-        let samples = |line: String| -> u64 { line.split("Samples: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap() };
+        let mut top =
+            pty::Pty::pmctop(&scratch, &format!("-T -O run.log -n 5000011 -S cycles sh -c '{work}'"));
+        let samples = |line: String| -> u64 {
+            line.split("Samples: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap()
+        };
         top.sees("has exited");
         let merged = samples(top.sees_line(&["PMC: [cycles]", "accumulate"]));
-        let each = [("m", 0), ("p", 1), ("p", 2), ("p", 3)].map(|(key, cpu)| samples(top.press(key).sees_line(&[&format!("PMC: cycles.{cpu}")])));
-        assert!(each.iter().all(|&samples| samples > 0) && each.iter().sum::<u64>() == merged, "{each:?} of {merged}");
+        let each = [("m", 0), ("p", 1), ("p", 2), ("p", 3)]
+            .map(|(key, cpu)| samples(top.press(key).sees_line(&[&format!("PMC: cycles.{cpu}")])));
+        assert!(
+            each.iter().all(|&samples| samples > 0) && each.iter().sum::<u64>() == merged,
+            "{each:?} of {merged}"
+        );
         assert_eq!(samples(top.press("m").sees_line(&["PMC: [cycles]"])), merged);
         assert_eq!(top.press("q").exit_status(), 0);
         assert_eq!(scratch.report("run.log --by cpu")["events"][0]["rows"].as_array().unwrap().len(), 4);

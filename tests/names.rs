@@ -30,7 +30,14 @@ fn assert_lines(scratch: &Scratch) {
 #[test]
 fn every_kind_of_executable_is_named() {
     needs!();
-    for flags in ["-pie", "-no-pie", "-static", "-static-pie", "-Wl,--build-id=none", "-DFAR -Wl,--section-start=.far=0x700000"] {
+    for flags in [
+        "-pie",
+        "-no-pie",
+        "-static",
+        "-static-pie",
+        "-Wl,--build-id=none",
+        "-DFAR -Wl,--section-start=.far=0x700000",
+    ] {
         assert_lines(&assert_named(flags, ""));
     }
 }
@@ -44,8 +51,8 @@ fn every_linker_s_code_and_stubs_are_named() {
         }
         let scratch = Scratch::new();
         scratch.build("stacks", "stacks", &format!("-fuse-ld={linker}"));
-        let stacks = scratch.record("--freq 5000 ./stacks plt 0.5");
-        assert!(stacks.count(";main;call_library;rand_r@plt;") > 0, "{linker}: {stacks:#?}");
+        let stacks = scratch.record("./stacks plt 0.3");
+        stacks.assert_share(";main;call_library;rand_r@plt;", 10.0..);
         stacks.assert_none("[unknown]");
     }
 }
@@ -73,7 +80,9 @@ fn a_debug_file_is_found_by_build_id_in_the_target_s_own_root() {
     let scratch = Scratch::new();
     scratch.build("named", "named", "-Wl,--build-id=0xabcdef0123456789");
     scratch.sh("mkdir -p debug/.build-id/ab /usr/lib/debug; objcopy --only-keep-debug named debug/.build-id/ab/cdef0123456789.debug; strip named").ok();
-    scratch.record("unshare -m sh -c 'mount --bind debug /usr/lib/debug && exec ./named 0.5'").assert_share(HOT, 90.0..);
+    scratch
+        .record("unshare -m sh -c 'mount --bind debug /usr/lib/debug && exec ./named 0.5'")
+        .assert_share(HOT, 90.0..);
 }
 
 #[test]
@@ -81,7 +90,9 @@ fn a_debug_file_of_another_build_is_not_believed() {
     needs!("objcopy");
     for id in ["sha1", "none"] {
         let other = format!("cc -O2 -g -DNAME=stale -Wl,--build-id={id} $WORKLOADS/named.c -o named.debug");
-        let then = format!("cp named named.debug && objcopy --strip-all --add-gnu-debuglink=named.debug named && {other}");
+        let then = format!(
+            "cp named named.debug && objcopy --strip-all --add-gnu-debuglink=named.debug named && {other}"
+        );
         built_with(&format!("-Wl,--build-id={id}"), &then).1.assert_none("stale");
     }
 }
@@ -90,14 +101,19 @@ fn a_debug_file_of_another_build_is_not_believed() {
 fn mini_debug_info_is_merged_with_the_exports() {
     needs!("objcopy", "xz");
     let mini = "objcopy --only-keep-debug named mini && objcopy -S -K hot mini && xz mini";
-    assert_named("-rdynamic", &format!("{mini} && strip named && objcopy --add-section .gnu_debugdata=mini.xz named"));
+    assert_named(
+        "-rdynamic",
+        &format!("{mini} && strip named && objcopy --add-section .gnu_debugdata=mini.xz named"),
+    );
 }
 
 #[test]
 fn a_stripped_function_is_one_row_at_its_start_and_never_the_nearest_export() {
     needs!("nm", "strip");
-    let (scratch, stacks) = built_with("-rdynamic -fno-toplevel-reorder", "nm named | grep ' hot$' >symbol; strip named");
-    let start = u64::from_str_radix(&std::fs::read_to_string(scratch.path("symbol")).unwrap()[..16], 16).unwrap();
+    let (scratch, stacks) =
+        built_with("-rdynamic -fno-toplevel-reorder", "nm named | grep ' hot$' >symbol; strip named");
+    let start =
+        u64::from_str_radix(&std::fs::read_to_string(scratch.path("symbol")).unwrap()[..16], 16).unwrap();
     stacks.assert_share(&format!(";main;enter;named+{start:#x};"), 95.0..);
     stacks.assert_none("decoy");
 }
@@ -107,7 +123,9 @@ fn rust_in_both_manglings_and_cpp_are_demangled() {
     needs!("rustc", "c++");
     let scratch = Scratch::new();
     scratch.sh("rustc -C opt-level=1 --edition 2021 $WORKLOADS/generic.rs -o plain && c++ -O2 $WORKLOADS/methods.cpp -o methods").ok();
-    scratch.sh("rustc -C opt-level=1 --edition 2021 -C symbol-mangling-version=v0 $WORKLOADS/generic.rs -o v0").ok();
+    scratch
+        .sh("rustc -C opt-level=1 --edition 2021 -C symbol-mangling-version=v0 $WORKLOADS/generic.rs -o v0")
+        .ok();
     scratch.record("./plain").assert_share(";generic::main;generic::engine::churn", 90.0..);
     scratch.record("./v0").assert_share(";generic::main;generic::engine::churn::<u8>;", 90.0..);
     scratch.record("./methods").assert_share(";main;store::Table<int>::find;", 90.0..);
@@ -128,7 +146,9 @@ fn bpf_programs_are_named_whenever_they_were_loaded() {
     let scratch = Scratch::with("bpf");
     require!(scratch.sh("./bpf 0").status == 0, "this kernel does not load BPF programs");
     scratch.record("./bpf 0.4").assert_share("_spinner;", 70.0..);
-    scratch.record_attached(Running::ready(&mut scratch.shell("exec ./bpf 0.4 wait")), PMCTOP).assert_share("_spinner;", 70.0..);
+    scratch
+        .record_attached(Running::ready(&mut scratch.shell("exec ./bpf 0.4 wait")), PMCTOP)
+        .assert_share("_spinner;", 70.0..);
     assert_eq!(scratch.report("run.log")["events"][0]["rows"][0]["image"], "[bpf]");
 }
 
@@ -192,7 +212,9 @@ fn hundreds_of_short_processes_are_named() {
     let scratch = Scratch::with("named");
     scratch.record("sh -c 'for n in $(seq 200); do ./named 0.01; done'");
     scratch.stacks("run.log --comm named --no-inline").assert_share(HOT, 90.0..);
-    assert!(scratch.report("run.log --by pid --comm named")["events"][0]["rows"].as_array().unwrap().len() >= 200);
+    assert!(
+        scratch.report("run.log --by pid --comm named")["events"][0]["rows"].as_array().unwrap().len() >= 200
+    );
 }
 
 #[test]
@@ -204,7 +226,9 @@ fn a_fork_shares_its_parent_s_names_and_an_exec_ends_them() {
     scratch.record("./lifetimes fork 0.25").assert_share(";main;in_child;", 45.0..55.0);
     let stacks = scratch.record("./lifetimes exec 0.25 ./named");
     assert_eq!((stacks.count(";in_parent;"), stacks.count(HOT)), {
-        let of = |name: &str, function| scratch.stacks(&format!("run.log --no-inline --comm {name}")).count(function);
+        let of = |name: &str, function| {
+            scratch.stacks(&format!("run.log --no-inline --comm {name}")).count(function)
+        };
         (of("lifetimes", ";in_parent;"), of("named", HOT))
     });
     stacks.assert_share(HOT, 45.0..55.0);
@@ -219,18 +243,31 @@ fn a_reused_pid_is_another_process() {
     let stacks = scratch.record("env SECOND=./two ./lifetimes reuse 0.25 ./one");
     stacks.assert_share(";enter;first;", 45.0..55.0);
     stacks.assert_share(";enter;later;", 45.0..55.0);
-    assert!(scratch.report("run.log --by pid --comm one,two")["events"][0]["rows"].as_array().unwrap().len() == 1);
+    assert!(
+        scratch.report("run.log --by pid --comm one,two")["events"][0]["rows"].as_array().unwrap().len() == 1
+    );
 }
 
 #[test]
 fn a_thread_started_after_attaching_is_followed_through_its_renames() {
     needs!();
     let scratch = Scratch::with("lifetimes");
-    let stacks = scratch.record_attached(Running::ready(&mut scratch.shell("exec ./lifetimes thread 0.25 wait")), PMCTOP);
+    let stacks = scratch
+        .record_attached(Running::ready(&mut scratch.shell("exec ./lifetimes thread 0.25 wait")), PMCTOP);
     stacks.assert_share(";renamed_thread;after_rename;", 45.0..55.0);
-    assert_eq!(scratch.stacks("run.log --comm first").count(";before_rename;"), stacks.count(";before_rename;"));
-    assert_near(share_of(&scratch.report("run.log --by comm")["events"][0], "comm", "sec\\x1b[2J;\\xff"), 50.0, 5.0, &stacks);
-    for arguments in ["-R run.log", "export run.log", "report run.log --by comm", "report run.log --by comm --format csv"] {
+    assert_eq!(
+        scratch.stacks("run.log --comm first").count(";before_rename;"),
+        stacks.count(";before_rename;")
+    );
+    assert_near(
+        share_of(&scratch.report("run.log --by comm")["events"][0], "comm", "sec\\x1b[2J;\\xff"),
+        50.0,
+        5.0,
+        &stacks,
+    );
+    for arguments in
+        ["-R run.log", "export run.log", "report run.log --by comm", "report run.log --by comm --format csv"]
+    {
         assert!(!scratch.pmctop(arguments).ok().contains(['\x1b', '\u{fffd}']), "{arguments}");
     }
 }
@@ -240,7 +277,9 @@ fn a_process_whose_main_thread_has_exited_is_named() {
     needs!();
     let scratch = Scratch::with("lifetimes");
     let target = Running::ready(&mut scratch.shell("exec ./lifetimes orphan 0.4"));
-    wait_until("the main thread has exited", || scratch.sh(&format!("grep -q zombie /proc/{}/status", target.pid())).status == 0);
+    wait_until("the main thread has exited", || {
+        scratch.sh(&format!("grep -q zombie /proc/{}/status", target.pid())).status == 0
+    });
     scratch.record_attached(target, PMCTOP).assert_share(";survivor;in_child;", 95.0..);
 }
 
@@ -265,7 +304,8 @@ fn a_jit_entry_names_what_had_no_name_and_replaces_another_from_then_on() {
 fn a_jit_map_is_found_inside_the_target_s_namespaces() {
     needs_root!("unshare");
     let scratch = Scratch::with("jit");
-    let stacks = scratch.record("unshare -m -p -f sh -c 'mount -t tmpfs none /tmp && exec ./jit contained 0.4'");
+    let stacks =
+        scratch.record("unshare -m -p -f sh -c 'mount -t tmpfs none /tmp && exec ./jit contained 0.4'");
     stacks.assert_share(";run_compiled;contained;", 85.0..);
 }
 
@@ -276,7 +316,10 @@ fn nameless_jit_code_is_one_row_with_a_hint() {
     scratch.record("./jit 0.4");
     let report = scratch.report("run.log");
     let row = &report["events"][0]["rows"][0];
-    assert!(row["image"] == "[jit]" && share_of(&report["events"][0], "symbol", row["symbol"].clone()) > 90.0, "{report:#}");
+    assert!(
+        row["image"] == "[jit]" && share_of(&report["events"][0], "symbol", row["symbol"].clone()) > 90.0,
+        "{report:#}"
+    );
     assert!(report["notices"].to_string().contains("--perf-basic-prof"));
 }
 
@@ -285,7 +328,9 @@ fn node_s_functions_are_named_with_its_flag() {
     needs!("node");
     let script = "function mix(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s }\
                   while (process.cpuUsage().user < 1e6) mix(1e7)";
-    let stacks = Scratch::new().record(&format!("sh -c 'node --perf-basic-prof -e \"{script}\" & wait; sleep 0.3; rm /tmp/perf-$!.map'"));
+    let stacks = Scratch::new().record(&format!(
+        "sh -c 'node --perf-basic-prof -e \"{script}\" & wait; sleep 0.3; rm /tmp/perf-$!.map'"
+    ));
     stacks.assert_share("mix ", 70.0..);
     stacks.assert_share("[cut]", ..5.0);
 }
@@ -295,8 +340,16 @@ fn a_jit_map_that_is_no_honest_file_is_ignored() {
     needs!();
     let scratch = Scratch::with("jit");
     scratch.sh("echo '0 7fffffffffffffff secret' >private").ok();
-    for plant in ["mkfifo $M", "ln -s /dev/zero $M", "ln -s $PWD/private $M", "ln private $M", "truncate -s 1T $M", "cp private $M; touch -d 2001-01-01 $M"] {
-        let stacks = scratch.record(&format!("sh -c 'M=/tmp/perf-$$.map; touch private; {}; exec ./jit 0.4'", plant));
+    for plant in [
+        "mkfifo $M",
+        "ln -s /dev/zero $M",
+        "ln -s $PWD/private $M",
+        "ln private $M",
+        "truncate -s 1T $M",
+        "cp private $M; touch -d 2001-01-01 $M",
+    ] {
+        let stacks =
+            scratch.record(&format!("sh -c 'M=/tmp/perf-$$.map; touch private; {}; exec ./jit 0.4'", plant));
         stacks.assert_none("secret");
         stacks.assert_share(";run_compiled;[unknown];", 85.0..);
     }
@@ -308,7 +361,13 @@ fn whatever_takes_a_binary_s_place_cannot_hang_or_mislead() {
     let scratch = Scratch::new();
     let user = scratch.as_a_user();
     scratch.build("named", "impostor", "-shared -fPIC -DLIBRARY -DNAME=impostor -Wl,--build-id=none");
-    let plants = ["mkfifo lib.so", "ln -s /dev/zero lib.so", "ln -s impostor lib.so", "truncate -s 1T lib.so", "head -c 900 impostor >lib.so"];
+    let plants = [
+        "mkfifo lib.so",
+        "ln -s /dev/zero lib.so",
+        "ln -s impostor lib.so",
+        "truncate -s 1T lib.so",
+        "head -c 900 impostor >lib.so",
+    ];
     for plant in plants {
         scratch.sh("rm -f lib.so; echo 'void enter(double); int main() { puts(\"ready\"); fflush(0); getchar(); enter(0.2); }' >user.c").ok();
         scratch.build("named", "lib.so", "-shared -fPIC -DLIBRARY -Wl,--build-id=none");
@@ -339,7 +398,8 @@ fn no_damage_to_a_binary_makes_reading_it_panic() {
     let whole = std::fs::read(scratch.path("named")).unwrap();
     let read = |bytes: Vec<u8>| {
         let Some(elf) = Elf::parse(Contents::Memory(bytes)) else { return 0 };
-        let binary = std::sync::Arc::new(Binary::of_elf(elf, pmctop::model::Mode::User, "named".as_ref(), None));
+        let binary =
+            std::sync::Arc::new(Binary::of_elf(elf, pmctop::model::Mode::User, "named".as_ref(), None));
         binary.load_symbols();
         let (mut tables, lines) = (UnwindTables::load(binary.clone()), Lines::load(&binary));
         let is_named = |address: &u64| {

@@ -138,7 +138,9 @@ fn no_output_harms_its_input_or_survives_a_failed_run() {
         scratch.pmctop(&format!("{command} out --event misspelt")).fails(64, "no event 'misspelt'");
         scratch.pmctop(&format!("{command} missing/out")).fails(73, "cannot create");
     }
-    scratch.pmctop("-R run.log -G out -F ./out").fails(64, "two reports");
+    scratch.pmctop("-R run.log -G out -F ./out").fails(64, "two outputs");
+    scratch.pmctop("-R run.log -o out -G out").fails(64, "two outputs");
+    scratch.pmctop("-O out -G out true").fails(64, "two outputs");
     scratch.pmctop("-R run.log -g -D missing").fails(73, "no directory");
     scratch.pmctop("-R run.log -e").fails(64, "--gmon");
     scratch.pmctop("summary run.log -k many").fails(64, "whole number");
@@ -422,7 +424,7 @@ mod foreign {
                 .map(|line| line.split_whitespace().collect::<Vec<_>>())
                 .filter(|words| !words.is_empty())
             {
-                let last = words[words.len() - 1];
+                let last = words[if ours == "symbol" { 3 } else { words.len() - 1 }];
                 // Outside the workload, the two may choose different aliases of a function.
                 if ours == "symbol" && !LEAVES.contains(&last) {
                     continue;

@@ -8,13 +8,17 @@ use support::*;
 
 /// The sample count in the header of each plain frame.
 fn frame_samples(frames: &str) -> Vec<u64> {
-    let count = |line: &str| line.split("Samples: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    let count =
+        |line: &str| line.split("Samples: ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
     frames.lines().filter(|line| line.starts_with("PMC: ")).map(count).collect()
 }
 
 /// The column of a function's row that has this index.
 fn column(frame: &str, function: &str, index: usize) -> f64 {
-    let row = frame.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).find(|row| row.get(3) == Some(&function));
+    let row = frame
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>())
+        .find(|row| row.get(3) == Some(&function));
     row.unwrap_or_else(|| panic!("no {function} in {frame}"))[index].parse().unwrap()
 }
 
@@ -30,11 +34,21 @@ fn a_60_30_10_workload_reads_as_such_under_the_right_callers() {
 fn perf_agrees_on_the_shares() {
     needs!("perf");
     let scratch = Scratch::with("split");
-    scratch.pmctop("-O run.log -d -P cpu-clock:u perf record -q -N -e cpu-clock:u -F 1009 ./split 2").ok();
-    let (ours, theirs) = (scratch.report("run.log --comm split"), scratch.sh("perf report --stdio -q --sort symbol").ok());
+    scratch
+        .pmctop("-O run.log -d -P cpu-clock:u perf record -o perf.data -N -e cpu-clock:u -F 1009 ./split 2")
+        .ok();
+    let (ours, theirs) = (
+        scratch.report("run.log --comm split"),
+        scratch.sh("perf report -i perf.data --stdio -q --sort symbol").ok(),
+    );
     for function in ["hash_block", "parse_line", "checksum"] {
-        let line = theirs.lines().find(|line| line.trim_end().ends_with(function)).unwrap();
-        assert_near(share_of(&ours["events"][0], "symbol", function), line.split('%').next().unwrap().trim().parse().unwrap(), 2.0, &theirs);
+        let line = theirs.lines().find(|line| line.split_whitespace().any(|word| word == function)).unwrap();
+        assert_near(
+            share_of(&ours["events"][0], "symbol", function),
+            line.split('%').next().unwrap().trim().parse().unwrap(),
+            2.0,
+            &theirs,
+        );
     }
 }
 
@@ -52,7 +66,10 @@ fn deltas_sum_to_the_total_and_replay_gives_the_live_table() {
     assert_eq!(live.split_inclusive("---\n").last().unwrap(), replayed);
     assert_near(column(&replayed, "hash_block", 0), 60.0, 3.0, &replayed);
     let dump = scratch.pmctop("-R run.log").ok();
-    assert_eq!(dump.lines().filter(|line| line.starts_with("callchain ")).count() as u64, frame_samples(&replayed)[0]);
+    assert_eq!(
+        dump.lines().filter(|line| line.starts_with("callchain ")).count() as u64,
+        frame_samples(&replayed)[0]
+    );
 }
 
 #[test]
@@ -82,7 +99,13 @@ fn periods_and_several_events_are_as_asked() {
     // A program this small takes under 200 faults. With the period ignored, each would be a sample.
     assert!((3..30).contains(&faults["samples"].as_u64().unwrap()), "{report:#}");
     assert_eq!(faults["period"].as_u64(), faults["samples"].as_u64().map(|samples| samples * 7));
-    assert!(scratch.stacks("run.log --event page-faults --no-inline").0.iter().all(|(stack, _)| stack.matches(';').count() == 1));
+    assert!(
+        scratch
+            .stacks("run.log --event page-faults --no-inline")
+            .0
+            .iter()
+            .all(|(stack, _)| stack.matches(';').count() == 1)
+    );
 }
 
 #[test]
@@ -126,7 +149,10 @@ fn system_wide_sampling_keeps_to_its_cpus_and_leaves_out_idle_time() {
     let scratch = Scratch::with("split");
     scratch.pmctop("-O run.log -c 0 -S cpu-clock sh -c 'taskset -c 0 ./split 0.3; sleep 0.3'").ok();
     let report = scratch.report("run.log --by cpu,comm");
-    assert_eq!((share_of(&report["events"][0], "cpu", 0), share_of(&report["events"][0], "comm", "swapper")), (100.0, 0.0));
+    assert_eq!(
+        (share_of(&report["events"][0], "cpu", 0), share_of(&report["events"][0], "comm", "swapper")),
+        (100.0, 0.0)
+    );
     scratch.stacks("run.log --comm split").assert_share(";hash_block;", 50.0..70.0);
     // With idle time, every tick of the clock is a sample.
     scratch.pmctop("-O run.log --idle --freq 200 -c 0 -S cpu-clock -l 1").ok();
@@ -145,17 +171,30 @@ fn without_a_pmu_cycles_and_instructions_become_one_labelled_clock() {
     let scratch = Scratch::with("split");
     let ran = scratch.pmctop("-O run.log -n 100003 -P instructions -P cycles ./split 0.3");
     let report = scratch.report("run.log");
-    let names: Vec<_> = report["events"].as_array().unwrap().iter().map(|event| (event["name"].clone(), event["requested"].clone())).collect();
+    let names: Vec<_> = report["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| (event["name"].clone(), event["requested"].clone()))
+        .collect();
     if has_pmu() {
         return assert_eq!(names, ["instructions", "cycles"].map(|name| (name.into(), name.into())));
     }
     assert_eq!(names, [("cpu-clock".into(), "instructions,cycles".into())]);
-    assert_near(report["events"][0]["samples"].as_f64().unwrap(), 350.0, 100.0, "samples at the default rate");
+    assert_near(
+        report["events"][0]["samples"].as_f64().unwrap(),
+        350.0,
+        100.0,
+        "samples at the default rate",
+    );
     let notice = report["notices"][0].as_str().unwrap();
     assert!(notice.starts_with("instructions needs a hardware PMU") && ran.err.contains(notice), "{ran:#?}");
     scratch.pmctop("--strict -P instructions true").fails(69, "needs a hardware PMU");
     scratch.pmctop("-P cache-misses true").fails(69, "needs a hardware PMU");
-    assert!(!scratch.pmctop("list").ok().contains("instructions") && scratch.pmctop("list --all").ok().contains("instructions"));
+    assert!(
+        !scratch.pmctop("list").ok().contains("instructions")
+            && scratch.pmctop("list --all").ok().contains("instructions")
+    );
 }
 
 #[test]
@@ -163,11 +202,16 @@ fn a_user_s_present_and_future_processes_stand_in_for_the_system() {
     needs_root!("setpriv");
     let scratch = Scratch::with("split");
     let user = scratch.as_a_user();
-    require!(scratch.sh(&format!("{user} ./pmctop --strict -O probe.log -S cpu-clock:u true")).status == 77, "every user may sample the whole system here");
+    require!(
+        scratch.sh(&format!("{user} ./pmctop --strict -O probe.log -S cpu-clock:u true")).status == 77,
+        "every user may sample the whole system here"
+    );
     scratch.build("named", "named", "");
     let _others = Running::start(&mut scratch.shell("cp split others; exec ./others 60"));
     let _present = Running::ready(&mut scratch.shell(&format!("exec {user} ./named 60 wait </dev/null")));
-    let mut recorder = Running::start(&mut scratch.shell(&format!("ulimit -l 64; exec {user} ./pmctop -O run.log -S cpu-clock 2>said")));
+    let mut recorder = Running::start(
+        &mut scratch.shell(&format!("ulimit -l 64; exec {user} ./pmctop -O run.log -S cpu-clock 2>said")),
+    );
     wait_until("the log is open", || scratch.path("run.log").exists());
     scratch.sh(&format!("{user} ./split 2")).ok();
     recorder.signal(Signal::INT);
@@ -187,7 +231,8 @@ fn every_sample_is_shown_or_counted_as_lost_while_pmctop_is_stopped() {
     let scratch = Scratch::with("lifetimes");
     scratch.build("named", "named", "");
     let script = "echo $$ >pid; kill -STOP $PPID; exec ./lifetimes exec 0.7 ./named";
-    let mut recorder = Running::start(&mut scratch.shell(&format!("exec $PMCTOP -O run.log -P cpu-clock sh -c '{script}'")));
+    let mut recorder =
+        Running::start(&mut scratch.shell(&format!("exec $PMCTOP -O run.log -P cpu-clock sh -c '{script}'")));
     wait_until("the command has exited", || scratch.sh("grep -q zombie /proc/$(cat pid)/status").status == 0);
     recorder.signal(Signal::CONT);
     assert!(recorder.wait().success());
@@ -203,7 +248,11 @@ fn the_command_s_status_comes_through() {
     needs!();
     let scratch = Scratch::new();
     let status = |arguments: &str| scratch.pmctop(&format!("-O run.log {arguments}")).status;
-    assert_eq!(["sh -c 'exit 7'", "sh -c 'kill -KILL $$'", "no-such-command", "/dev/null", "-l 0.1 sleep 60"].map(status), [7, 137, 127, 126, 0]);
+    assert_eq!(
+        ["sh -c 'exit 7'", "sh -c 'kill -KILL $$'", "no-such-command", "/dev/null", "-l 0.1 sleep 60"]
+            .map(status),
+        [7, 137, 127, 126, 0]
+    );
     assert_eq!(scratch.pmctop("-O run.log echo -l -S --help").ok(), "-l -S --help\n");
 }
 

@@ -56,9 +56,20 @@ fn a_stack_that_cannot_be_joined_is_marked_and_top_says_what_helps() {
 fn callers_that_look_alike_are_not_guessed_between() {
     needs!();
     let stacks = Scratch::with("stacks").record("./stacks twins 2");
-    let crossed = |outer: &str, leaf: &str| stacks.0.iter().filter(|(stack, _)| stack.contains(outer) && stack.contains(leaf)).map(|(_, count)| count).sum::<u64>();
+    let crossed = |outer: &str, leaf: &str| {
+        stacks
+            .0
+            .iter()
+            .filter(|(stack, _)| stack.contains(outer) && stack.contains(leaf))
+            .map(|(_, count)| count)
+            .sum::<u64>()
+    };
     // Until the second caller has been seen, nothing says that there is one.
-    assert!((crossed(";left;", ";right_leaf") + crossed(";right;", ";left_leaf")) * 20 < stacks.total(), "{:#?}", stacks.share(";[cut];"));
+    assert!(
+        (crossed(";left;", ";right_leaf") + crossed(";right;", ";left_leaf")) * 20 < stacks.total(),
+        "{:#?}",
+        stacks.share(";[cut];")
+    );
     stacks.assert_share(";[cut];", 40.0..);
 }
 
@@ -116,7 +127,10 @@ fn resolve(raws: &[Raw], started: std::time::Instant, window: usize) -> Vec<(Vec
     let mut catalog = Catalog::default();
     let stack = |record| {
         let Fact::Sample(sample) = catalog.absorb(record)? else { return None };
-        let code = catalog.tables.walk(sample.stack).filter(|&id| catalog.tables.image_at(id).kind != ImageKind::Marker);
+        let code = catalog
+            .tables
+            .walk(sample.stack)
+            .filter(|&id| catalog.tables.image_at(id).kind != ImageKind::Marker);
         Some((code.map(|id| catalog.tables.locations[id].offset).collect(), sample.joined.into()))
     };
     resolver.output().take().into_iter().filter_map(stack).collect()
@@ -129,10 +143,23 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
     let scratch = Scratch::with("stacks");
     let script = format!("./stacks working 0.5 200; /usr/bin/python3 $WORKLOADS/mixed.py 1; {COMPILE}");
     let held = live::Held::fork(scratch.shell(&script), true).unwrap();
-    let event = live::EventRequest { spec: pmctop::pmc::Spec::clock(), system_wide: false, cpus: None, descendants: true, period: None, stacks: live::Stacks::Unwound };
-    let request = live::Request { events: vec![event], command: Some(held.pid), stack_bytes: Some(65_528), ..Default::default() };
+    let event = live::EventRequest {
+        spec: pmctop::pmc::Spec::clock(),
+        system_wide: false,
+        cpus: None,
+        descendants: true,
+        period: None,
+        stacks: live::Stacks::Unwound,
+        counted: None,
+    };
+    let request = live::Request {
+        events: vec![event],
+        command: Some(held.pid),
+        stack_bytes: Some(65_528),
+        ..Default::default()
+    };
     let (stop, stopped) = crossbeam_channel::unbounded();
-    let mut source = live::Live::start(&request, stopped).unwrap();
+    let mut source = live::Prepared::open(&request).unwrap().start(stopped).unwrap();
     let command = held.release(move || _ = stop.send(())).unwrap();
     let mut raws = Vec::new();
     while source.read(&mut raws).unwrap() {}
@@ -148,7 +175,11 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
                 wrong += u32::from(stack.iter().zip(truth).any(|(ours, true_one)| ours != true_one));
             }
         }
-        println!("{window} bytes: {} of {} joined stacks are wrong", wrong - wrong_before, joined - joined_before);
+        println!(
+            "{window} bytes: {} of {} joined stacks are wrong",
+            wrong - wrong_before,
+            joined - joined_before
+        );
     }
     assert!(joined > 500 && wrong * 1000 < joined, "{wrong} of {joined}");
 }

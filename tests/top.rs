@@ -58,7 +58,11 @@ fn the_terminal_is_restored_and_the_log_closed_however_top_ends() {
         let mut top = Pty::pmctop(&scratch, "-T -O run.log sleep 600");
         top.sees("PMC: [");
         assert!(!top.is_restored());
-        if ending == "SIGTERM" { kill_process(top.pid(), Signal::TERM).unwrap() } else { _ = top.press(ending) }
+        if ending == "SIGTERM" {
+            kill_process(top.pid(), Signal::TERM).unwrap()
+        } else {
+            _ = top.press(ending)
+        }
         assert_eq!(top.exit_status(), status, "{ending:?}");
         assert!(top.is_restored(), "{ending:?}");
         assert!(!scratch.report("run.log")["notices"].to_string().contains("missing"));
@@ -68,7 +72,10 @@ fn the_terminal_is_restored_and_the_log_closed_however_top_ends() {
 #[test]
 fn ctrl_z_gives_the_terminal_back_until_the_job_is_continued() {
     needs!("bash");
-    let mut shell = Pty::run(&Scratch::new(), "exec bash -c 'cd /; set -m; $PMCTOP -- sleep 600; echo stopped; read; fg'");
+    let mut shell = Pty::run(
+        &Scratch::new(),
+        "exec bash -c 'cd /; set -m; $PMCTOP -- sleep 600; echo stopped; read; fg'",
+    );
     shell.sees("PMC: [");
     shell.press("\x1a").sees("stopped");
     assert!(shell.is_restored());
@@ -81,14 +88,21 @@ fn ctrl_z_gives_the_terminal_back_until_the_job_is_continued() {
 #[test]
 fn a_panic_restores_the_terminal() {
     if std::env::var_os("PANIC_ON_TERMINAL").is_some() {
-        let terminal = pmctop::cli::top::terminal::Terminal::enter(&std::fs::File::create("/dev/tty").unwrap()).unwrap();
+        let terminal =
+            pmctop::cli::top::terminal::Terminal::enter(&std::fs::File::create("/dev/tty").unwrap()).unwrap();
         terminal.paint(ratatui::buffer::Buffer::with_lines(["painted"]));
         std::io::Read::read_exact(&mut std::io::stdin(), &mut [0]).unwrap();
         _ = std::thread::spawn(|| panic!("on purpose")).join();
     }
     let this = std::env::current_exe().unwrap();
     let scratch = Scratch::new();
-    let mut top = Pty::run(&scratch, &format!("PANIC_ON_TERMINAL=1 RUST_BACKTRACE=0 exec '{}' --nocapture a_panic_restores", this.display()));
+    let mut top = Pty::run(
+        &scratch,
+        &format!(
+            "PANIC_ON_TERMINAL=1 RUST_BACKTRACE=0 exec '{}' --nocapture a_panic_restores",
+            this.display()
+        ),
+    );
     top.sees("painted");
     assert_eq!(top.press("x").exit_status(), 101);
     assert!(top.is_restored() && top.screen().contains("on purpose"), "{}", top.screen());
@@ -109,10 +123,13 @@ fn top_closes_its_log_and_exits_when_the_terminal_vanishes_with_hangups_ignored(
 fn a_terminal_that_stops_reading_does_not_stop_the_recording() {
     needs!();
     let scratch = Scratch::with("split");
-    let mut top = Pty::pmctop(&scratch, "-T -w 0.01 -O run.log -d -P cpu-clock sh -c './split 5; touch done'");
+    let mut top =
+        Pty::pmctop(&scratch, "-T -w 0.01 -O run.log -d -P cpu-clock sh -c './split 5; touch done'");
     top.sees("PMC: [");
     // Whole repaints soon fill the terminal's buffer.
-    wait_until("the command is done", || top.press("\x0c").pid().as_raw_pid() > 0 && scratch.path("done").exists());
+    wait_until("the command is done", || {
+        top.press("\x0c").pid().as_raw_pid() > 0 && scratch.path("done").exists()
+    });
     top.sees("has exited");
     assert_eq!(top.press("q").exit_status(), 0);
     assert_near(scratch.stacks("run.log").total() as f64, 5050.0, 250.0, "samples");
@@ -121,7 +138,8 @@ fn a_terminal_that_stops_reading_does_not_stop_the_recording() {
 #[test]
 fn a_command_keeps_off_the_screen_and_its_output_follows_at_the_end() {
     needs!();
-    let mut top = Pty::run(&Scratch::new(), "cd /; exec $PMCTOP -- sh -c 'echo to-out; echo to-err >&2; cat; exit 3'");
+    let mut top =
+        Pty::run(&Scratch::new(), "cd /; exec $PMCTOP -- sh -c 'echo to-out; echo to-err >&2; cat; exit 3'");
     assert!(!top.sees_line(&["has exited"]).contains("to-") && !top.sees("accumulate").contains("to-"));
     assert_eq!(top.press("q").exit_status(), 3);
     assert!(top.screen().contains("to-out\nto-err"), "{}", top.screen());
@@ -193,5 +211,8 @@ fn a_replay_plays_and_shows_recorded_lines_when_the_binary_has_changed() {
     top.press(" ").sees("playing");
     top.sees("paused");
     let compared = scratch.pmctop("-T -R run.log --baseline old.log").ok();
-    assert!(compared.lines().any(|line| line.contains(" hash_block") && line.trim_start().starts_with('-')), "{compared}");
+    assert!(
+        compared.lines().any(|line| line.contains(" hash_block") && line.trim_start().starts_with('-')),
+        "{compared}"
+    );
 }

@@ -1,11 +1,12 @@
 //! Where output goes: files, the standard streams, and sockets.
 
 use crate::failure::{Context, Result, Status, printed};
-use crate::model::Text;
+use crate::model::{HashSet, Text};
+use rustix::fs::{AtFlags, CWD, linkat};
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::net::TcpStream;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -39,6 +40,20 @@ fn is_special(path: &Path) -> bool {
     let is_stream =
         ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|place| path.starts_with(place));
     is_stream || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// Two outputs under one name would leave only the later.
+pub fn refuse_twins<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let mut taken = HashSet::default();
+    let place = |path: &Path| {
+        (fs::canonicalize(path.with_file_name(".")).ok(), path.file_name().map(Box::<std::ffi::OsStr>::from))
+    };
+    paths
+        .filter(|path| !is_dash(path) && !is_special(path))
+        .find(|path| !taken.insert(place(path)))
+        .map_or(Ok(()), |twin| {
+            Err(Status::Usage.because(format!("{} is named for two outputs", Text::of_path(twin))))
+        })
 }
 
 /// Opens a log. A file of that name becomes `NAME.old`.
@@ -79,8 +94,14 @@ pub fn log_file(path: &Path) -> Result<File> {
 pub struct Output {
     name: String,
     out: BufWriter<File>,
-    /// The temporary name, and the real one.
-    pending: Option<(PathBuf, PathBuf)>,
+    pending: Option<Pending>,
+}
+
+struct Pending {
+    temporary: PathBuf,
+    path: PathBuf,
+    /// Whether it has yet to get even the temporary name.
+    is_nameless: bool,
 }
 
 impl Output {
@@ -124,14 +145,13 @@ impl Output {
         let number = MADE.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let temporary = path.with_file_name(format!(".pmctop-{}-{number}", std::process::id()));
         let mode = existing.map_or(mode, |existing| existing.mode() & mode);
-        let file = OpenOptions::new()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(&temporary)
-            .or_fail(Status::CannotWrite, attempt)?;
-        let mut output = Self::of(file, &name);
-        output.pending = Some((temporary, path.to_owned()));
+        let options = || OpenOptions::new().write(true).mode(mode).clone();
+        // A file without a name leaves nothing behind if we are killed. NFS and FAT have none.
+        let nameless = options().custom_flags(libc::O_TMPFILE).open(temporary.with_file_name("."));
+        let is_nameless = nameless.is_ok();
+        let file = nameless.or_else(|_| options().create_new(true).open(&temporary));
+        let mut output = Self::of(file.or_fail(Status::CannotWrite, attempt)?, &name);
+        output.pending = Some(Pending { temporary, path: path.to_owned(), is_nameless });
         Ok(output)
     }
 
@@ -150,7 +170,12 @@ impl Output {
 
     /// Gives the file its name. Done early, it lets a live output be followed as it grows.
     pub fn publish(&mut self) -> Result<()> {
-        if let Some((temporary, path)) = &self.pending {
+        if let Some(Pending { temporary, path, is_nameless }) = &self.pending {
+            if *is_nameless {
+                let file = format!("/proc/self/fd/{}", self.out.get_ref().as_raw_fd());
+                let linked = linkat(CWD, file, CWD, temporary, AtFlags::SYMLINK_FOLLOW);
+                printed(linked.map_err(Into::into), &self.name)?;
+            }
             printed(fs::rename(temporary, path), &self.name)?;
         }
         self.pending = None;
@@ -165,7 +190,7 @@ impl Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        self.pending.iter().for_each(|(temporary, _)| _ = fs::remove_file(temporary));
+        self.pending.iter().for_each(|pending| _ = fs::remove_file(&pending.temporary));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The commands: their flags, signals, files and the terminal.
 
 mod analyze;
+mod completions;
 mod destination;
 mod diff;
 mod doctor;
@@ -36,7 +37,10 @@ Examples:
   pmctop -O run.log -l 30          record for 30 seconds
   pmctop -R run.log                replay that, or a perf.data
   pmctop report run.log --by comm  a table for scripts
+  pmctop stat make                 count events exactly
   pmctop doctor                    what works here, and what would mend the rest";
+
+const USAGE: &str = "pmctop [FLAGS] [-- COMMAND...]\n       pmctop SUBCOMMAND ...";
 
 #[derive(Parser)]
 #[command(name = "pmctop", version, about = ABOUT, max_term_width = 110)]
@@ -47,7 +51,7 @@ Examples:
 )]
 #[command(
     subcommand_help_heading = "Subcommands",
-    override_usage = "pmctop [FLAGS] [-- COMMAND...]\n       pmctop SUBCOMMAND ..."
+    override_usage = USAGE
 )]
 struct Cli {
     #[command(subcommand)]
@@ -76,6 +80,8 @@ enum Command {
     List(list::Args),
     /// Say what works on this machine, and what would mend the rest
     Doctor,
+    /// Print a shell's completion script, or the manual page
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -117,6 +123,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::List(args)) => list::run(&args),
         Some(Command::Doctor) => doctor::run(),
+        Some(Command::Completions(args)) => completions::run(&args, Cli::command()),
     };
     done.map(|()| 0)
 }

@@ -14,8 +14,6 @@ use std::path::{Path, PathBuf};
 
 const REPORTS: &str = "Reports, of a recording or a live run (- is where text goes)";
 const LISTS: &str = "Lists of events";
-/// Where FreeBSD keeps its kernel and modules.
-const KERNEL_DIRECTORY: &str = "boot/kernel";
 
 #[derive(clap::Args, Debug)]
 pub struct OfflineFlags {
@@ -121,6 +119,10 @@ impl OfflineFlags {
         files.into_iter().filter_map(|(format, path)| Some((format, path?)))
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files().map(|(_, path)| path)
+    }
+
     pub fn names_an_output(&self) -> bool {
         self.gmon || self.files().next().is_some()
     }
@@ -133,29 +135,26 @@ impl OfflineFlags {
     pub fn amended(&self, selection: &Selection) -> Selection {
         let mut selection = selection.clone();
         selection.tid.extend(self.thread.iter().cloned());
-        let around_kernel = self.kernel_dir.as_deref().map(root_around);
-        selection.sysroot = selection.sysroot.or(self.root.clone()).or(around_kernel);
+        selection.sysroot = selection.sysroot.or(self.root.clone());
+        // A file stands for its directory, as in pmcstat.
+        let directory = |path: &PathBuf| if path.is_file() { path.with_file_name(".") } else { path.clone() };
+        selection.kernel_dir = self.kernel_dir.as_ref().map(directory);
         selection
     }
 
     fn outputs(&self, setting: &Setting) -> Result<Vec<(Format, Output)>> {
         let is_hidden = setting.stream_is_taken && setting.print_stream.is_terminal();
-        let (mut outputs, mut taken) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
         for (format, path) in self.files() {
-            let place = std::path::absolute(path).ok().filter(|path| !path.starts_with("/dev"));
             let output = match is_dash(path) {
                 true if is_hidden => {
                     return Err(Status::Usage.because("the terminal is in use: name a file for the report"));
                 }
                 true => setting.print_stream.share()?,
-                false if place.is_some() && taken.contains(&place) => {
-                    return Err(
-                        Status::Usage.because(format!("{} is named for two reports", Text::of_path(path)))
-                    );
-                }
+
                 false => Output::create(Some(path), setting.inputs)?,
             };
-            taken.push(place);
+
             outputs.push((format, output));
         }
         if !self.quiet && !is_hidden {
@@ -202,18 +201,6 @@ impl OfflineFlags {
             statistics: Statistics::default(),
         })])
     }
-}
-
-/// The root to search for a kernel's directory. A file stands for its directory, as in pmcstat.
-fn root_around(kernel: &Path) -> PathBuf {
-    let kernel = std::path::absolute(kernel).unwrap_or_default();
-    let directory = kernel.parent().filter(|_| kernel.is_file()).unwrap_or(&kernel);
-    directory
-        .ancestors()
-        .nth(2)
-        .filter(|_| directory.ends_with(KERNEL_DIRECTORY))
-        .unwrap_or(directory)
-        .to_owned()
 }
 
 struct GmonFiles {

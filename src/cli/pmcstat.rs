@@ -53,6 +53,9 @@ pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
         return listed.map(|()| 0);
     }
     check(flags)?;
+    destination::refuse_twins(
+        flags.offline.paths().chain(flags.record.as_deref()).chain(flags.output.as_deref()),
+    )?;
     let (controls, requests) = unbounded();
     let load = |path: &Path| {
         Ok(Recording::open(path, &flags.selection, Filter::default(), true, crossbeam_channel::never())?

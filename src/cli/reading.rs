@@ -47,6 +47,9 @@ pub struct Selection {
     /// Name an event that a hwpmc log knows by its code, as 0x6a=cycles
     #[arg(long, value_name = "CODE=NAME", value_parser = event_name, help_heading = NAMES)]
     pub event_name: Vec<(u32, Text)>,
+    /// pmcstat's `-k`.
+    #[arg(skip)]
+    pub kernel_dir: Option<PathBuf>,
 }
 
 fn event_name(text: &str) -> Result<(u32, Text), &'static str> {
@@ -177,6 +180,7 @@ impl Recording {
         let lookup = Lookup {
             sysroot: selection.sysroot.clone(),
             kallsyms: selection.kallsyms.clone(),
+            kernel_dir: selection.kernel_dir.clone(),
             event_names: selection.event_name.clone(),
             with_lines,
         };

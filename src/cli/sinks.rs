@@ -46,7 +46,7 @@ impl Notices {
     pub fn tell_trouble(&self) {
         if self.trouble.lost > 0 {
             say(format_args!(
-                "{} samples were lost: a lower --freq or --stack-bytes loses fewer",
+                "{} samples were lost: a recording at a lower rate, or with smaller stack copies, loses fewer",
                 self.trouble.lost
             ));
         }

@@ -33,34 +33,33 @@ pub struct Lines {
     bytes: Cell<usize>,
 }
 
-fn section(elf: &Elf, id: SectionId, name: Option<&str>, loaded: &Cell<usize>) -> gimli::Result<Reader> {
-    // Where variables live and what macros say is half of the DWARF, and no use here.
-    let wanted = !matches!(
-        id,
-        SectionId::DebugLoc
-            | SectionId::DebugLocLists
-            | SectionId::DebugMacro
-            | SectionId::DebugMacinfo
-            | SectionId::DebugNames
-    );
-    let bytes = name.filter(|_| wanted).and_then(|name| elf.section_bytes(name)).unwrap_or_default();
+/// Where variables live and what macros say is half of the DWARF, and no use here.
+fn is_of_use(id: SectionId) -> bool {
+    use SectionId::*;
+    !matches!(id, DebugLoc | DebugLocLists | DebugMacro | DebugMacinfo | DebugNames)
+}
+
+fn section(elf: &Elf, name: Option<&str>, loaded: &Cell<usize>) -> gimli::Result<Reader> {
+    let bytes = name.and_then(|name| elf.section_bytes(name)).unwrap_or_default();
     loaded.set(loaded.get() + bytes.len());
     Ok(Reader::new(Shared(bytes.into()), elf.byte_order()))
 }
 
 impl Lines {
     pub fn load(binary: &Arc<Binary>) -> Option<Self> {
-        let has_dwarf = |elf: &&Arc<Elf>| elf.has_dwarf();
+        // A module's DWARF has yet to be relocated, and as it stands would give wrong names and lines.
+        let has_dwarf = |elf: &&Arc<Elf>| elf.has_dwarf() && !elf.is_relocatable;
         let elf = binary.elf().filter(has_dwarf).or_else(|| binary.debug_file().filter(has_dwarf))?;
         let bytes = Cell::new(0);
-        let mut dwarf = Dwarf::load(|id| section(elf, id, Some(id.name()), &bytes)).ok()?;
+        let mut dwarf = Dwarf::load(|id| section(elf, is_of_use(id).then(|| id.name()), &bytes)).ok()?;
         if let Some(supplement) = binary.home.supplement(elf) {
-            dwarf.load_sup(|id| section(&supplement, id, Some(id.name()), &bytes)).ok()?;
+            dwarf.load_sup(|id| section(&supplement, is_of_use(id).then(|| id.name()), &bytes)).ok()?;
         }
         let package =
             binary.home.candidates(&binary.home.path.with_added_extension("dwp")).find_map(|package| {
                 let empty = Reader::new(Shared::default(), package.byte_order());
-                DwarfPackage::load(|id| section(&package, id, id.dwo_name(), &bytes), empty).ok()
+                // Its index points into every section.
+                DwarfPackage::load(|id| section(&package, id.dwo_name(), &bytes), empty).ok()
             });
         Some(Self { binary: binary.clone(), context: Context::from_dwarf(dwarf).ok()?, package, bytes })
     }
@@ -102,7 +101,8 @@ impl Lines {
         let home = &self.binary.home;
         let beside = home.path.with_file_name(path.file_name()?);
         home.candidates(&path).chain(home.candidates(&beside)).find_map(|elf| {
-            let mut dwarf = Dwarf::load(|id| section(&elf, id, id.dwo_name(), &self.bytes)).ok()?;
+            let mut dwarf =
+                Dwarf::load(|id| section(&elf, id.dwo_name().filter(|_| is_of_use(id)), &self.bytes)).ok()?;
             (dwarf.unit(dwarf.units().next().ok()??).ok()?.dwo_id == Some(load.dwo_id)).then_some(())?;
             dwarf.make_dwo(&load.parent);
             Some(dwarf)

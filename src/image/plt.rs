@@ -67,7 +67,8 @@ pub fn import_name(elf: &Elf, index: u32) -> Option<Text> {
 
 /// The address of each stub in a section, and of the slot that it jumps through.
 fn jumps(elf: &Elf, section: &Section) -> Vec<(u64, u64)> {
-    let (step, decode): (_, fn(&[u8], u64) -> Option<u64>) = match elf.architecture {
+    type Decoder = fn(&[u8], u64) -> Option<u64>;
+    let (step, decode): (_, Decoder) = match elf.architecture {
         Some(Architecture::X86_64) => (8, x86_slot),
         Some(Architecture::Aarch64) => (4, aarch64_slot),
         None => return Vec::new(),

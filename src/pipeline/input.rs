@@ -38,6 +38,7 @@ const WRONG_FILES: [(&[u8], &str); 13] = [
 pub struct Lookup {
     pub sysroot: Option<PathBuf>,
     pub kallsyms: Option<PathBuf>,
+    pub kernel_dir: Option<PathBuf>,
     /// For the event codes of a hwpmc log.
     pub event_names: Vec<(u32, Text)>,
     pub with_lines: bool,
@@ -61,7 +62,7 @@ impl<R: Read> Stream for LogReader<R> {
 
 impl Input {
     pub fn open(self, lookup: Lookup, controls: Receiver<Control>) -> Result<Opener> {
-        let Lookup { sysroot, kallsyms, event_names, with_lines } = lookup;
+        let Lookup { sysroot, kallsyms, kernel_dir, event_names, with_lines } = lookup;
         let unusable = |flag, path| format!("cannot use {flag} {}", Text::of_path(path));
         let root = sysroot
             .as_ref()
@@ -69,6 +70,9 @@ impl Input {
         let root = root.transpose()?;
         if let Some(path) = &kallsyms {
             path.metadata().or_fail(Status::NoInput, unusable("--kallsyms", path))?;
+        }
+        if let Some(path) = kernel_dir.as_ref().filter(|_| root.is_none()) {
+            path.metadata().or_fail(Status::NoInput, unusable("-k", path))?;
         }
         let metadata =
             self.file.metadata().or_fail(Status::NoInput, format_args!("cannot read {}", self.name))?;
@@ -83,7 +87,7 @@ impl Input {
             {
                 Format::Log(input) => Box::new(move || Box::new(LogReader::new(input))),
                 Format::Foreign(source) => Box::new(move || {
-                    let world = Box::new(Elsewhere::new(root, kallsyms, ended));
+                    let world = Box::new(Elsewhere::new(root, kallsyms, kernel_dir, ended));
                     Box::new(Resolving::new(source, Resolver::new(world, with_lines), controls))
                 }),
             },

@@ -24,6 +24,8 @@ enum Made {
 pub struct Elsewhere {
     sysroot: Option<Root>,
     given_kallsyms: Option<PathBuf>,
+    /// Where a BSD kernel and its modules are: under the sysroot, or as it stands.
+    kernel_dir: Option<PathBuf>,
     /// When the recording was last written to, unless it is a stream.
     ended: Option<SystemTime>,
     system: Text,
@@ -51,12 +53,22 @@ fn cached(id: &BuildId, name: &str) -> Option<File> {
 }
 
 impl Elsewhere {
-    pub fn new(sysroot: Option<Root>, kallsyms: Option<PathBuf>, ended: Option<SystemTime>) -> Self {
-        Self { sysroot, given_kallsyms: kallsyms, ended, ..Self::default() }
+    pub fn new(
+        sysroot: Option<Root>,
+        kallsyms: Option<PathBuf>,
+        kernel_dir: Option<PathBuf>,
+        ended: Option<SystemTime>,
+    ) -> Self {
+        Self { sysroot, given_kallsyms: kallsyms, kernel_dir, ended, ..Self::default() }
     }
 
     fn in_sysroot(&self, path: &Path) -> Option<File> {
         self.sysroot.as_ref()?.file(path).ok()
+    }
+
+    fn in_kernel_dir(&self, file: &Path) -> Option<File> {
+        let path = self.kernel_dir.as_ref()?.join(file.file_name()?);
+        self.in_sysroot(&path).or_else(|| open_regular(&path).ok())
     }
 
     fn root(&self) -> Option<Root> {
@@ -86,7 +98,9 @@ impl Elsewhere {
         let bare = path.file_name()?;
         let places = ["/boot/kernel", "/boot/modules", "/"].map(|directory| Path::new(directory).join(bare));
         let paths = path.is_absolute().then_some(path).into_iter().chain(places.iter().map(PathBuf::as_path));
-        paths.filter_map(|path| parse(self.in_sysroot(path)?)).next().and_then(placing::with_module_code)
+        let mut files =
+            self.in_kernel_dir(path).into_iter().chain(paths.filter_map(|path| self.in_sysroot(path)));
+        files.find_map(parse).and_then(placing::with_module_code)
     }
 
     /// perf names the kernel's mapping after a symbol, and gives that symbol's address as the offset.
@@ -226,7 +240,7 @@ impl World for Elsewhere {
         (&*self.system == NETBSD).then_some(())?;
         let file = match &self.given_kallsyms {
             Some(path) => open_regular(path).ok(),
-            None => self.in_sysroot(PATH.as_ref()),
+            None => self.in_kernel_dir(PATH.as_ref()).or_else(|| self.in_sysroot(PATH.as_ref())),
         };
         Some(match file.and_then(parse) {
             // Without segments, a location is an address.

@@ -64,8 +64,6 @@ pub fn with_module_code(mut elf: Elf) -> Option<Elf> {
         let text = first.filter(|section| section.name == ".text")?;
         elf.code = vec![Segment { offset: text.offset, address: 0, size: text.size }];
         elf.loads = elf.code.clone();
-        // Its DWARF has yet to be relocated, and as it stands would give wrong names and lines.
-        elf.sections.iter_mut().for_each(|section| section.has_bytes &= !section.name.contains("debug"));
     }
     Some(elf)
 }

@@ -77,6 +77,8 @@ impl Stacks {
             };
             trail.frames.push((site, mode, *stack.insert(shared.out.stack(stack, location))));
         }
+        // The innermost frame is located for every sample, as nameless JIT code counts them.
+        trail.frames.pop();
         process.thread(sample.task.tid).trail = trail;
         (stack.expect("a sample has a frame"), joined)
     }

@@ -7,7 +7,9 @@ use crate::query::{Answer, Narrowing, percent};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-/// When the line is too long, the parts with the highest rank go first. Rank 0 always stays.
+const LAST_RANK: u8 = 8;
+
+/// The parts claim room in order of rank. Rank 0 always stays.
 struct Part {
     rank: u8,
     text: String,
@@ -20,17 +22,19 @@ fn part(rank: u8, text: String, style: Style) -> Part {
 
 pub fn status(state: &State, answer: &Answer) -> Line<'static> {
     let (mut left, mut right) = (subject(state, answer), circumstances(state, answer));
-    let used = |left: &[Part], right: &[Part]| {
-        left.iter().chain(right).map(|part| format::width(&part.text)).sum::<usize>()
-    };
-    for rank in (1..=6).rev() {
-        if used(&left, &right) > state.size.width.into() {
-            left.retain(|part| part.rank != rank);
-            right.retain(|part| part.rank != rank);
+
+    let mut room = usize::from(state.size.width);
+    for rank in 0..=LAST_RANK {
+        let parts = left.iter().chain(&right).filter(|part| part.rank == rank);
+        match room.checked_sub(parts.map(|part| format::width(&part.text)).sum()) {
+            Some(rest) => room = rest,
+            None if rank == 0 => room = 0,
+            None => {
+                [&mut left, &mut right].into_iter().for_each(|side| side.retain(|part| part.rank != rank))
+            }
         }
     }
-    let gap =
-        if state.is_plain { 0 } else { usize::from(state.size.width).saturating_sub(used(&left, &right)) };
+    let gap = if state.is_plain { 0 } else { room };
     let parts = left.into_iter().chain([part(0, " ".repeat(gap), style::PLAIN)]).chain(right);
     parts.map(|part| Span::styled(part.text, part.style)).collect()
 }
@@ -45,15 +49,15 @@ fn subject(state: &State, answer: &Answer) -> Vec<Part> {
         state.pmc.cpu.map_or(format!("PMC: [{name}]"), |cpu| format!("PMC: {name}.{cpu}")),
         style::STRONG,
     )];
-    parts.extend(state.pmc.cpu.map(|cpu| part(3, format!(" (CPU {cpu})"), style::PLAIN)));
+    parts.extend(state.pmc.cpu.map(|cpu| part(5, format!(" (CPU {cpu})"), style::PLAIN)));
     if event.is_sampled() {
         parts.push(part(1, format!(" Samples: {}", summary.cost.samples), style::PLAIN));
         parts.push(part(
-            2,
+            4,
             format!(" ({:.1}%)", percent(summary.cost.samples, summary.all_samples)),
             style::PLAIN,
         ));
-        let (rank, style) = if summary.unresolved == 0 { (4, style::PLAIN) } else { (2, style::NOTICE) };
+        let (rank, style) = if summary.unresolved == 0 { (7, style::PLAIN) } else { (3, style::NOTICE) };
         parts.push(part(rank, format!(", {} unresolved", summary.unresolved), style));
     } else {
         let mark = if summary.reading.is_partial() { "~" } else { "" };
@@ -111,14 +115,14 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
                 format!("{}{}", if event.is_sampled() { "~" } else { "" }, format::rate(per_second, unit))
             }
         };
-        parts.push(part(5, format!("  {rate}"), style::PLAIN));
+        parts.push(part(6, format!("  {rate}"), style::PLAIN));
     }
     parts.extend(
         state
             .health
             .cpu_percent
             .filter(|_| state.run == Run::Live)
-            .map(|own| part(6, format!("  self {own:.1}%"), style::FAINT)),
+            .map(|own| part(LAST_RANK, format!("  self {own:.1}%"), style::FAINT)),
     );
     parts
 }

@@ -246,7 +246,9 @@ impl Scratch {
 
     /// Attaches to a workload that waits for a line, lets it run, and returns its stacks.
     pub fn record_attached(&self, mut target: Running, pmctop: &str) -> Stacks {
-        let mut recorder = Running::start(&mut self.shell(&format!("exec {pmctop} -O attached.log -P cpu-clock -t {}", target.pid())));
+        let mut recorder = Running::start(
+            &mut self.shell(&format!("exec {pmctop} -O attached.log -P cpu-clock -t {}", target.pid())),
+        );
         wait_until("the log is open", || self.path("attached.log").exists());
         drop(target.0.stdin.take());
         assert!(target.wait().success() && recorder.wait().success());

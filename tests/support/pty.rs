@@ -7,9 +7,11 @@ use std::io::{Read, Write};
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
+type Master = (Box<dyn MasterPty + Send>, Box<dyn Read + Send>, Box<dyn Write + Send>);
+
 /// Its output is read only while a test waits for something.
 pub struct Pty {
-    master: Option<(Box<dyn MasterPty + Send>, Box<dyn Read + Send>, Box<dyn Write + Send>)>,
+    master: Option<Master>,
     child: Box<dyn Child + Send + Sync>,
     pub emulator: vt100::Parser,
 }

@@ -3,7 +3,8 @@
 use pmctop::log::LogWriter;
 use pmctop::model::*;
 
-const LONG_NAME: &str = "<alloc::collections::BTreeMap<demo::Key<u64>, alloc::vec::Vec<demo::Entry>> as core::ops::Drop>::drop";
+const LONG_NAME: &str =
+    "<alloc::collections::BTreeMap<demo::Key<u64>, alloc::vec::Vec<demo::Entry>> as core::ops::Drop>::drop";
 
 /// Thread, stack from the outermost frame, samples a second, and the seconds in which it runs.
 const WORK: &[(i32, &str, u64, std::ops::Range<u64>)] = &[
@@ -26,10 +27,19 @@ pub struct Story {
 impl Story {
     pub fn new(cpus: i32, events: &[&str]) -> Self {
         let (mut out, cpus) = (Emitter::default(), (0..cpus).map(Cpu).collect::<Vec<_>>());
-        out.meta(Meta::Host(Host { cpus: cpus.clone(), recorder: "pmctop".into(), ..Host::default() }.into()));
+        out.meta(Meta::Host(
+            Host { cpus: cpus.clone(), recorder: "pmctop".into(), ..Host::default() }.into(),
+        ));
         for (index, &name) in events.iter().enumerate() {
             let unit = if name == "cpu-clock" { Unit::Nanoseconds } else { Unit::Events };
-            let event = Event { name: name.into(), requested: name.into(), unit, rate: Rate::Hertz(997), system_wide: true, cpus: cpus.clone() };
+            let event = Event {
+                name: name.into(),
+                requested: name.into(),
+                unit,
+                rate: Rate::Hertz(997),
+                system_wide: true,
+                cpus: cpus.clone(),
+            };
             out.meta(Meta::Event(EventId::at(index), event.into()));
         }
         Self { out }
@@ -48,8 +58,15 @@ impl Story {
         let start = u64::from(crc32fast::hash(name.as_bytes()) >> 8) << 8;
         let (location, is_new) = self.out.location(Location::at(image, start + within));
         if is_new && !name.is_empty() {
-            self.out.name(location, &Function { image, start, size: 256, name: Some(name.replace("LONG", LONG_NAME).into()) });
-            let line = |function: &str, line| SourceLine { function: Some(function.into()), file: Some("/src/demo.c".into()), line };
+            self.out.name(
+                location,
+                &Function { image, start, size: 256, name: Some(name.replace("LONG", LONG_NAME).into()) },
+            );
+            let line = |function: &str, line| SourceLine {
+                function: Some(function.into()),
+                file: Some("/src/demo.c".into()),
+                line,
+            };
             match (name, within) {
                 ("hash_block", 0) => self.out.lines(location, &[line(name, 40)]),
                 ("hash_block", _) => self.out.lines(location, &[line("rotate", 12), line(name, 41)]),
@@ -63,18 +80,37 @@ impl Story {
     pub fn sample(&mut self, time: Time, event: usize, cpu: i32, tid: i32, frames: &str, period: u64) {
         self.out.restart_if_due(time);
         let (pid, name) = (tid / 100 * 100, if tid < 200 { "demo" } else { "node" });
-        let process = self.out.process(&Process { lifetime: Lifetime(pid as u64), pid: Pid(pid), name: name.into(), cgroup: None });
-        let thread = self.out.thread(&Thread { process, tid: Tid(tid), name: if tid == 102 { "compactor" } else { name }.into() });
+        let process = self.out.process(&Process {
+            lifetime: Lifetime(pid as u64),
+            pid: Pid(pid),
+            name: name.into(),
+            cgroup: None,
+        });
+        let thread = self.out.thread(&Thread {
+            process,
+            tid: Tid(tid),
+            name: if tid == 102 { "compactor" } else { name }.into(),
+        });
         let mut stack = None;
         for frame in frames.split(' ') {
             let location = self.location(frame, if time.0.is_multiple_of(4) { 0 } else { 16 });
             stack = Some(self.out.stack(stack, location));
         }
-        self.out.fact(Fact::Sample(Sample { time, event: EventId::at(event), cpu: Cpu(cpu), thread, stack: stack.unwrap(), period, joined: 0 }));
+        self.out.fact(Fact::Sample(Sample {
+            time,
+            event: EventId::at(event),
+            cpu: Cpu(cpu),
+            thread,
+            stack: stack.unwrap(),
+            period,
+            joined: 0,
+        }));
     }
 
     pub fn exit(&mut self, time: Time, pid: i32) {
-        self.out.fact(Fact::Change(Change { time, lifetime: Lifetime(pid as u64), pid: Pid(pid), kind: ChangeKind::Exited }.into()));
+        self.out.fact(Fact::Change(
+            Change { time, lifetime: Lifetime(pid as u64), pid: Pid(pid), kind: ChangeKind::Exited }.into(),
+        ));
     }
 
     pub fn log(mut self, end: Time) -> Vec<u8> {
@@ -94,11 +130,23 @@ pub fn log(cpus: i32) -> Vec<u8> {
                 time.0 += 1001;
                 let cpu = if cpus > 2 { sample as i32 % cpus } else { i32::from(*tid != 101) };
                 story.sample(time, 0, cpu, *tid, frames, 3_000_000);
-                story.sample(time, 1, cpu, *tid, frames, if frames.ends_with("hash_block") { 9_000_000 } else { 1_500_000 });
+                story.sample(
+                    time,
+                    1,
+                    cpu,
+                    *tid,
+                    frames,
+                    if frames.ends_with("hash_block") { 9_000_000 } else { 1_500_000 },
+                );
             }
         }
         match second {
-            4 => story.out.fact(Fact::Loss(Loss { time, event: EventId::at(0), cpu: Cpu(1), kind: LossKind::Lost(50) })),
+            4 => story.out.fact(Fact::Loss(Loss {
+                time,
+                event: EventId::at(0),
+                cpu: Cpu(1),
+                kind: LossKind::Lost(50),
+            })),
             7 => story.exit(time, 200),
             _ => {}
         }

@@ -30,7 +30,7 @@ FUNCTION void *survivor(void *unused) {
 }
 
 static void run_with_pid(pid_t pid, char *program, char *argument) {
-    struct clone_args how = {.exit_signal = SIGCHLD, .set_tid = (unsigned long)&pid, .set_tid_size = pid != 0};
+    struct clone_args how = {.exit_signal = SIGCHLD, .set_tid = pid ? (unsigned long)&pid : 0, .set_tid_size = pid != 0};
     long child = syscall(SYS_clone3, &how, sizeof how);
     if (child < 0) exit(1);
     if (child == 0) _exit(execl(program, program, argument, NULL));

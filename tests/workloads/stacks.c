@@ -2,6 +2,7 @@
 #include "work.h"
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static double seconds;
 
@@ -49,10 +50,19 @@ FUNCTION void read_clock(void) {
     FOR_SECONDS(seconds) for (int turn = 0; turn < 20000; turn++) clock_gettime(CLOCK_MONOTONIC, &now);
 }
 
-/* The function is so short that much of the time goes to its PLT stub. */
-FUNCTION void call_library(void) {
+/* Some processors never take a timer's interrupt in a PLT stub. So all pages of code but this
+   function's own are dropped, and the stub has a page fault. */
+FUNCTION __attribute__((aligned(4096))) void call_library(void) {
+    extern char __executable_start[], etext[];
+    int (*volatile drop)(void *, size_t, int) = madvise;
+    char *page = (char *)call_library;
     unsigned seed = 1;
-    FOR_SECONDS(seconds) for (int turn = 0; turn < 200000; turn++) rand_r(&seed);
+    FOR_SECONDS(seconds) for (int turn = 0; turn < 1000; turn++) {
+        drop(__executable_start, page - __executable_start, MADV_DONTNEED);
+        if (etext > page + 4096) drop(page + 4096, etext - page - 4096, MADV_DONTNEED);
+        rand_r(&seed);
+    }
+    __asm__ volatile(".rept 4096; nop; .endr");
 }
 
 /* Its return address lies past its own last byte. */

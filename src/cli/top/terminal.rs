@@ -15,6 +15,7 @@ use ratatui::{buffer::Buffer, layout::Size};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{thread, time::Duration};
 
@@ -32,6 +33,9 @@ struct Device {
     file: File,
     /// What the terminal shows, while it is ours.
     shown: Mutex<Option<Buffer>>,
+    /// Whether the next frame takes the terminal anew. It is no part of `shown`, which a painter
+    /// that is stuck holds.
+    is_claimed: AtomicBool,
 }
 
 pub struct Terminal {
@@ -43,6 +47,9 @@ pub struct Terminal {
 impl Device {
     fn paint(&self, frame: Buffer) -> io::Result<()> {
         let Ok(mut shown) = self.shown.lock() else { return Ok(()) };
+        if self.is_claimed.swap(false, Ordering::SeqCst) {
+            *shown = Some(Buffer::default());
+        }
         let Some(shown) = shown.as_mut() else { return Ok(()) };
         let mut bytes = Vec::new();
         if shown.area != frame.area {
@@ -55,25 +62,24 @@ impl Device {
         (&self.file).write_all(&bytes)
     }
 
-    /// Runs `change` on what is shown, unless the painter is stuck in a write.
-    fn soon(self: &Arc<Self>, change: fn(&File, &mut Option<Buffer>)) {
+    /// Does not wait long for a painter that is stuck in a write.
+    fn leave(self: &Arc<Self>) {
+        self.is_claimed.store(false, Ordering::SeqCst);
         let (device, (running, finished)) = (self.clone(), crossbeam_channel::bounded::<()>(0));
         thread::spawn(move || {
-            change(&device.file, &mut device.shown.lock().unwrap_or_else(std::sync::PoisonError::into_inner));
+            let mut shown = device.shown.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            _ = shown.take().map(|_| (&device.file).write_all(LEAVE));
             drop(running);
         });
         _ = finished.recv_timeout(PATIENCE);
-    }
-
-    fn leave(self: &Arc<Self>) {
-        self.soon(|mut file, shown| _ = shown.take().map(|_| file.write_all(LEAVE)));
         _ = disable_raw_mode();
     }
 }
 
 impl Terminal {
     pub fn enter(file: &File) -> Result<Self> {
-        let device = Arc::new(Device { file: duplicate(file)?, shown: Mutex::default() });
+        let device =
+            Arc::new(Device { file: duplicate(file)?, shown: Mutex::default(), is_claimed: false.into() });
         let (frames, stale_frames) = crossbeam_channel::bounded(1);
         let (painted, queue) = (device.clone(), stale_frames.clone());
         thread::spawn(move || queue.into_iter().try_for_each(|frame| painted.paint(frame)));
@@ -93,7 +99,7 @@ impl Terminal {
     pub fn resume(&self) -> io::Result<()> {
         // A shell may have changed its modes while we were stopped.
         disable_raw_mode().and_then(|()| enable_raw_mode())?;
-        self.device.soon(|_, shown| *shown = Some(Buffer::default()));
+        self.device.is_claimed.store(true, Ordering::SeqCst);
         Ok(())
     }
 

@@ -356,7 +356,8 @@ impl Plan {
             Rate::Unknown | Rate::Counted { .. } => &mut builder,
         };
         if event.stacks != Stacks::None {
-            builder.sample(SampleFlag::CALLCHAIN);
+            // Some kernels refuse an ordinary user the kernel's part of a chain, even if it is always empty.
+            builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(event.spec.modes == Modes::User);
         }
         if event.stacks == Stacks::Unwound {
             builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);

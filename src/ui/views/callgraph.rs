@@ -43,7 +43,7 @@ impl<'a> Callgraph<'a> {
                     .is_some()
             });
         }
-        let for_names = if extras.is_empty() { room * 2 / 3 } else { room };
+        let for_names = if extras.is_empty() { room * 3 / 5 } else { room };
         let names = NameColumns::fit(functions.rows.iter().map(|row| &row.label), for_names);
         Self {
             state,

@@ -85,6 +85,10 @@ impl Page for Outline<'_> {
             lead += if row.skipped > 0 { "… " } else { "" };
             let name =
                 format::short(&format::label(&row.label), self.room.saturating_sub(format::width(&lead)));
+            let notes = format::cut(
+                &self.notes(row),
+                self.room.saturating_sub(format::width(&lead) + format::width(&name)),
+            );
             let own =
                 if row.own.percent > 0.0 { style::percent(row.own.percent, 6) } else { " ".repeat(6).into() };
             let spans = vec![
@@ -93,7 +97,7 @@ impl Page for Outline<'_> {
                 own,
                 Span::styled(format!(" {lead}"), style::FAINT),
                 Span::styled(name, if row.matches { style::NOTICE.bold() } else { style::name(&row.label) }),
-                Span::styled(self.notes(row), style::FAINT),
+                Span::styled(notes, style::FAINT),
             ];
             style::row(spans, selected == Some(index))
         };

@@ -28,7 +28,7 @@ pub fn cpu_columns(state: &State, answer: &Answer) -> usize {
 fn cell(value: u64) -> String {
     match value {
         0 => format!("{:>CELL$}", "."),
-        ..1_000_000 => format!("{value:>CELL$}"),
+        1..1_000_000 => format!("{value:>CELL$}"),
         _ => format!("{:>CELL$}", format::count(value as f64)),
     }
 }

@@ -220,7 +220,7 @@ impl Page for Tasks<'_> {
         lines.push(line("total", totals));
         lines.extend((self.left_out > 0).then(|| {
             Line::styled(
-                format!("{} more column groups in a wider window; p picks the event", self.left_out),
+                format!("a wider window shows {} more of the events; p picks one", self.left_out),
                 style::FAINT,
             )
         }));

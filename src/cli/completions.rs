@@ -1,0 +1,65 @@
+//! `pmctop completions`: what is generated from the definitions of the flags.
+
+use super::{destination::Output, values};
+use crate::failure::Result;
+use clap_complete::Shell;
+use clap_mangen::Man;
+use std::io::{self, Write};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Bash,
+    Fish,
+    Zsh,
+    /// The manual page
+    Man,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The shell, or man
+    #[arg(value_parser = values::word::<Kind>())]
+    kind: Kind,
+}
+
+const EXIT_STATUS: &str = r".SH EXIT STATUS
+That of the command, or 128 plus its signal; 126 or 127 if it cannot run; 0 if q or \-l ended it.
+Without a command: 0, or 64 for wrong usage, 65 bad data, 66 no input, 69 an unavailable event,
+71 a system error, 73 an output that cannot be written, 77 no permission.
+";
+
+pub fn run(args: &Args, mut command: clap::Command) -> Result<()> {
+    let shell = match args.kind {
+        Kind::Bash => Shell::Bash,
+        Kind::Fish => Shell::Fish,
+        Kind::Zsh => Shell::Zsh,
+        Kind::Man => return Output::stdout()?.write_whole(|out| manual(command, out)),
+    };
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "pmctop", &mut script);
+    Output::stdout()?.write_whole(|out| out.write_all(&script))
+}
+
+/// One page, with a section for each subcommand.
+fn manual(command: clap::Command, out: &mut dyn Write) -> io::Result<()> {
+    let (summary, examples) = super::ABOUT.split_once("\n\nExamples:\n").expect("the help has examples");
+    let mut command = command.about(summary).disable_help_subcommand(true);
+    command.build();
+    let page = Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    let verbatim = |text: &str| format!(".nf\n{}\n.fi", text.replace('-', r"\-"));
+    writeln!(out, ".SH SYNOPSIS\n{}", verbatim(&super::USAGE.replace("\n       ", "\n")))?;
+    writeln!(out, ".SH EXAMPLES\n{}", verbatim(examples))?;
+    page.render_options_section(out)?;
+    for subcommand in command.get_subcommands() {
+        let (page, mut text) = (Man::new(subcommand.clone()), Vec::new());
+        page.render_synopsis_section(&mut text)?;
+        page.render_description_section(&mut text)?;
+        page.render_options_section(&mut text)?;
+        writeln!(out, ".SH PMCTOP {}", subcommand.get_name().to_uppercase())?;
+        out.write_all(String::from_utf8_lossy(&text).replace(".SH ", ".SS ").as_bytes())?;
+    }
+    out.write_all(EXIT_STATUS.as_bytes())
+}
