@@ -215,7 +215,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event-name -d '
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -s h -l help -d 'Print help'
-complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -r -f -a "folded\t'One line for each stack, for flame graph tools'
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d '[default: svg or pprof if the output\'s name ends so, else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
 pprof\t'Compressed protocol buffers, for go tool pprof, Pyroscope and Parca'
 svg\t'A flame graph with zoom and search, for a browser'
 firefox\t'JSON with a timeline, for the Firefox Profiler'"

@@ -99,7 +99,7 @@ fn executable_mapping(line: &[u8]) -> Option<Mapping> {
         end: hex(end)?,
         offset: hex(offset)?,
         path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
-        file: if inode == 0 { FileId::Unknown } else { FileId::Inode { device, inode } },
+        file: if inode == 0 { FileId::Unknown } else { FileId::Inode { device, inode, generation: 0 } },
     })
 }
 

@@ -107,10 +107,10 @@ fn fresh_recordings_give_perf_s_counts_and_functions() {
 
 #[test]
 fn tracepoints_are_read_from_a_pipe_with_the_running_kernel_s_names() {
-    needs_root!("perf");
+    needs_root!("perf", "unshare");
     let scratch = Scratch::new();
-    require!(perf(&scratch, "list tracepoint").contains("sched_switch"), "tracefs is not mounted");
-    perf(&scratch, "record -g -e sched:sched_switch -o - -- sh -c 'sleep 0.01; sleep 0.01' > in");
+    let record = "perf record -g -e sched:sched_switch -o - -- sh -c 'sleep 0.01; sleep 0.01' > in";
+    scratch.with_tracefs(&format!("HOME=$PWD {record}")).ok();
     let report = scratch.report("in");
     assert_eq!(report["events"][0]["name"], "sched:sched_switch");
     assert_eq!(report["events"][0]["samples"], perf(&scratch, "script -G -F tid -i - < in").lines().count());
@@ -234,4 +234,31 @@ fn a_wrong_file_is_named_for_what_it_is() {
     }
     scratch.pmctop("report absent").fails(66, "absent");
     scratch.pmctop("report in --sysroot absent").fails(66, "--sysroot");
+}
+
+#[test]
+fn without_build_ids_a_binary_that_was_replaced_gives_no_names_or_a_warning() {
+    needs!("perf");
+    let scratch = Scratch::with("named");
+    scratch.build("named", "older", "-DNAME=impostor");
+    perf(&scratch, "record -F 997 -e cpu-clock -o - -- ./named 0.2 > in");
+    scratch.stacks("in").assert_share("hot", 90.0..);
+    scratch.sh("sleep 0.05; cp -p older named").ok();
+    scratch.stacks("in").assert_none("impostor");
+    assert!(scratch.sh("cat in | $PMCTOP report -").err.contains("--buildid-mmap"));
+}
+
+#[test]
+fn what_a_recording_lacks_is_said_and_its_parts_are_never_overwritten() {
+    needs!("perf");
+    let scratch = with_split();
+    perf(&scratch, "record -F 997 -e cpu-clock --threads -o parts -- taskset -c 1 ./split 0.2");
+    scratch.pmctop("report parts -o parts/data.1").fails(64, "is the input");
+    scratch.sh("rm parts/data.0").ok();
+    let report = scratch.report("parts");
+    assert!(report["notices"].to_string().contains("data.0 is missing"), "{report}");
+    assert!(report["events"][0]["samples"].as_u64() > Some(150), "{report}");
+    perf(&scratch, "record -F 997 -e cpu-clock:pp -o in -- ./split 0.2");
+    assert!(scratch.pmctop("report in --cpu 0-1").err.contains("--sample-cpu"));
+    assert!(scratch.pmctop("diff parts in").ok().contains("hash_block"));
 }

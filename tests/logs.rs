@@ -184,3 +184,25 @@ fn filter_keeps_late_names_and_run_time_addresses_and_harms_no_file() {
     scratch.pmctop("filter in new --event cycles").fails(64, "no event 'cycles'");
     assert!(!scratch.path("new").exists());
 }
+
+#[test]
+fn a_log_that_follows_a_cut_one_is_never_read_with_its_dictionaries() {
+    let log = write(&records());
+    let starts: Vec<_> = memchr::memmem::find_iter(&log, b"\x89PMCTOP\n").collect();
+    let scratch = Scratch::new();
+    fs::write(scratch.path("cut"), &log[..starts[1]]).unwrap();
+    fs::write(scratch.path("both"), [b"a banner\n", &log[..starts[1]], &log].concat()).unwrap();
+    let (cut, both) = (scratch.report("cut"), scratch.report("both"));
+    assert_eq!(cut["events"], both["events"]);
+    let notices = both["notices"].to_string();
+    assert!(notices.contains("another log follows") && !notices.contains("damaged"), "{notices}");
+}
+
+#[test]
+fn a_filter_that_fails_leaves_its_output_as_it_was() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("in"), support::story::log(2)).unwrap();
+    scratch.sh("echo precious >out; ulimit -f 1; $PMCTOP filter in out").fails(73, "cannot be written");
+    assert_eq!(scratch.sh("ls -A; cat out").ok(), "in\nout\nprecious\n");
+    assert_eq!(scratch.sh("$PMCTOP filter in out; cat out.old").ok(), "precious\n");
+}

@@ -418,3 +418,30 @@ fn no_damage_to_a_binary_makes_reading_it_panic() {
         read(bytes);
     });
 }
+
+#[test]
+fn a_jit_map_that_is_written_anew_is_read_anew_and_a_fork_keeps_it() {
+    needs!();
+    let stacks = Scratch::with("jit").record("./jit old 0.2 =new_and_longer 0.2 + 0.2");
+    stacks.assert_share(";run_compiled;old;", 28.0..38.0);
+    stacks.assert_share(";run_compiled;new_and_longer;", 60.0..72.0);
+}
+
+#[test]
+fn a_touched_binary_keeps_its_names() {
+    needs!();
+    let scratch = Scratch::with("named");
+    let stacks = scratch.record("sh -c '(sleep 0.5; touch named; echo) | ./named 0.3 wait'");
+    stacks.assert_share(HOT, 90.0..);
+}
+
+#[test]
+fn mini_debug_info_that_unpacks_without_end_is_given_up() {
+    needs!("objcopy", "xz");
+    let scratch = Scratch::with("named");
+    scratch
+        .sh("head -c 600M /dev/zero | xz -0 -T1 >bomb && objcopy --add-section .gnu_debugdata=bomb named")
+        .ok();
+    scratch.sh("ulimit -d 400000; $PMCTOP -O run.log -P cpu-clock ./named 0.2").ok();
+    scratch.stacks("run.log").assert_share(HOT, 90.0..);
+}

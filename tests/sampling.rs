@@ -297,3 +297,29 @@ fn doctor_agrees_with_what_can_be_opened() {
     assert_eq!(findings.contains("ok  your processes"), may_sample(), "{findings}");
     assert_eq!(findings.contains("ok  hardware events"), has_pmu(), "{findings}");
 }
+
+#[test]
+fn threads_too_brief_to_be_sampled_fairly_get_a_notice() {
+    needs!();
+    let scratch = Scratch::with("swarm");
+    assert!(scratch.pmctop("-O run.log -P cpu-clock ./swarm 100").err.contains("too small a share"));
+    assert!(!scratch.pmctop("-O run.log -P cpu-clock ./swarm 1").err.contains("too small a share"));
+}
+
+#[test]
+fn a_limit_leaves_no_sliver_of_an_interval() {
+    needs!();
+    let frames =
+        Scratch::with("split").pmctop("-T -w 0.1 -l 0.3 --freq 20000 -N -P cpu-clock ./split 60").ok();
+    assert_eq!(frame_samples(&frames).len(), 3, "{frames}");
+}
+
+#[test]
+fn a_handful_of_samples_of_varying_weight_is_not_passed_off_as_shares() {
+    needs!();
+    let scratch = Scratch::new();
+    let report = |flags| {
+        scratch.sh(&format!("$PMCTOP -O run.log {flags} -P page-faults true && $PMCTOP report run.log")).ok()
+    };
+    assert!(report("").contains("too few samples") && !report("-n 1").contains("too few samples"));
+}

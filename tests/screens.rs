@@ -152,6 +152,8 @@ fn what_the_keys_make_of_the_views() {
         ("one_process_without_kernel", "catK"),
         ("calltree_skipping_folded", "canfjjh"),
         ("calltree_inverted", "canv"),
+        ("calltree_inverted_skipping", "canvf"),
+        ("inlined_annotation", "caia"),
         ("flame_zoomed_search", "caNNjj\r/read\r"),
         ("spike_against_baseline", "⇱b]]]]}"),
         ("flame_against_baseline", "⇱b]]]NN"),
@@ -308,4 +310,20 @@ fn random_keys_at_random_sizes_always_fill_the_window() {
             prop_assert_eq!(screen.draw().area.as_size(), size);
         }
     });
+}
+
+#[test]
+fn a_baseline_without_the_event_shows_no_growth() {
+    let mut story = Story::new(1, &["cycles", "page-faults"]);
+    story.sample(Time(1), 0, 0, 101, "main work", 1);
+    story.sample(Time(1_000_001), 1, 0, 101, "main work", 1);
+    let profile = load(&story.log(Time(2_000_000)), RETENTION);
+    let text = Screen::of(profile, Settings::default(), NARROW).press("⇱b]p").text();
+    assert!(text.contains("the baseline has no page-faults") && !text.contains("+100"), "{text}");
+}
+
+#[test]
+fn a_search_reaches_into_the_parts_of_an_inverted_tree_that_were_not_shown() {
+    let text = Screen::new(WIDE).press("canv+++++/vfs_read\r").text();
+    assert!(text.contains("copy_to_user") && text.contains("└vfs_read"), "{text}");
 }

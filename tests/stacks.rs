@@ -4,7 +4,6 @@
 mod support;
 use pmctop::model::*;
 use pmctop::resolve::{Machine, Resolver};
-use pmctop::source::{Source, live};
 use support::*;
 
 const COMPILE: &str = "rustc -O -C codegen-units=1 --edition 2021 $WORKLOADS/generic.rs";
@@ -142,33 +141,12 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
     needs!("rustc");
     let scratch = Scratch::with("stacks");
     let script = format!("./stacks working 0.5 200; /usr/bin/python3 $WORKLOADS/mixed.py 1; {COMPILE}");
-    let held = live::Held::fork(scratch.shell(&script), true).unwrap();
-    let event = live::EventRequest {
-        spec: pmctop::pmc::Spec::clock(),
-        system_wide: false,
-        cpus: None,
-        descendants: true,
-        period: None,
-        stacks: live::Stacks::Unwound,
-        counted: None,
-    };
-    let request = live::Request {
-        events: vec![event],
-        command: Some(held.pid),
-        stack_bytes: Some(65_528),
-        ..Default::default()
-    };
-    let (stop, stopped) = crossbeam_channel::unbounded();
-    let mut source = live::Prepared::open(&request).unwrap().start(stopped).unwrap();
-    let command = held.release(move || _ = stop.send(())).unwrap();
-    let mut raws = Vec::new();
-    while source.read(&mut raws).unwrap() {}
-    assert!(command.end().unwrap().success());
-    let full = resolve(&raws, source.started(), usize::MAX);
+    let (raws, started) = raw_samples(scratch.shell(&script), Some(65_528));
+    let full = resolve(&raws, started, usize::MAX);
     let (mut joined, mut wrong) = (0, 0);
     for window in [16 << 10, 32 << 10] {
         let (joined_before, wrong_before) = (joined, wrong);
-        for ((stack, added), (truth, unseen)) in resolve(&raws, source.started(), window).iter().zip(&full) {
+        for ((stack, added), (truth, unseen)) in resolve(&raws, started, window).iter().zip(&full) {
             let truth = &truth[..truth.len() - unseen];
             if *added > 0 && truth.len() > stack.len() - added {
                 joined += 1;
@@ -182,4 +160,22 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
         );
     }
     assert!(joined > 500 && wrong * 1000 < joined, "{wrong} of {joined}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_zero_where_a_return_address_should_be_is_a_cut() {
+    needs!();
+    Scratch::with("stacks").record("./stacks zero 0.2").assert_share(";stacks;[cut];misdescribed;", 95.0..);
+}
+
+#[test]
+fn joined_stacks_are_counted_where_the_shares_are_shown() {
+    needs!();
+    let scratch = Scratch::with("stacks");
+    scratch.record("./stacks working 0.5 400");
+    for command in ["-T -R run.log", "report run.log"] {
+        let text = scratch.pmctop(command).ok();
+        assert!(text.lines().next().unwrap().contains("joined"), "{text}");
+    }
 }

@@ -363,3 +363,39 @@ fn the_layouts_are_hiperfs_with_cpus_in_numeric_order() {
         insta::assert_snapshot!("csv", made_up(Splitting { per_cpu: false, ..both }, TableFormat::Csv));
     });
 }
+
+#[test]
+fn threads_that_exit_on_several_cpus_at_once_keep_their_own_counts() {
+    needs_root!();
+    let scratch = Scratch::with("swarm");
+    for _ in 0..5 {
+        let table = Table::of(&scratch, "--per-thread -e faults,task-clock ./swarm 200");
+        let bees = table.rows("faults").into_iter().filter(|row| row["comm"] == "bee");
+        let counts: Vec<_> = bees.map(|row| row["count"].as_u64().unwrap()).collect();
+        assert_eq!(counts.iter().filter(|count| (50..70).contains(*count)).count(), 1600, "{counts:?}");
+    }
+}
+
+#[test]
+fn control_tells_how_the_run_went() {
+    needs!();
+    let scratch = Scratch::new();
+    let control = Control(&scratch);
+    control.order("prepare -e faults true >/dev/null 2>&1").ok();
+    control.order("stop --format json").fails(64, "go with --control prepare");
+    control.order("stop").fails(64, "never started");
+    control.order("prepare -e faults ./absent >/dev/null 2>&1").ok();
+    control.order("start").fails(127, "absent");
+    control.order("prepare -e faults -o out sh -c 'exit 3' >/dev/null 2>&1").ok();
+    control.order("start").ok();
+    wait_for_text(&scratch, "out", "has exited");
+    assert_eq!(control.order("stop").status, 3);
+}
+
+#[test]
+fn lists_may_be_split_by_spaces_and_flags() {
+    needs!();
+    let options = Scratch::new().pmctop("stat --dumpoptions -e 'faults cs;task-clock' -c 1 -c 0 true").ok();
+    assert!(options.contains("events: page-faults context-switches task-clock\n"), "{options}");
+    assert!(options.contains("cpu: 0-1\n"), "{options}");
+}

@@ -130,7 +130,7 @@ fn a_terminal_that_stops_reading_does_not_stop_the_recording() {
     wait_until("the command is done", || {
         top.press("\x0c").pid().as_raw_pid() > 0 && scratch.path("done").exists()
     });
-    top.sees("has exited");
+    top.sees("accumulate");
     assert_eq!(top.press("q").exit_status(), 0);
     assert_near(scratch.stacks("run.log").total() as f64, 5050.0, 250.0, "samples");
 }
@@ -215,4 +215,21 @@ fn a_replay_plays_and_shows_recorded_lines_when_the_binary_has_changed() {
         compared.lines().any(|line| line.contains(" hash_block") && line.trim_start().starts_with('-')),
         "{compared}"
     );
+}
+
+#[test]
+fn saving_spares_the_log_and_a_chosen_time_outlasts_the_history() {
+    needs!();
+    let scratch = Scratch::with("split");
+    let mut top = Pty::pmctop(&scratch, "-T -w 0.2 --history 2 -O run.log -P cpu-clock ./split 60");
+    top.sees("hash_block");
+    let time = |screen: String| {
+        screen.split_whitespace().skip_while(|word| *word != "delta").nth(1).unwrap().to_owned()
+    };
+    top.after(Duration::from_millis(500));
+    top.press(HOME).until("a range", |screen| time(screen.to_owned()).contains('-'));
+    assert_eq!(time(top.screen()), time(top.after(Duration::from_secs(3))));
+    top.press("w\x15run.log\r").sees("would replace the recording");
+    assert_eq!(top.press("q").exit_status(), 0);
+    assert!(scratch.stacks("run.log").total() > 1000 && !scratch.path("run.log.old").exists());
 }

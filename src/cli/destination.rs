@@ -75,15 +75,34 @@ pub fn binary_stdout() -> Result<File> {
     duplicate(io::stdout())
 }
 
+/// A link is moved aside too: it is never followed, as it may have been planted.
+fn move_aside(path: &Path) -> io::Result<()> {
+    fs::symlink_metadata(path).map_or(Ok(()), |_| fs::rename(path, path.with_added_extension("old")))
+}
+
+fn is_among(path: &Path, files: &[Metadata]) -> bool {
+    let id = |file: &Metadata| (file.dev(), file.ino());
+    path.metadata().is_ok_and(|file| file.is_file() && files.iter().any(|other| id(other) == id(&file)))
+}
+
+/// Whether a new log would take the place of one of these files, under its name or as `NAME.old`.
+pub fn log_would_replace(path: &Path, files: &[Metadata]) -> bool {
+    !is_dash(path)
+        && path.exists()
+        && (is_among(path, files) || is_among(&path.with_added_extension("old"), files))
+}
+
+/// Whether the name is that of a file, which a log then gets as its own.
+pub fn is_file_name(path: &Path) -> bool {
+    !is_dash(path) && network_address(path).is_none() && !is_special(path)
+}
+
 pub fn log_file(path: &Path) -> Result<File> {
     let create = || {
         if is_special(path) {
             return OpenOptions::new().append(true).open(path);
         }
-        // A link is moved aside too: it is never followed, as it may have been planted.
-        if fs::symlink_metadata(path).is_ok() {
-            fs::rename(path, path.with_added_extension("old"))?;
-        }
+        move_aside(path)?;
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
     };
     create().or_fail(Status::CannotWrite, format_args!("cannot create {}", Text::of_path(path)))
@@ -126,11 +145,7 @@ impl Output {
         let Some(path) = path.filter(|path| !is_dash(path)) else { return Self::stdout() };
         let name = Text::of_path(path);
         let existing = fs::metadata(path).ok();
-        let is_input = |file: &Metadata| {
-            file.is_file()
-                && inputs.iter().any(|input| (input.dev(), input.ino()) == (file.dev(), file.ino()))
-        };
-        if existing.as_ref().is_some_and(is_input) {
+        if is_among(path, inputs) {
             return Err(Status::Usage
                 .because(format!("{name} is the input, and would be overwritten: name another output")));
         }
@@ -161,7 +176,7 @@ impl Output {
 
     /// A second handle on the same stream, for another sink.
     pub fn share(&self) -> Result<Self> {
-        Ok(Self::of(duplicate(self.out.get_ref())?, &self.name))
+        Ok(Self::of(self.file()?, &self.name))
     }
 
     pub fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -180,6 +195,16 @@ impl Output {
         }
         self.pending = None;
         Ok(())
+    }
+
+    pub fn file(&self) -> Result<File> {
+        duplicate(self.out.get_ref())
+    }
+
+    /// As with any log, a file that had the name becomes `NAME.old`.
+    pub fn publish_log(mut self) -> Result<()> {
+        self.pending.iter().try_for_each(|pending| printed(move_aside(&pending.path), &self.name))?;
+        self.publish()
     }
 
     pub fn write_whole(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 fn are_comparable(one: &Event, other: &Event) -> bool {
-    one.name.eq_ignore_ascii_case(&other.name) && one.has_period() == other.has_period()
+    one.is_like(other) && one.has_period() == other.has_period()
 }
 
 /// What must be known of one side in order to read the comparison.
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> Result<()> {
     let naming = args.inlining.naming(false);
     let before = args.reading.open(&args.before, naming.inline)?;
     let after = args.reading.open(&args.after, naming.inline)?;
-    let output = Output::create(args.output.as_deref(), &[before.metadata.clone(), after.metadata.clone()])?;
+    let output = Output::create(args.output.as_deref(), &[&before.inputs[..], &after.inputs].concat())?;
     let (before, after) = (before.load()?, after.load()?);
     let (before, after) = (before.subject(naming), after.subject(naming));
     let mut unpaired: Vec<_> = after.events().collect();

@@ -28,8 +28,9 @@ enum Format {
 pub struct Args {
     /// A recording in any format, or - for standard input
     log: PathBuf,
-    #[arg(long, value_parser = values::word::<Format>(), default_value = "folded")]
-    format: Format,
+    /// [default: svg or pprof if the output's name ends so, else folded]
+    #[arg(long, value_parser = values::word::<Format>())]
+    format: Option<Format>,
     /// What a folded line counts
     #[arg(long, value_parser = values::word::<Weight>(), default_value = "samples")]
     weight: Weight,
@@ -43,27 +44,37 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let ends_in = |extension: &str| {
+        args.output
+            .as_deref()
+            .and_then(|path| path.extension())
+            .is_some_and(|end| end.eq_ignore_ascii_case(extension))
+    };
+    let named = [("svg", Format::Svg), ("pprof", Format::Pprof)]
+        .into_iter()
+        .find(|(extension, _)| ends_in(extension));
+    let format = args.format.or(named.map(|(_, format)| format)).unwrap_or(Format::Folded);
     let naming = args.inlining.naming(true);
-    let recording = args.reading.open(&args.log, naming.inline || args.format == Format::Pprof)?;
-    let output = Output::create(args.output.as_deref(), std::slice::from_ref(&recording.metadata))?;
-    if args.format == Format::Pprof && output.is_terminal() {
+    let recording = args.reading.open(&args.log, naming.inline || format == Format::Pprof)?;
+    let output = Output::create(args.output.as_deref(), &recording.inputs)?;
+    if format == Format::Pprof && output.is_terminal() {
         return Err(
             Status::Usage.because("pprof is binary, and the output is a terminal: name a file with -o")
         );
     }
     let mut trace = Trace::default();
     let loaded =
-        if args.format == Format::Firefox { load_traced(recording, &mut trace) } else { recording.load() }?;
+        if format == Format::Firefox { load_traced(recording, &mut trace) } else { recording.load() }?;
     loaded.warn();
     let subject = loaded.subject(naming);
-    let leaves_events_out = args.format != Format::Pprof && subject.events().count() > 1;
+    let leaves_events_out = format != Format::Pprof && subject.events().count() > 1;
     if let Some((_, event)) = subject.main_event().filter(|_| leaves_events_out) {
         say(format_args!(
             "this format has room for one event, and shows {}: --event chooses another",
             event.name
         ));
     }
-    output.write_whole(|out| match args.format {
+    output.write_whole(|out| match format {
         Format::Folded => folded::write(subject, args.weight, out),
         Format::Pprof => pprof::write(subject, out),
         Format::Svg => svg::write(subject, out),

@@ -1,6 +1,6 @@
 //! `pmctop filter`.
 
-use super::destination::{self, is_dash};
+use super::destination::{self, Output};
 use super::reading::{Reading, Recording};
 use super::{say, sinks::Notices};
 use crate::failure::{Result, Status};
@@ -8,9 +8,7 @@ use crate::model::{Fact, Record, Text};
 use crate::output::Sink;
 use crate::pipeline::{self, Excerpt, Recorder};
 use crate::query::Filter;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +28,8 @@ pub struct Args {
 /// Writes the log. It is created only once the input has proved to be of use.
 struct Writing {
     path: PathBuf,
+    /// A file that gets the name only when it is whole.
+    draft: Option<Output>,
     excerpt: Excerpt,
     waiting: Vec<Record>,
     recorder: Option<Recorder>,
@@ -40,8 +40,13 @@ impl Writing {
     fn write(&mut self) -> Result<()> {
         let recorder = match &mut self.recorder {
             Some(recorder) => recorder,
-            none => none
-                .insert(Recorder::new(destination::log(&self.path)?, Text::of_path(&self.path).to_string())?),
+            none => {
+                let out = match &self.draft {
+                    Some(draft) => Box::new(draft.file()?),
+                    None => destination::log(&self.path)?,
+                };
+                none.insert(Recorder::new(out, Text::of_path(&self.path).to_string())?)
+            }
         };
         recorder.take(&std::mem::take(&mut self.waiting))
     }
@@ -61,29 +66,13 @@ impl Sink for Writing {
         if !self.has_data {
             say("the new log has no samples");
         }
-        self.recorder.map_or(Ok(()), |recorder| Box::new(recorder).finish())
+        self.recorder.map_or(Ok(()), |recorder| Box::new(recorder).finish())?;
+        self.draft.map_or(Ok(()), Output::publish_log)
     }
 
     fn abandon(self: Box<Self>) -> Result<()> {
         self.recorder.map_or(Ok(()), |recorder| Box::new(recorder).abandon())
     }
-}
-
-/// Creating a log moves a file of its name to `NAME.old`, so that name is at risk too.
-fn check_output(output: &Path, input: &Metadata) -> Result<()> {
-    let is_input = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|file| file.is_file() && (file.dev(), file.ino()) == (input.dev(), input.ino()))
-    };
-    if !is_dash(output)
-        && (is_input(output) || output.exists() && is_input(&output.with_added_extension("old")))
-    {
-        let name = Text::of_path(output);
-        return Err(
-            Status::Usage.because(format!("writing {name} would replace the input: name another output"))
-        );
-    }
-    Ok(())
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -97,9 +86,17 @@ pub fn run(args: &Args) -> Result<()> {
     let filter = Filter { exclude: args.exclude, ..filter };
     let mut recording =
         Recording::open(&args.input, selection, filter.clone(), true, crossbeam_channel::never())?;
-    check_output(&args.output, &recording.metadata)?;
+    if destination::log_would_replace(&args.output, &recording.inputs) {
+        let name = Text::of_path(&args.output);
+        return Err(
+            Status::Usage.because(format!("writing {name} would replace the input: name another output"))
+        );
+    }
+    // What comes from a stream cannot be had again, so it is kept however the run ends.
+    let is_drafted = recording.is_whole() && destination::is_file_name(&args.output);
+    let draft = is_drafted.then(|| Output::with_mode(Some(&args.output), &[], 0o600)).transpose()?;
     let (path, excerpt) = (args.output.clone(), Excerpt::new(filter));
-    let writing = Writing { path, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
+    let writing = Writing { path, draft, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
     let sinks: Vec<Box<dyn Sink>> = vec![Box::<Notices>::default(), Box::new(writing)];
     let outcome = pipeline::pump(&mut *(recording.opener)(), sinks, |_| recording.progress.show());
     recording.progress.erase();

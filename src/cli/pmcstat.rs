@@ -15,7 +15,7 @@ use crate::pmc::Sysfs;
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Leaves};
 use crate::resolve::{Machine, Resolver};
-use crate::source::live::{self, Counting, Prepared, Request, Split};
+use crate::source::live::{self, Counting, Prepared, Request};
 use crate::ui::{Run, Settings};
 use clap::ArgMatches;
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -244,6 +244,7 @@ impl Session<'_> {
             messages,
             controls: self.controls.clone(),
             sysroot: self.flags.offline.amended(&self.flags.selection).sysroot,
+            in_use: self.flags.record.iter().filter_map(|log| log.metadata().ok()).collect(),
             started: None,
             duration: self.flags.duration,
             farewell: "the recording has ended",
@@ -256,7 +257,7 @@ impl Session<'_> {
         let filter = selection.filter(&flags.cpus)?;
         let mut recording = Recording::open(path, &selection, filter, self.wants_lines(), requests)?;
         let run = if recording.is_whole() { Run::Replay } else { Run::Live };
-        let inputs = [recording.metadata];
+        let inputs = recording.inputs.clone();
         let print_stream = self.print_stream(&inputs)?;
         let prints_to_terminal = print_stream.is_terminal();
         let sinks = self.sinks(print_stream, &inputs, run)?;
@@ -268,7 +269,7 @@ impl Session<'_> {
             recording.progress.erase();
             return outcome;
         }
-        let mut top = self.top(run, pipeline::spawn(recording.opener, sinks))?;
+        let mut top = Top { in_use: inputs, ..self.top(run, pipeline::spawn(recording.opener, sinks))? };
         if run == Run::Replay {
             absorb_all(&top.messages, &mut top.profile, &mut recording.progress)?;
         }
@@ -297,7 +298,7 @@ impl Session<'_> {
             counting: Counting {
                 interval: Some(self.interval()),
                 is_watched: self.show == Show::Screen,
-                split: if self.is_top() || flags.record.is_some() { Split::Live } else { Split::None },
+                splits: self.is_top() || flags.record.is_some(),
                 ..Counting::default()
             },
             ..Request::default()

@@ -112,12 +112,7 @@ impl Selection {
             pids: ids(&self.pid).into_iter().map(Pid).collect(),
             tids: ids(&self.tid).into_iter().map(Tid).collect(),
             names: self.comm.iter().flat_map(pieces).collect(),
-            cpus: cpus
-                .iter()
-                .map(|cpus| cpus.0.clone())
-                .collect::<Option<Vec<_>>>()
-                .unwrap_or_default()
-                .concat(),
+            cpus: values::union(cpus).unwrap_or_default(),
             from: self.from.map(Into::into),
             to: self.to.map(Into::into),
             exclude: false,
@@ -128,7 +123,8 @@ impl Selection {
 /// A recording that has been opened and recognised.
 pub struct Recording {
     pub opener: Opener,
-    pub metadata: Metadata,
+    /// Every file that is read, and that no output may replace. The first is the one named.
+    pub inputs: Vec<Metadata>,
     pub filter: Filter,
     pub progress: Progress,
 }
@@ -185,12 +181,15 @@ impl Recording {
             with_lines,
         };
         let (open, applied) = (Input { name, file }.open(lookup, controls)?, filter.clone());
-        Ok(Self { opener: Box::new(move || Filtered::wrap(open(), applied)), metadata, filter, progress })
+        let parts = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+        let others = parts.chain(selection.kallsyms.clone()).filter_map(|path| path.metadata().ok());
+        let inputs = [metadata].into_iter().chain(others).collect();
+        Ok(Self { opener: Box::new(move || Filtered::wrap(open(), applied)), inputs, filter, progress })
     }
 
     /// Whether it is all there, unlike a pipe or a socket.
     pub fn is_whole(&self) -> bool {
-        self.metadata.is_file() || self.metadata.is_dir()
+        self.inputs[0].is_file() || self.inputs[0].is_dir()
     }
 
     /// Reads it all, and says what its notices say.

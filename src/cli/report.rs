@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         .map(|(_, &key)| key)
         .collect();
     let recording = args.reading.open(&args.log, naming.inline || keys.contains(&Key::Line))?;
-    let output = Output::create(args.output.as_deref(), std::slice::from_ref(&recording.metadata))?;
+    let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     let loaded = recording.load()?;
     // The text has all that the warnings would say.
     if args.format != TableFormat::Text || !output.is_terminal() {

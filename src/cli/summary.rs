@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let recording = args.reading.open(&args.log, false)?;
-    let output = Output::create(args.output.as_deref(), std::slice::from_ref(&recording.metadata))?;
+    let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     let loaded = recording.load()?;
     loaded.warn();
     let subject = loaded.subject(Naming::default());

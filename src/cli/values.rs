@@ -81,6 +81,14 @@ pub fn cpus(text: &str) -> Parsed<Cpus> {
     }
 }
 
+/// The CPUs of a flag that may be repeated, or `None` for all.
+pub fn union(lists: &[Cpus]) -> Option<Vec<Cpu>> {
+    let mut cpus = lists.iter().map(|cpus| cpus.0.clone()).collect::<Option<Vec<_>>>()?.concat();
+    cpus.sort();
+    cpus.dedup();
+    (!cpus.is_empty()).then_some(cpus)
+}
+
 /// Pids or thread ids, split by commas or white space, as `pidof` and `pgrep` print them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ids(pub Vec<i32>);

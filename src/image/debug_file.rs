@@ -3,13 +3,13 @@
 use super::{Contents, Elf, Root, open_regular};
 use crate::model::BuildId;
 use std::ffi::{CStr, OsStr};
-use std::io::{self, Write};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED: u64 = 2 << 30;
-const MAX_MINI_DEBUG_INFO: usize = 256 << 20;
+const MAX_MINI_DEBUG_INFO: u64 = 64 << 20;
 
 /// Where a binary was found, and so where the files that it names are looked for.
 #[derive(Debug, Default)]
@@ -82,19 +82,10 @@ fn checksum(contents: &Contents) -> Option<u32> {
 
 /// MiniDebugInfo: a small ELF file with the symbols that `.dynsym` lacks, packed into a section.
 pub fn mini_debug_info(elf: &Elf) -> Option<Elf> {
-    let mut unpacked = Bounded(Vec::new());
-    lzma_rs::xz_decompress(&mut &elf.section_bytes(".gnu_debugdata")?[..], &mut unpacked).ok()?;
-    Elf::parse(Contents::Memory(unpacked.0))
-}
-
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(&bytes[..bytes.len().min(MAX_MINI_DEBUG_INFO - self.0.len())])
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    let (packed, mut unpacked) = (elf.section_bytes(".gnu_debugdata")?, Vec::new());
+    lzma_rust2::XzReader::new(&packed[..], false)
+        .take(MAX_MINI_DEBUG_INFO)
+        .read_to_end(&mut unpacked)
+        .ok()?;
+    Elf::parse(Contents::Memory(unpacked))
 }

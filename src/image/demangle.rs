@@ -17,7 +17,8 @@ pub fn demangle(symbol: &[u8]) -> Text {
     {
         out.0.clear();
     }
-    Text::new(if out.0.is_empty() { name } else { &out.0 })
+    // An empty parameter pack leaves its comma behind.
+    if out.0.is_empty() { Text::new(name) } else { Text::new(out.0.replace(", >", ">")) }
 }
 
 /// Back-references let a short symbol expand without end.

@@ -91,7 +91,6 @@ impl Elf {
             has_thumb_bit: machine == elf::EM_ARM,
             is_relocatable: header.e_type(endian) == elf::ET_REL,
             entry: header.e_entry(endian).into(),
-            build_id,
             interpreter: of_type(elf::PT_INTERP).map(segment).next(),
             code: of_type(elf::PT_LOAD)
                 .filter(|program| program.p_flags(endian).contains(elf::PF_X))
@@ -100,7 +99,8 @@ impl Elf {
             loads: of_type(elf::PT_LOAD).map(segment).collect(),
             eh_frame_hdr: of_type(elf::PT_GNU_EH_FRAME).map(segment).next(),
             sections: table.iter().map(|section| Section::new(section, names, endian, data)).collect(),
-            contents,
+            contents: contents.known_by(build_id.as_ref().map(|id| &id.0[..])),
+            build_id,
         })
     }
 

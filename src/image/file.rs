@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
@@ -60,6 +61,20 @@ impl Root {
     }
 }
 
+/// The file's ctime, which unlike its mtime cannot be set back.
+pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH
+        .checked_add(Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32))
+}
+
+/// The generation of the file's inode, where the file system tells it.
+pub fn generation(file: &File) -> Option<u32> {
+    let mut value: libc::c_long = 0;
+    // SAFETY: the request writes at most a long, to the one that it is given.
+    (unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETVERSION, &mut value) } == 0)
+        .then_some(value as u32)
+}
+
 /// Changes when a file is replaced or written to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stamp {
@@ -80,10 +95,11 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-/// A binary's bytes. Once its file has been written to, nothing more can be read.
+/// A binary's bytes. Once its file holds another build, nothing more can be read.
 #[derive(Debug)]
 pub enum Contents {
-    File(File, Stamp),
+    /// With the place and bytes of its build id, which show it to be the same after a `touch`.
+    File(File, Stamp, Option<(u64, Vec<u8>)>),
     Memory(Vec<u8>),
 }
 
@@ -93,18 +109,27 @@ impl Contents {
 
     pub fn of(file: File) -> Option<Self> {
         let stamp = Stamp::from(&file.metadata().ok()?);
-        Some(Self::File(file, stamp))
+        Some(Self::File(file, stamp, None))
+    }
+
+    pub fn known_by(mut self, build_id: Option<&[u8]>) -> Self {
+        const SEARCHED: u64 = 4096;
+        let head = self.read(0, self.size().min(SEARCHED)).unwrap_or_default();
+        if let (Self::File(_, _, mark), Some(id)) = (&mut self, build_id) {
+            *mark = memchr::memmem::find(&head, id).map(|at| (at as u64, id.to_vec()));
+        }
+        self
     }
 
     pub fn stamp(&self) -> Stamp {
         match self {
-            Self::File(_, stamp) => *stamp,
+            Self::File(_, stamp, _) => *stamp,
             Self::Memory(bytes) => Stamp { size: bytes.len() as u64, ..Stamp::default() },
         }
     }
 
     pub fn metadata(&self) -> Option<Metadata> {
-        if let Self::File(file, _) = self { file.metadata().ok() } else { None }
+        if let Self::File(file, ..) = self { file.metadata().ok() } else { None }
     }
 
     pub fn size(&self) -> u64 {
@@ -113,9 +138,14 @@ impl Contents {
 
     pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
         match self {
-            Self::File(file, stamp) => {
+            Self::File(file, stamp, mark) => {
                 file.read_exact_at(buffer, offset).ok()?;
-                (Stamp::from(&file.metadata().ok()?) == *stamp).then_some(())
+                let now = Stamp::from(&file.metadata().ok()?);
+                let has_mark = |(at, id): &(u64, Vec<u8>)| {
+                    let mut found = vec![0; id.len()];
+                    file.read_exact_at(&mut found, *at).is_ok() && found == *id
+                };
+                (now == *stamp || now.size == stamp.size && mark.as_ref().is_some_and(has_mark)).then_some(())
             }
             Self::Memory(bytes) => {
                 buffer.copy_from_slice(bytes.get(usize::try_from(offset).ok()?..)?.get(..buffer.len())?);

@@ -14,7 +14,7 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 1 << 20;
 
 /// Functions that never overlap. Each has a version, higher than those that were there before.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct JitMap {
     entries: BTreeMap<u64, (Symbol, u32)>,
     version: u32,
@@ -57,12 +57,25 @@ pub struct JitFile {
     file: Option<File>,
     read: u64,
     unfinished_line: Vec<u8>,
+    /// The time of writing that was last seen, and a checksum of both ends of what has been read.
+    modified: Option<SystemTime>,
+    ends: Option<u32>,
 }
 
 impl JitFile {
     pub fn new(root: Root, inner_pid: Pid, owner: Option<u32>, started: SystemTime) -> Self {
         let path = format!("/tmp/perf-{inner_pid}.map").into();
-        Self { root, path, owner, started, file: None, read: 0, unfinished_line: Vec::new() }
+        Self {
+            root,
+            path,
+            owner,
+            started,
+            file: None,
+            read: 0,
+            unfinished_line: Vec::new(),
+            modified: None,
+            ends: None,
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -77,14 +90,29 @@ impl JitFile {
         (is_own && metadata.nlink() == 1 && metadata.modified().ok()? >= self.started).then_some(file)
     }
 
+    /// Java writes its whole map anew each time, into the same file.
+    fn checksum_of_ends(&self) -> Option<u32> {
+        let (mut piece, mut sum) = (vec![0; self.read.min(4096) as usize], crc32fast::Hasher::new());
+        for offset in [0, self.read - piece.len() as u64] {
+            self.file.as_ref()?.read_exact_at(&mut piece, offset).ok()?;
+            sum.update(&piece);
+        }
+        Some(sum.finalize())
+    }
+
     /// The entries of the next piece of the file, or `None` if nothing was added to it.
     pub fn read_more(&mut self) -> Option<Vec<Symbol>> {
         let held = self.file.as_ref().and_then(|file| file.metadata().ok());
-        let replaced =
-            held.is_none_or(|held| held.len() < self.read || held.nlink() == 0 && held.len() == self.read);
+        let replaced = held.is_none_or(|held| {
+            let was_written = std::mem::replace(&mut self.modified, held.modified().ok()) != self.modified;
+            let has_changed = was_written || held.len() != self.read;
+            held.nlink() == 0 && held.len() == self.read
+                || has_changed && self.checksum_of_ends() != self.ends
+        });
         if replaced {
             self.file = Some(self.open()?);
             (self.read, self.unfinished_line) = (0, Vec::new());
+            self.ends = self.checksum_of_ends();
         }
         let file = self.file.as_ref()?;
         let size = file
@@ -97,6 +125,7 @@ impl JitFile {
         let mut piece = vec![0; size.min(READ_BYTES) as usize];
         file.read_exact_at(&mut piece, self.read).ok()?;
         self.read += piece.len() as u64;
+        self.ends = self.checksum_of_ends();
         let text = [std::mem::take(&mut self.unfinished_line), piece].concat();
         let (lines, rest) = text.split_at(memchr::memrchr(b'\n', &text).map_or(0, |end| end + 1));
         self.unfinished_line = rest[..rest.len().min(Text::MAX_BYTES)].to_vec();

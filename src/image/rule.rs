@@ -46,7 +46,7 @@ pub enum Caller {
     Unknown,
 }
 
-const LINK_REGISTER: u16 = 30;
+pub const LINK_REGISTER: u16 = 30;
 
 impl Rule {
     /// The rule for code that has not touched the stack since it was called.
@@ -84,6 +84,19 @@ impl Rule {
             saved: (0..).zip(slots).map(|(number, slot)| (number, Value::SavedAt(slot * 8))).collect(),
             is_signal_frame: true,
         })
+    }
+
+    /// On Arm a frame pointer does not give the stack pointer back. But it points to where the
+    /// function saved its caller's, and the rule knows how far that is from the stack pointer.
+    pub fn stack_pointer(&self, architecture: Architecture, registers: &Registers) -> Option<u64> {
+        let (sp, fp) = architecture.stack_and_frame_pointer();
+        let (Value::Register(base, size), (_, Value::SavedAt(distance))) =
+            (&self.frame_address, self.saved.iter().find(|(number, _)| *number == fp)?)
+        else {
+            return None;
+        };
+        (*base == sp)
+            .then_some(registers.get(fp)?.wrapping_add_signed(size.wrapping_add(*distance).wrapping_neg()))
     }
 
     /// Turns `registers` into the caller's.

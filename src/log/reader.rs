@@ -18,6 +18,8 @@ pub struct LogReader<R> {
     reached: Time,
     damaged: bool,
     closed: bool,
+    /// Another log has begun, whose blocks would be misread with our dictionaries.
+    is_followed: bool,
     ended: bool,
     /// Ends the input, as when a connection is reset. All before it is still good.
     error: Option<std::io::Error>,
@@ -35,6 +37,7 @@ impl<R: Read> LogReader<R> {
             reached: Time(0),
             damaged: false,
             closed: false,
+            is_followed: false,
             ended: false,
             error: None,
         }
@@ -57,15 +60,17 @@ impl<R: Read> LogReader<R> {
 
     fn accept(&mut self, header: &Header, plain: &[u8]) -> Option<Vec<Record>> {
         let mut records = Vec::new();
-        if self.closed {
+        let is_start = (header.segment, header.index) == (0, 0);
+        self.is_followed |= is_start && self.last_segment.is_some();
+        if self.closed || self.is_followed {
             return None;
         } else if header.index == 0 && self.last_segment.is_none_or(|last| header.segment > last) {
             let follows = header.segment == self.last_segment.map_or(0, |last| last + 1);
-            self.damaged |= !follows || header.from > self.reached;
+            self.damaged = self.damaged && !is_start || !follows || header.from > self.reached;
             self.codec = Codec::default();
             self.last_segment = Some(header.segment);
             records.push(Record::Restart);
-        } else if self.expected == Some((header.segment, header.index)) {
+        } else if self.expected == Some((header.segment, header.index)) && header.from == self.reached {
             // Only bytes between two blocks were bad.
             self.damaged = false;
         } else {
@@ -92,6 +97,9 @@ impl<R: Read> LogReader<R> {
             return Some(notice(format!("reading the log failed ({cause}): all after {at:.3} s is missing")));
         }
         match (self.closed, self.damaged) {
+            _ if self.is_followed => {
+                Some(notice(format!("another log follows this one after {at:.3} s, and was ignored")))
+            }
             (true, false) => None,
             (true, true) => Some(notice("data after the end of the log was ignored".to_owned())),
             (false, true) => {

@@ -172,7 +172,12 @@ pub enum Anchor {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FileId {
     BuildId(BuildId),
-    Inode { device: u64, inode: u64 },
+    /// The generation tells apart the files that have had one inode number. It is 0 if unknown.
+    Inode {
+        device: u64,
+        inode: u64,
+        generation: u32,
+    },
     Unknown,
 }
 

@@ -93,6 +93,26 @@ pub struct Event {
 }
 
 impl Event {
+    /// Whether another recording's event measures the same, however precisely.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let bare = |name: &str| match name.to_lowercase().rsplit_once(':') {
+            Some((base, marks)) if marks.chars().all(|mark| "ukhp".contains(mark)) => {
+                (base.to_owned(), marks.replace('p', ""))
+            }
+            _ => (name.to_lowercase(), String::new()),
+        };
+        bare(&self.name) == bare(&other.name)
+    }
+
+    /// The kernel takes a while to find the period for a frequency, and till then weights are wild.
+    pub fn doubt(&self, samples: u64) -> Option<String> {
+        let is_rough =
+            matches!(self.rate, Rate::Hertz(_)) && self.unit == Unit::Events && (1..50).contains(&samples);
+        is_rough.then(|| {
+            format!("{} has too few samples for true shares: -n 1 takes one for every event", self.name)
+        })
+    }
+
     pub fn is_sampled(&self) -> bool {
         !matches!(self.rate, Rate::Counted { .. })
     }

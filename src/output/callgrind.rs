@@ -86,9 +86,10 @@ impl Graph<'_> {
         self.routines[caller].own.entry(site).or_insert_with(|| vec![0; self.columns])[column] += samples;
     }
 
-    fn place(&self, routine: &Routine, keys: [&str; 3], out: &mut dyn Write) -> io::Result<()> {
+    fn place(&self, routine: &Routine, keys: [Option<&str>; 3], out: &mut dyn Write) -> io::Result<()> {
         let file = routine.file.map_or(NO_FILE, |file| &self.tables.texts[file]);
-        keys.iter().zip([&*routine.image, file, &routine.name]).try_for_each(|(key, name)| {
+        let fields = keys.into_iter().zip([&*routine.image, file, &routine.name]);
+        fields.filter_map(|(key, name)| Some((key?, name))).try_for_each(|(key, name)| {
             // `(1)` would be read as a reference to an earlier name.
             match name
                 .trim_start()
@@ -131,7 +132,7 @@ pub fn write(subject: Subject, merge: bool, out: &mut dyn Write) -> io::Result<(
         if index == ROOT {
             writeln!(out, "fl={NO_FILE}\nfn=root")?;
         } else {
-            graph.place(routine, ["ob", "fl", "fn"], out)?;
+            graph.place(routine, ["ob", "fl", "fn"].map(Some), out)?;
         }
         if routine.own.is_empty() {
             writeln!(out, "{:#x} {}{}", routine.start.0, routine.start.1, " 0".repeat(pmcs.len()))?;
@@ -141,7 +142,9 @@ pub fn write(subject: Subject, merge: bool, out: &mut dyn Write) -> io::Result<(
         }
         for (&((address, line), callee), (count, costs)) in &routine.calls {
             let callee = &graph.routines[callee];
-            graph.place(callee, ["cob", "cfi", "cfn"], out)?;
+            // callgrind_annotate shortens the paths of `fl` but not of `cfi`, and would see two functions.
+            let file = (callee.file != routine.file).then_some("cfi");
+            graph.place(callee, [Some("cob"), file, Some("cfn")], out)?;
             writeln!(out, "calls={count} {:#x} {}", callee.start.0, callee.start.1)?;
             writeln!(out, "{address:#x} {line}{}", numbers(costs))?;
         }

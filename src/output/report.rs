@@ -99,6 +99,7 @@ fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write)
     let troubles = [
         (trouble.lost, "lost"),
         (report.cut_samples, "cut"),
+        (trouble.joined, "joined"),
         (trouble.throttled_nanos.div_ceil(1_000_000), "ms throttled"),
     ];
     troubles
@@ -106,6 +107,7 @@ fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write)
         .filter(|(amount, _)| *amount > 0)
         .try_for_each(|(amount, what)| write!(out, ", {amount} {what}"))?;
     writeln!(out)?;
+    event.doubt(total.samples).map_or(Ok(()), |doubt| writeln!(out, "# {doubt}"))?;
     if report.rows.is_empty() {
         return Ok(());
     }

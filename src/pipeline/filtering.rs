@@ -14,6 +14,8 @@ pub struct Filtered {
     /// Whether the end of the range has been passed.
     is_over: bool,
     has_had_data: bool,
+    /// Until the user has been told that the samples have none.
+    needs_cpus: bool,
 }
 
 impl Filtered {
@@ -24,6 +26,7 @@ impl Filtered {
         let begins = filter.from.filter(|_| !filter.exclude);
         Box::new(Self {
             inner,
+            needs_cpus: !filter.cpus.is_empty(),
             filter,
             catalog: Catalog::default(),
             begins,
@@ -48,6 +51,13 @@ impl Filtered {
     fn pass(&mut self, record: Record, out: &mut Vec<Record>) {
         let Some(fact) = self.catalog.absorb_briefly(record.clone()) else { return out.push(record) };
         let time = fact.time();
+        if matches!(fact, Fact::Sample(Sample { cpu: Cpu::UNKNOWN, .. }))
+            && std::mem::take(&mut self.needs_cpus)
+        {
+            let notice =
+                "the samples do not say on which CPU they were taken: 'perf record --sample-cpu' adds that";
+            out.push(Record::Meta(Meta::Notice(notice.into())));
+        }
         if let Some(from) = self.begins.take_if(|from| time >= Some(*from)) {
             out.push(Record::Fact(Fact::Began(from)));
         }

@@ -107,7 +107,10 @@ impl Access {
             )),
             Some(libc::EBUSY) => Status::Unavailable.because(format!("another program has exclusive use of the PMU for {name}")),
             Some(libc::EMFILE) => Status::System
-                .because(format!("no file descriptor is left for {name}, which needs one for each thread and CPU: raise ulimit -n")),
+                .because(format!(
+                "each thread needs file descriptors on each CPU, and the {} allowed are too few: raise ulimit -n",
+                rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX)
+            )),
             _ => Status::System.because(format!("cannot open {name}: {}", describe(error))),
         }
     }

@@ -133,10 +133,18 @@ pub fn parse_list(text: &str, sysfs: &Sysfs) -> Result<Vec<Spec>> {
     let mut in_terms = false;
     let at_comma = |c| {
         in_terms ^= c == '/';
-        c == ',' && !in_terms
+        matches!(c, ',' | ';' | '\n') && !in_terms
     };
     let mut events: Vec<Vec<&str>> = Vec::new();
-    for part in text.split(at_comma).map(str::trim).filter(|part| !part.is_empty()) {
+    if text.contains(['{', '}']) {
+        return Err(usage("braces make no group here: use 'pmctop stat -g EVENT,EVENT'".to_owned()));
+    }
+    // Beside a colon, slash or equals sign, a space is only spacing.
+    let words = |part| {
+        let is_list = !str::contains(part, [':', '/', '=']);
+        str::split(part, move |c: char| is_list && c.is_whitespace())
+    };
+    for part in text.split(at_comma).flat_map(words).map(str::trim).filter(|part| !part.is_empty()) {
         match events.last_mut() {
             Some(event) if qualifier(part).is_some() => event.push(part),
             _ => events.push(vec![part]),

@@ -44,6 +44,8 @@ pub enum Pin {
 }
 
 pub struct Profile {
+    /// While someone looks at the past, only want of memory shortens the history.
+    pub holds_history: bool,
     catalog: Catalog,
     retention: Retention,
     cells: Table<CellId, Cell>,
@@ -64,6 +66,7 @@ pub struct Profile {
 impl Profile {
     pub fn new(retention: Retention) -> Self {
         Self {
+            holds_history: false,
             catalog: Catalog::default(),
             retention,
             cells: Table::default(),
@@ -149,7 +152,7 @@ impl Profile {
                 slice.close();
             }
             let kept = Time::from(self.retention.history).0.div_ceil(self.step());
-            self.drop_before(self.open_interval().saturating_sub(kept));
+            self.drop_before(if self.holds_history { 0 } else { self.open_interval().saturating_sub(kept) });
             self.shorten_history_to(self.retention.budget_bytes);
         }
     }
@@ -256,6 +259,11 @@ impl Profile {
 
     pub fn oldest_interval(&self) -> u64 {
         self.oldest
+    }
+
+    /// Where the total starts.
+    pub fn began(&self) -> Time {
+        self.cleared_at
     }
 
     pub fn now(&self) -> Time {

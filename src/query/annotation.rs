@@ -15,6 +15,7 @@ pub struct Hit {
 
 #[derive(Clone, Debug)]
 pub struct Annotation {
+    /// The function that holds what was asked for.
     pub label: Label,
     /// The image, start and size of the code that holds most of the samples. Absent without any.
     pub code: Option<(Image, u64, u64)>,
@@ -49,6 +50,7 @@ impl Annotation {
             .map(|(function, _)| function);
         let whole: Cost = by_location.values().copied().sum();
         by_location.retain(|&location, _| holder.is_some() && tables.function_at(location) == holder);
+        let held_by = by_location.keys().next().map(|&location| labeller.frames(location)[0]);
         let own: Cost = by_location.values().copied().sum();
         let mut hits = BTreeMap::<_, Hit>::new();
         for (location, cost) in by_location {
@@ -64,7 +66,7 @@ impl Annotation {
             .map(|id| &tables.functions[id])
             .map(|function| (tables.images[function.image].clone(), function.start, function.size));
         Self {
-            label: label.clone(),
+            label: held_by.map_or(label, |id| &labeller.labels()[id]).clone(),
             code,
             hits,
             samples: own.samples,

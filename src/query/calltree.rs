@@ -106,12 +106,9 @@ impl Calltree {
                 match children[..] {
                     [] if toggled.contains(&path) => break opener.split(id, under_match, true),
                     _ if toggled.contains(&path) => {
-                        let (total, own) =
-                            (tree.share(tree.node(id).total).percent, tree.share(tree.node(id).own).percent);
-                        break (
-                            Vec::new(),
-                            Hidden { rows: children.len() + hidden.rows, percent: total - own },
-                        );
+                        let percent =
+                            tree.children(id).map(|child| tree.share(tree.node(child).total).percent).sum();
+                        break (Vec::new(), Hidden { rows: children.len() + hidden.rows, percent });
                     }
                     [only] if skip_links && is_link => (id, skipped) = (only, skipped + 1),
                     _ => break (children, hidden),

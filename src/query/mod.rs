@@ -120,6 +120,18 @@ impl Query {
         search.is_empty() || texts.iter().any(|text| text.to_lowercase().contains(&search))
     }
 
+    /// If the view is inverted: the least share that it shows, and the paths under which it shows less.
+    fn inversion(&self) -> Option<(f64, &[PathId])> {
+        let (least, opened) = match &self.question {
+            Question::Calltree { inverted: true, toggled, .. } => (self.threshold, &toggled[..]),
+            Question::Flame { inverted: true, zoom, columns } => {
+                (49.0 / f64::from(*columns), zoom.as_slice())
+            }
+            _ => return None,
+        };
+        Some((if self.is_search() { 0.0 } else { least }, opened))
+    }
+
     fn is_search(&self) -> bool {
         !self.search.trim().is_empty()
     }
@@ -202,7 +214,7 @@ type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
 pub struct Engine {
     tally: Memo<TallyKey, Tally>,
     tree: Memo<TreeKey, Tree>,
-    inverted: Memo<TreeKey, Tree>,
+    inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
 }
 
 impl Engine {
@@ -214,7 +226,7 @@ impl Engine {
     pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
         let tally_key = (profile.generation(), query.span.clone());
         let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
-        let before = query.with_baseline.then(|| baseline(profile, other, query.pmc));
+        let before = query.with_baseline.then(|| baseline(profile, other, query.pmc)).flatten();
         let before = before.as_ref().map(|(profile, tally, pmc)| (Data { profile, tally }, *pmc));
         let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
         let tree = self.tree.get(key.clone(), || {
@@ -224,11 +236,12 @@ impl Engine {
             }
             tree
         });
-        let is_inverted = matches!(
-            query.question,
-            Question::Calltree { inverted: true, .. } | Question::Flame { inverted: true, .. }
-        );
-        let shown = if is_inverted { self.inverted.get(key, || tree.inverted()) } else { tree };
+        let shown = match query.inversion() {
+            Some((least, opened)) => {
+                self.inverted.get((key, least, opened.to_vec()), || tree.inverted(least, opened))
+            }
+            None => tree,
+        };
         let body = match &query.question {
             Question::Functions { order, all_events } => {
                 Body::Functions(Functions::of(data, tree, query, *order, *all_events))
@@ -246,22 +259,32 @@ impl Engine {
         };
         Answer {
             about: profile.about().clone(),
-            summary: Summary::of(data, tree, query),
+            summary: Summary::of(data, tree, query, before.is_some()),
             timeline: Timeline::of(profile, query),
             body,
         }
     }
 }
 
-fn baseline<'a>(profile: &'a Profile, other: Option<&'a Profile>, pmc: Pmc) -> (&'a Profile, Tally, Pmc) {
-    let Some(other) = other else { return (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc) };
-    let name = profile.about().events.get(pmc.event.index()).map(|event| &event.name);
-    let event = other.about().events().find(|(_, event)| Some(&event.name) == name);
-    (
-        other,
-        event.map(|_| other.tally(&Span::Total)).unwrap_or_default(),
-        Pmc { event: event.map_or(pmc.event, |(id, _)| id), ..pmc },
-    )
+/// Against nothing, every share would seem to be growth.
+fn baseline<'a>(
+    profile: &'a Profile,
+    other: Option<&'a Profile>,
+    pmc: Pmc,
+) -> Option<(&'a Profile, Tally, Pmc)> {
+    let (profile, tally, pmc) = match other {
+        None => (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc),
+        Some(other) => {
+            let ours = profile.about().events.get(pmc.event.index())?;
+            let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
+            let (event, _) = other.about().events().find(|(_, event)| is_it(event))?;
+            (other, other.tally(&Span::Total), Pmc { event, ..pmc })
+        }
+    };
+    let is_sampled = Data { profile, tally: &tally }.cells().any(|(cell, _)| pmc.has(cell.event, cell.cpu));
+    let is_counted =
+        tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
+    (is_sampled || is_counted).then_some((profile, tally, pmc))
 }
 
 pub fn percent(part: u64, whole: u64) -> f64 {

@@ -22,10 +22,12 @@ pub struct Summary {
     pub reading: Reading,
     /// How many CPUs the PMC covers.
     pub cpus: usize,
+    /// Whether there is a baseline, and it has anything of the PMC.
+    pub is_compared: bool,
 }
 
 impl Summary {
-    pub(super) fn of(data: Data, tree: &Tree, query: &Query) -> Self {
+    pub(super) fn of(data: Data, tree: &Tree, query: &Query, is_compared: bool) -> Self {
         let about = data.profile.about();
         let (mut pmc_samples, mut all_samples, mut reading) = (0, 0, Reading::default());
         for (cell, cost) in data.cells() {
@@ -54,6 +56,7 @@ impl Summary {
             cut_samples: cut.map(|id| tree.node(id).total.cost.samples).sum(),
             trouble: data.tally.counters.trouble_of(query.pmc.event, query.pmc.cpu),
             reading,
+            is_compared,
             cpus: if query.pmc.cpu.is_some() { 1 } else { event_cpus },
         }
     }
@@ -90,6 +93,8 @@ pub struct Bar {
 pub struct Timeline {
     pub bars: Vec<Bar>,
     pub oldest: u64,
+    /// Whether the total has time that the history has not.
+    pub is_shortened: bool,
     /// The last whole interval, and the last with anything in it.
     pub latest: u64,
     pub newest: u64,
@@ -137,6 +142,7 @@ impl Timeline {
             bar
         };
         let bars = (oldest..=last).step_by(per_bar as usize).take(query.bars.into()).map(bar).collect();
-        Self { bars, oldest, latest, newest, interval: profile.interval(), now }
+        let is_shortened = profile.start_of(oldest) > profile.began();
+        Self { bars, oldest, is_shortened, latest, newest, interval: profile.interval(), now }
     }
 }

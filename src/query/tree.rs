@@ -13,11 +13,15 @@ const ROOT: NodeId = 0;
 
 /// A path from the root, by its labels, so that it means the same in the next tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct PathId(u64);
+pub struct PathId {
+    whole: u64,
+    first_step: u64,
+}
 
 impl PathId {
     pub(super) fn then(self, label: &Label) -> Self {
-        Self(foldhash::quality::FixedState::default().hash_one((self, label)))
+        let whole = foldhash::quality::FixedState::default().hash_one((self.whole, label));
+        Self { whole, first_step: if self == Self::default() { whole } else { self.first_step } }
     }
 }
 
@@ -145,30 +149,24 @@ impl Tree {
 
     /// Most nodes have one child, which is found without the index.
     fn child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
-        let (new, first) = (self.nodes.len() as NodeId, self.nodes[parent as usize].first_child);
-        let mut next_sibling = ROOT;
-        if first == ROOT {
-            self.nodes[parent as usize].first_child = new;
-        } else {
-            let first_node = &mut self.nodes[first as usize];
-            let found = if first_node.label == label {
-                first
-            } else {
-                *self.index.entry((parent, label)).or_insert(new)
-            };
-            if found != new {
-                return found;
-            }
-            next_sibling = std::mem::replace(&mut first_node.next_sibling, new);
-        }
-        self.nodes.push(Node {
-            parent,
-            label,
-            own: Weight::default(),
-            total: Weight::default(),
-            first_child: ROOT,
-            next_sibling,
-        });
+        let (new, first) = (self.nodes.len() as NodeId, self.node(parent).first_child);
+        let found = match first {
+            ROOT => new,
+            _ if self.node(first).label == label => first,
+            _ => *self.index.entry((parent, label)).or_insert(new),
+        };
+        if found == new { self.add_child(parent, label) } else { found }
+    }
+
+    /// The first child stays the first.
+    fn add_child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
+        let new = self.nodes.len() as NodeId;
+        let link = match self.node(parent).first_child {
+            ROOT => &mut self.nodes[parent as usize].first_child,
+            first => &mut self.nodes[first as usize].next_sibling,
+        };
+        let (next_sibling, none) = (std::mem::replace(link, new), Weight::default());
+        self.nodes.push(Node { parent, label, own: none, total: none, first_child: ROOT, next_sibling });
         new
     }
 
@@ -210,14 +208,42 @@ impl Tree {
         self.add_up();
     }
 
-    /// The same samples with the sampled function at the root, and callers as children.
-    pub fn inverted(&self) -> Self {
+    /// The same samples with the sampled function at the root, and callers as children. In full it
+    /// is many times our size, so a node under `least` percent gets no children, unless one of the
+    /// `opened` paths starts as its own does.
+    pub fn inverted(&self, least: f64, opened: &[PathId]) -> Self {
         let mut tree = Self { labels: self.labels.clone(), has_baseline: self.has_baseline, ..Self::empty() };
-        for (id, node) in self.nodes().filter(|(_, node)| !node.own.is_zero()) {
-            let outermost = self.ancestry(id).fold(ROOT, |above, node| tree.child(above, node.label));
-            tree.nodes[outermost as usize].own += node.own;
+        tree.nodes[ROOT as usize] = Node { first_child: ROOT, ..self.node(ROOT).clone() };
+        let sampled = self.nodes().filter(|(_, node)| !node.own.is_zero()).map(|(id, _)| (id, id));
+        // A node to open, whether all under it is, and its stacks: each one's leaf and next frame.
+        let mut unopened = vec![(ROOT, false, sampled.collect::<Vec<_>>())];
+        let mut child_of = vec![ROOT; self.labels.len()];
+        while let Some((parent, in_full, stacks)) = unopened.pop() {
+            let (first, mut groups) = (tree.nodes.len() as NodeId, Vec::<Vec<_>>::new());
+            for (leaf, frame) in stacks.into_iter().filter(|&(_, frame)| frame != ROOT) {
+                let Node { label, parent: caller, .. } = *self.node(frame);
+                if child_of[label.index()] < first {
+                    child_of[label.index()] = tree.add_child(parent, label);
+                    groups.push(Vec::new());
+                }
+                let child = child_of[label.index()];
+                tree.nodes[child as usize].total += self.node(leaf).own;
+                groups[(child - first) as usize].push((leaf, caller));
+            }
+            for (child, stacks) in (first..).zip(groups) {
+                let mut in_full = in_full;
+                if parent == ROOT {
+                    tree.nodes[child as usize].own = tree.node(child).total;
+                    let starts =
+                        |path: &PathId| path.first_step == PathId::default().then(tree.label(child)).whole;
+                    in_full = opened.iter().any(starts);
+                }
+                if in_full || tree.share(tree.node(child).total).size() >= least {
+                    unopened.push((child, in_full, stacks));
+                }
+            }
         }
-        tree.finish()
+        tree
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
@@ -306,5 +332,36 @@ impl Tree {
         let whole = self.node(ROOT).total;
         let now = percent(weight.cost.period, whole.cost.period);
         Share { percent: now, change: self.has_baseline.then(|| now - percent(weight.before, whole.before)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn an_inverted_node_costs_what_the_stacks_that_end_so_do(stacks in prop::collection::vec("[a-c]{1,4}", 1..30), least in 0.0..40.0) {
+            let mut out = Emitter::default();
+            let mut intern = |stack: &String| stack.chars().fold(None, |caller, letter| {
+                let location = out.marker(&letter.to_string());
+                Some(out.stack(caller, location))
+            });
+            let ids: Vec<_> = stacks.iter().map(|stack| (intern(stack).unwrap(), Cost::of(1))).collect();
+            let tree = Tree::of_stacks(&out.into_tables(), Naming::default(), ids.into_iter());
+            let (_, opened) = tree.labels.iter().next().unwrap();
+            let inverted = tree.inverted(least, &[PathId::default().then(opened).then(opened)]);
+            for (id, node) in inverted.nodes() {
+                let ending: String = inverted.ancestry(id).map(|node| &*inverted.labels[node.label].name).collect();
+                let such = || stacks.iter().filter(|stack| stack.ends_with(&ending));
+                prop_assert_eq!(node.total.cost.samples, such().count() as u64);
+                let is_open = inverted.share(node.total).percent >= least || ending.ends_with(&*opened.name);
+                let callers: u64 = inverted.children(id).map(|id| inverted.node(id).total.cost.samples).sum();
+                prop_assert_eq!(callers, such().filter(|stack| is_open && **stack != ending).count() as u64);
+            }
+        }
     }
 }

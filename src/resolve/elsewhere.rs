@@ -10,6 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+const UNDATED: &str = "the stream has neither a date nor build ids, so a binary that was overwritten since \
+                       gives wrong names: 'perf record --buildid-mmap' prevents that";
+
 /// Whether the recording was made on this host, under the kernel that runs now.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Made {
@@ -34,6 +37,8 @@ pub struct Elsewhere {
     /// The parts of the kernel that nothing can name.
     nameless: HashSet<Text>,
     excused: Vec<Mode>,
+    /// Whether a file was used that may be newer than the recording, which has no date.
+    has_trusted: bool,
 }
 
 fn parse(file: File) -> Option<Elf> {
@@ -75,18 +80,21 @@ impl Elsewhere {
         self.sysroot.as_ref()?.duplicate()
     }
 
-    fn is_no_later(&self, time: std::io::Result<SystemTime>) -> bool {
-        self.ended.zip(time.ok()).is_none_or(|(ended, time)| time <= ended)
+    fn is_no_later(&self, time: Option<SystemTime>) -> bool {
+        self.ended.zip(time).is_none_or(|(ended, time)| time <= ended)
     }
 
     /// Whether our file at a mapping's path is the one that was mapped, if no build id can tell.
     fn is_the_same(&self, file: &File, mapping: &Mapping) -> bool {
         let Ok(ours) = file.metadata() else { return false };
-        self.is_no_later(ours.modified())
+        let is_reused = matches!(mapping.file, FileId::Inode { generation: recorded @ 1.., .. }
+            if image::generation(file).is_some_and(|ours| ours != recorded));
+        self.is_no_later(image::changed(&ours))
+            && !is_reused
             && match (self.made, &mapping.file) {
                 (Made::Here, FileId::Inode { inode, .. }) => *inode == ours.ino(),
                 (Made::Here, _) => true,
-                (Made::Untold, FileId::Inode { device, inode }) => {
+                (Made::Untold, FileId::Inode { device, inode, .. }) => {
                     (*device, *inode) == (ours.dev(), ours.ino())
                 }
                 _ => false,
@@ -203,7 +211,9 @@ impl World for Elsewhere {
             },
             &|| cached(id?, "elf"),
         ];
-        _ = places.iter().filter_map(|open| open()).any(|file| accept(Candidate { file, root: self.root() }));
+        let is_found =
+            places.iter().filter_map(|open| open()).any(|file| accept(Candidate { file, root: self.root() }));
+        self.has_trusted |= is_found && id.is_none() && self.ended.is_none() && self.sysroot.is_none();
     }
 
     fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
@@ -252,6 +262,9 @@ impl World for Elsewhere {
     }
 
     fn excuse(&mut self, binary: &Binary) -> Option<Text> {
+        if std::mem::take(&mut self.has_trusted) {
+            return Some(UNDATED.into());
+        }
         let image = &binary.image;
         let is_nameless = match image.mode {
             _ if self.excused.contains(&image.mode) => false,
@@ -290,7 +303,8 @@ impl World for Elsewhere {
         }
         // A map made after the recording is that of a later process with the same pid.
         let is_theirs = self.made == Made::Here
-            && (self.ended.is_none() || path.metadata().is_ok_and(|map| self.is_no_later(map.created())));
+            && (self.ended.is_none()
+                || path.metadata().is_ok_and(|map| self.is_no_later(map.created().ok())));
         let user = Some(rustix::process::geteuid()).filter(|user| !user.is_root()).map(|user| user.as_raw());
         is_theirs.then(|| {
             Some(JitFile::new(Root::open("/".as_ref()).ok()?, task.pid, user, SystemTime::UNIX_EPOCH))

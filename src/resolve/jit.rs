@@ -3,16 +3,18 @@
 use super::namer::{Site, give_name};
 use crate::image::{JitFile, JitMap, Symbol};
 use crate::model::*;
+use std::rc::Rc;
 
-const HINT: &str = "JIT code has no names: run node with --perf-basic-prof, Java with \
-                    -XX:+DumpPerfMapAtExit or jcmd PID Compiler.perfmap, Python 3.12 with -X perf";
+const HINT: &str = "JIT code has no names until its runtime writes a map: node --perf-basic-prof; \
+                    java -XX:+PreserveFramePointer, then jcmd PID Compiler.perfmap; python3.12 -X perf";
 /// The hint is not worth the line for a stray sample in a trampoline or a regular expression.
 const SAMPLES_BEFORE_HINT: u32 = 100;
 const MAX_NAMELESS: usize = 1 << 18;
 
 pub struct Jit {
     image: Image,
-    map: JitMap,
+    /// A fork shares it, as it does the code.
+    pub map: Rc<JitMap>,
     file: Option<JitFile>,
     /// Told without a name. The first entry that comes to cover one names it.
     nameless: HashMap<Site, u32>,
@@ -21,11 +23,11 @@ pub struct Jit {
 
 impl Jit {
     pub fn new(image: Image, file: Option<JitFile>) -> Self {
-        Self { image, map: JitMap::default(), file, nameless: HashMap::default(), unlisted_samples: 0 }
+        Self { image, map: Rc::default(), file, nameless: HashMap::default(), unlisted_samples: 0 }
     }
 
     pub fn put(&mut self, symbol: Symbol) {
-        self.map.put(symbol);
+        Rc::make_mut(&mut self.map).put(symbol);
     }
 
     pub fn covers(&self, site: Site) -> bool {
@@ -59,7 +61,7 @@ impl Jit {
     /// Takes in what was added to the map file, and says whether there was anything.
     pub fn read_more(&mut self, out: &mut Emitter) -> bool {
         let Some(symbols) = self.file.as_mut().and_then(JitFile::read_more) else { return false };
-        symbols.into_iter().for_each(|symbol| self.map.put(symbol));
+        symbols.into_iter().for_each(|symbol| self.put(symbol));
         self.nameless.retain(|site, &mut version| {
             let Some((symbol, _)) = self.map.find(site.instruction()) else { return true };
             let image = out.image(&self.image);

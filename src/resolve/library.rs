@@ -51,6 +51,14 @@ impl Module {
         self.rules.borrow_mut().entry(offset).or_insert_with(compile).clone()
     }
 
+    /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with
+    /// a return address there, though no call was made.
+    pub fn is_planted(&self, offset: u64) -> bool {
+        let address = Segment::address_of(&self.binary.image.segments, offset);
+        let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));
+        address.zip(start).is_some_and(|(address, (start, _))| address - start < 4)
+    }
+
     /// Whether the offset is in the few instructions at the entry point, which often have no rule.
     pub fn is_entry(&self, offset: u64) -> bool {
         let address = Segment::address_of(&self.binary.image.segments, offset);

@@ -43,12 +43,11 @@ impl Machine {
     /// Inode numbers are reused and files are overwritten, so the file must also be no newer
     /// than the mapping.
     fn may_be(&mut self, file: &File, route: Route, mapping: &Mapping, seen: Time) -> Option<()> {
-        let FileId::Inode { device, inode } = mapping.file else {
+        let FileId::Inode { device, inode, .. } = mapping.file else {
             return matches!(mapping.file, FileId::BuildId(_)).then_some(());
         };
         let metadata = file.metadata().ok().filter(|metadata| metadata.ino() == inode)?;
-        let changed = SystemTime::UNIX_EPOCH
-            + Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+        let changed = image::changed(&metadata)?;
         // Deleting a file changes its ctime, but an inode that is held cannot have been reused.
         let written = if route == Route::Held { changed.min(metadata.modified().ok()?) } else { changed };
         // A time in the future comes from another machine's clock, and says nothing.

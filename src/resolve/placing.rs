@@ -49,7 +49,7 @@ fn exact(path: &Path, elf: &Elf, bias: u64) -> Vec<Mapping> {
         let start = segment.address.wrapping_add(bias);
         // More code than `.text` may follow in a module.
         let end = if elf.is_relocatable { OPEN_END } else { start.saturating_add(segment.size) };
-        let file = FileId::Inode { device: stamp.device, inode: stamp.inode };
+        let file = FileId::Inode { device: stamp.device, inode: stamp.inode, generation: 0 };
         Mapping { start, end, offset: segment.offset, path: path.to_owned(), file }
     };
     elf.code.iter().map(mapping).collect()

@@ -2,8 +2,9 @@
 
 use super::space::{Region, Space};
 use super::{Shared, jit::Jit, namer::Site, placing::Starts, stacks::Trail, world::IDLE};
+use crate::image::JitMap;
 use crate::model::*;
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 /// A task is still sampled on its way out, after the record of its exit.
 const AFTERLIFE: Duration = Duration::from_secs(1);
@@ -37,6 +38,7 @@ pub struct LiveProcess {
     pub space: Space,
     starts: Starts,
     jit: Option<Jit>,
+    inherited_jit: Option<Rc<JitMap>>,
     locations: HashMap<Site, LocationId>,
     placed: Vec<u64>,
     segment: u32,
@@ -112,6 +114,7 @@ impl LiveProcess {
             let image =
                 Image { identity: self.lifetime.0, ..Image::named(ImageKind::Jit, Mode::User, "[jit]") };
             let mut jit = Jit::new(image, shared.world.jit_file(task, self.started));
+            jit.map = self.inherited_jit.take().unwrap_or_default();
             jit.read_more(&mut shared.out);
             jit
         })
@@ -169,6 +172,7 @@ impl Processes {
             space: Space::default(),
             starts: Starts::default(),
             jit: None,
+            inherited_jit: None,
             locations: HashMap::default(),
             placed: Vec::new(),
             segment: 0,
@@ -234,9 +238,11 @@ impl Processes {
             process.start_thread(child.tid, name.clone());
             return process.tell(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
         }
-        let inherited = (process.space.clone(), process.starts.clone(), process.stale);
+        process.read_jit(shared);
+        let jit = process.jit.as_ref().map(|jit| jit.map.clone()).or(process.inherited_jit.clone());
+        let inherited = (process.space.clone(), process.starts.clone(), process.stale, jit);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
-        (process.space, process.starts, process.stale) = inherited;
+        (process.space, process.starts, process.stale, process.inherited_jit) = inherited;
         process.start_thread(child.tid, name);
         process.tell(ChangeKind::Forked { parent: parent.pid }, shared);
     }

@@ -1,8 +1,12 @@
 //! Walks a copy of a user stack: by the binaries' unwind rules, and by frame pointers where
 //! there are none.
 
-use super::{Shared, namer::Site, space::Space};
-use crate::image::{Caller, Stack};
+use super::{
+    Shared,
+    namer::Site,
+    space::{Region, Space},
+};
+use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
 use crate::model::{Architecture, MAX_FRAMES, Registers, StackDump, Task};
 
 /// Leaves room for the kernel's frames and a marker.
@@ -37,22 +41,28 @@ pub fn unwind(
         };
         let offset = region.offset_of(step.site.instruction());
         let module = region.module(task, shared);
-        let rule = module.and_then(|module| module.rule(offset));
+        let rule = module.and_then(|module| module.rule(offset)).or_else(|| {
+            let is_leaf =
+                !step.site.is_return && has_no_frame(architecture, &registers, stack, region, space);
+            is_leaf.then(|| Rule::of_stub(architecture).into())
+        });
+        if let Some(rule) = rule.as_ref().filter(|_| registers.get(sp).is_none()) {
+            registers.set(sp, rule.stack_pointer(architecture, &registers));
+        }
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
         steps.push(if is_signal_frame { Step { site: Site::exact(step.site.offset), ..step } } else { step });
         let by_rule =
             rule.as_ref().map(|rule| rule.apply(architecture, step.site.offset, &mut registers, stack));
         let (caller, stack_pointer, interrupted) = match by_rule {
-            // On Arm a frame pointer does not give the stack pointer back, which rules then lack.
-            Some(caller) if caller != Caller::Unknown || registers.get(sp).is_some() => {
+            Some(caller) => {
                 following_frame_pointers = false;
                 (caller, registers.get(sp).unwrap_or(0), is_signal_frame)
             }
             None if module.is_some_and(|module| module.is_entry(offset)) => return true,
             // Nothing says that code which we could not read keeps a frame pointer.
             None if module.is_some_and(|module| module.binary.elf().is_none()) => return false,
-            _ => {
+            None => {
                 let (caller, above) =
                     by_frame_pointer(architecture, &mut registers, stack, following_frame_pointers);
                 following_frame_pointers = true;
@@ -60,7 +70,11 @@ pub fn unwind(
             }
         };
         let address = match caller {
-            Caller::None | Caller::At(0) => return true,
+            Caller::None => return true,
+            // A zero may be any word of a stack that we have misread, or of one that was switched to.
+            Caller::At(0) if !interrupted => {
+                return module.is_some_and(|module| module.is_entry(offset) || module.is_planted(offset));
+            }
             Caller::Unknown => return false,
             Caller::At(address) => without_signature(architecture, address),
         };
@@ -71,6 +85,22 @@ pub fn unwind(
         step = Step { site: Site { offset: address, is_return: !interrupted }, stack_pointer };
     }
     false
+}
+
+/// Whether Arm code without a rule, such as the vDSO's, has yet to save its return address. After
+/// any call the link register would point into the code itself.
+fn has_no_frame(
+    architecture: Architecture,
+    registers: &Registers,
+    stack: Stack,
+    code: &Region,
+    space: &Space,
+) -> bool {
+    let bare = |address| without_signature(architecture, address);
+    let Some(link) = registers.get(LINK_REGISTER).map(bare) else { return false };
+    let record = registers.get(architecture.stack_and_frame_pointer().1);
+    space.find(link).is_some_and(|caller| caller.start != code.start)
+        && record.and_then(|record| stack.word(record.wrapping_add(8))).map(bare) != Some(link)
 }
 
 /// The caller, and the address just above the frame record. A zero frame pointer marks the

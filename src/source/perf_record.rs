@@ -348,7 +348,11 @@ fn mapping(kind: u32, misc: u32, mut bytes: Bytes) -> Option<Parsed> {
             let [size, ..] = identity.array::<4>()?;
             file = FileId::BuildId(BuildId(identity.take(size.min(20).into())?.to_vec()));
         } else if let (major, minor, inode @ 1..) = (identity.u32()?, identity.u32()?, identity.u64()?) {
-            file = FileId::Inode { device: rustix::fs::makedev(major, minor), inode };
+            file = FileId::Inode {
+                device: rustix::fs::makedev(major, minor),
+                inode,
+                generation: identity.u64()? as u32,
+            };
         }
     }
     let task = match misc & sys::PERF_RECORD_MISC_CPUMODE_MASK {

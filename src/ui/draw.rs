@@ -23,15 +23,21 @@ pub struct Layout {
 }
 
 fn notice_lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
-    let wrapped = header::notices(answer).flat_map(|notice| format::wrap(&notice, state.size.width.into()));
+    let wrapped = header::notices(state, answer)
+        .into_iter()
+        .flat_map(|notice| format::wrap(&notice, state.size.width.into()));
     wrapped.map(|line| Line::styled(line, style::NOTICE)).collect()
 }
 
-fn detail_lines(state: &State, page: &dyn Page) -> Vec<Line<'static>> {
-    let detail = state.selected(page).and_then(|row| page.detail(row)).unwrap_or_default();
-    format::wrap(&detail, state.size.width.into())
+fn detail_lines(state: &State, answer: &Answer, page: &dyn Page) -> Vec<Line<'static>> {
+    let detail = state.selected(page).and_then(|row| page.detail(row));
+    let lines = |(text, style): (Option<String>, _)| {
+        let wrapped = format::wrap(&text.unwrap_or_default(), state.size.width.into());
+        wrapped.into_iter().map(move |line| Line::styled(line, style))
+    };
+    [(header::doubt(state, answer), style::NOTICE), (detail, style::ACCENT)]
         .into_iter()
-        .map(|line| Line::styled(line, style::ACCENT))
+        .flat_map(lines)
         .collect()
 }
 
@@ -49,7 +55,7 @@ impl Layout {
         let notices = claim(notice_lines(state, answer).len().min(height.div_ceil(4)));
         let (heading, footer, tabs) = (claim(page.heading().len().min(height / 2)), claim(1), claim(1));
         let (trailer, more_rows, timeline) = (claim(page.trailer().len()), claim(2), claim(1));
-        let detail = claim(detail_lines(state, page).len().min(height / 3));
+        let detail = claim(detail_lines(state, answer, page).len().min(height / 3));
         let room = first_rows + more_rows + claim(usize::MAX);
         let rows = room.min(page.lines().max(1));
         let mut top = 0;
@@ -100,7 +106,7 @@ pub fn draw(state: &State, answer: &Answer) -> Buffer {
             },
         );
         put(layout.trailer, page.trailer());
-        put(layout.detail, detail_lines(state, &*page));
+        put(layout.detail, detail_lines(state, answer, &*page));
     }
     if !state.settings.colour {
         screen.content.iter_mut().for_each(|cell| _ = cell.set_fg(Color::Reset).set_bg(Color::Reset));
@@ -170,7 +176,10 @@ fn footer(state: &State, page: &dyn Page) -> Line<'static> {
 pub fn plain_frame(state: &State, answer: &Answer) -> String {
     let page = page::of(state, answer);
     let rows = page.draw(0..page.lines(), None);
-    let top = [header::status(state, answer)].into_iter().chain(notice_lines(state, answer));
+    let top = [header::status(state, answer)]
+        .into_iter()
+        .chain(notice_lines(state, answer))
+        .chain(header::doubt(state, answer).map(Line::from));
     let lines = top.chain(page.heading()).chain(rows).chain(page.trailer());
     lines.map(|line| format!("{}\n", line.to_string().trim_end())).chain(["---\n".to_owned()]).collect()
 }

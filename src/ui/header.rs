@@ -88,6 +88,8 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
             if share < 1.0 { style::NOTICE } else { style::ALARM },
         ));
     }
+    let joined = percent(summary.trouble.joined, summary.pmc_samples);
+    parts.extend((joined >= 1.0).then(|| part(2, format!("  joined {joined:.0}%"), style::NOTICE)));
     if clock.range.is_some() {
         parts.push(part(0, "  delta".to_owned(), style::ACCENT));
         parts.push(part(
@@ -109,7 +111,9 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
         let rate = match (event.unit, summary.cpus) {
             (Unit::Nanoseconds, 0) => format!("{:.2} cores", per_second / 1e9),
             (Unit::Nanoseconds, cpus) => {
-                format!("{:.2} of {cpus} core{}", per_second / 1e9, if cpus == 1 { "" } else { "s" })
+                // A sample can stand for more time than a sliver of an interval has.
+                let busy = (per_second / 1e9).min(cpus as f64);
+                format!("{busy:.2} of {cpus} core{}", if cpus == 1 { "" } else { "s" })
             }
             (unit, _) => {
                 format!("{}{}", if event.is_sampled() { "~" } else { "" }, format::rate(per_second, unit))
@@ -127,12 +131,32 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
     parts
 }
 
-pub fn notices(answer: &Answer) -> impl Iterator<Item = String> {
-    const CUT_WORTH_ADVICE: f64 = 5.0;
-    let advice = (answer.summary.cut_percent() >= CUT_WORTH_ADVICE
-        && answer.about.host.recorder.starts_with("pmctop"))
-    .then(|| "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them".to_owned());
-    answer.about.notices.iter().map(|notice| notice.to_string()).chain(advice)
+pub fn has_many_cuts(answer: &Answer) -> bool {
+    answer.summary.cut_percent() >= 5.0 && answer.about.host.recorder.starts_with("pmctop")
+}
+
+pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
+    let advice = [
+        (
+            state.has_met_cuts || has_many_cuts(answer),
+            "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them",
+        ),
+        (
+            state.run == Run::Replay && answer.timeline.is_shortened,
+            "only the end of this recording can be stepped through: raise --memory, or use --from and --to",
+        ),
+    ];
+    let advice = advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
+    answer.about.notices.iter().map(|notice| notice.to_string()).chain(advice).collect()
+}
+
+/// What makes the numbers of this very time doubtful.
+pub fn doubt(state: &State, answer: &Answer) -> Option<String> {
+    let event = state.event(answer)?;
+    if state.settings.baseline && !answer.summary.is_compared {
+        return Some(format!("the baseline has no {}, so no change can be shown", event.name));
+    }
+    event.doubt(answer.summary.pmc_samples)
 }
 
 pub fn tab_at(column: u16) -> Option<View> {

@@ -25,7 +25,8 @@ pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
         Line::from_iter([Span::styled(format!(" {what:9}"), style::ACCENT), text.into()])
     }));
     lines.extend(
-        header::notices(answer)
+        header::notices(state, answer)
+            .into_iter()
             .flat_map(|notice| format::wrap(&notice, width))
             .map(|line| Line::styled(line, style::NOTICE)),
     );

@@ -21,7 +21,11 @@ impl State {
     pub fn settle(&mut self, answer: &Answer) -> Option<Effect> {
         if let Some(range) = self.clock.range.clone() {
             self.clock.choose(*range.start(), *range.end(), &answer.timeline);
+            if *range.start() < answer.timeline.oldest {
+                self.message = Some("the time that was shown has left the history".to_owned());
+            }
         }
+        self.has_met_cuts |= super::header::has_many_cuts(answer);
         let effect = self.wanted_code(answer);
         let (is_present, scroll) = {
             let page = page::of(self, answer);

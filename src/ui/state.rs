@@ -124,6 +124,8 @@ pub struct State {
     /// The intervals at which a drag along the timeline began.
     pub(super) drag_anchor: Option<std::ops::RangeInclusive<u64>>,
     pub(super) knows_events: bool,
+    /// The advice on cut stacks stays once it is shown, so that the rows do not jump.
+    pub(super) has_met_cuts: bool,
     /// Drawn for a pipe: every column, and nothing that only a key would explain.
     pub(super) is_plain: bool,
 }
@@ -155,6 +157,7 @@ impl State {
             health: Health::default(),
             drag_anchor: None,
             knows_events: false,
+            has_met_cuts: false,
             is_plain: false,
         }
     }
@@ -211,6 +214,10 @@ impl State {
 
     pub fn is_paused(&self) -> bool {
         self.clock.paused_at.is_some()
+    }
+
+    pub fn looks_back(&self) -> bool {
+        self.is_paused() || self.clock.range.is_some()
     }
 
     pub fn is_playing(&self) -> bool {

@@ -30,9 +30,9 @@ pub fn percent(percent: f64, width: usize) -> Span<'static> {
 }
 
 /// The column that a row starts with while there is a baseline.
-pub fn change(share: Share) -> Span<'static> {
+pub fn change(share: Share, has_baseline: bool) -> Span<'static> {
     match share.change {
-        None => Span::default(),
+        None => before_change("", has_baseline).into(),
         Some(points) if points.abs() < 0.05 => Span::styled("  +0.0 ", FAINT),
         Some(points) => Span::styled(format!("{points:+6.1} "), if points > 0.0 { ALARM } else { ACCENT }),
     }

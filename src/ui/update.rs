@@ -76,7 +76,8 @@ impl State {
             Input::Ended(reason) => {
                 self.run = Run::Ended;
                 self.clock.accumulate |= !self.is_paused();
-                self.message = Some(reason);
+                let shown = if self.looks_back() { "" } else { ": this is the whole run" };
+                self.say(format!("{reason}{shown}. q quits"));
             }
             Input::Message(message) => self.message = Some(message),
             Input::Health(health) if !self.is_paused() || self.help.is_some() => self.health = health,
@@ -273,6 +274,7 @@ impl State {
     fn toggle_pause(&mut self, timeline: &Timeline) -> Vec<Effect> {
         if self.run == Run::Live || self.is_paused() {
             if self.clock.paused_at.take().is_some() {
+                self.clock.accumulate |= self.run == Run::Ended;
                 return Vec::new();
             }
             self.clock.paused_at = Some(timeline.now);

@@ -82,6 +82,13 @@ pub fn assert_near(value: f64, expected: f64, tolerance: f64, what: impl std::fm
     assert!((value - expected).abs() <= tolerance, "{value:.2} is not {expected} ± {tolerance}: {what:#?}");
 }
 
+/// A figure of `/proc/PID/status` that is in KiB, such as `VmRSS`.
+pub fn mebibytes(pid: impl std::fmt::Display, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
 /// How a program ended, and what it printed.
 #[derive(Debug)]
 pub struct Ran {
@@ -225,6 +232,12 @@ impl Scratch {
         Ran::of(&mut self.shell(line))
     }
 
+    /// Mounts tracefs for this line alone.
+    pub fn with_tracefs(&self, line: &str) -> Ran {
+        let line = format!("mount -t tracefs none /sys/kernel/tracing; {line}");
+        Ran::of(self.command("unshare").args(["-m", "sh", "-c", &line]))
+    }
+
     /// Runs pmctop with arguments as the shell splits them.
     pub fn pmctop(&self, arguments: &str) -> Ran {
         self.sh(&format!("exec \"$PMCTOP\" {arguments}"))
@@ -263,6 +276,30 @@ impl Scratch {
     pub fn report(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.pmctop(&format!("report --format json {arguments}")).ok()).unwrap()
     }
+}
+
+/// What the live source gives for a command, and its time zero.
+pub fn raw_samples(command: Command, stack_bytes: Option<u32>) -> (Vec<pmctop::model::Raw>, Instant) {
+    use pmctop::source::{Source, live};
+    let held = live::Held::fork(command, true).unwrap();
+    let event = live::EventRequest {
+        spec: pmctop::pmc::Spec::clock(),
+        system_wide: false,
+        cpus: None,
+        descendants: true,
+        period: None,
+        stacks: live::Stacks::Unwound,
+        counted: None,
+    };
+    let request =
+        live::Request { events: vec![event], command: Some(held.pid), stack_bytes, ..Default::default() };
+    let (stop, stopped) = crossbeam_channel::unbounded();
+    let mut source = live::Prepared::open(&request).unwrap().start(stopped).unwrap();
+    let command = held.release(move || _ = stop.send(())).unwrap();
+    let mut raws = Vec::new();
+    while source.read(&mut raws).unwrap() {}
+    assert!(command.end().unwrap().success());
+    (raws, source.started())
 }
 
 /// The percentage of an event's period in the rows of a JSON report whose `key` is `value`.

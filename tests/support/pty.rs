@@ -58,6 +58,17 @@ impl Pty {
         self
     }
 
+    /// How long the screen takes to start changing after some keys.
+    pub fn time_to_answer(&mut self, keys: &str) -> Duration {
+        self.read();
+        let start = Instant::now();
+        self.press(keys);
+        let patience = PATIENCE.try_into().unwrap();
+        let answers = poll(&mut [PollFd::new(&self.descriptor().unwrap(), PollFlags::IN)], Some(&patience));
+        assert_eq!(answers, Ok(1), "no answer to {keys:?}:\n{}", self.screen());
+        start.elapsed()
+    }
+
     pub fn resize(&mut self, columns: u16, rows: u16) {
         self.master.as_ref().unwrap().0.resize(size(columns, rows)).unwrap();
     }

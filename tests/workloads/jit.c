@@ -1,9 +1,11 @@
 /* Runs code made at run time: jit STEP..., where a step is a number of seconds to run it for, or
-   a name to list it under in the perf map from then on. */
+   a name to list it under in the perf map from then on. With "=" before the name the map is written
+   anew, and after the step "+" a forked child goes on. */
 #include "work.h"
 #include <ctype.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 /* Counts its argument down to zero, within a frame that has a frame pointer. */
 #ifdef __aarch64__
@@ -24,8 +26,14 @@ int main(int count, char **words) {
             run_compiled((void (*)(long))code, atof(words[index]));
             continue;
         }
-        FILE *map = fopen(path, "a");
-        fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof CODE, words[index]);
+        if (words[index][0] == '+') {
+            if (fork() == 0) continue;
+            wait(NULL);
+            break;
+        }
+        int is_anew = words[index][0] == '=';
+        FILE *map = fopen(path, is_anew ? "w" : "a");
+        fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof CODE, words[index] + is_anew);
         fclose(map);
         /* Idle while the line is read, so that every sample has one right name. */
         usleep(700000);

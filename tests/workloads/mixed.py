@@ -1,4 +1,4 @@
-"""Mixed JSON, regular expression and zlib work: mixed.py CPU_SECONDS."""
+"""Mixed JSON, regular expression and zlib work: mixed.py CPU_SECONDS. Prints its turns a second."""
 
 import json
 import re
@@ -14,8 +14,11 @@ def work() -> int:
 
 
 def main() -> None:
+    start, turns = time.monotonic(), 0
     while time.process_time() < float(sys.argv[1]):
         work()
+        turns += 1
+    sys.stdout.write(f"{turns / (time.monotonic() - start)}\n")
 
 
 main()

@@ -69,6 +69,13 @@ FUNCTION __attribute__((aligned(4096))) void call_library(void) {
 FUNCTION __attribute__((noreturn)) void finish(void) { bottom(); exit(0); }
 FUNCTION void last_call(void) { finish(); }
 
+/* Its unwind rule does not know of the zero that it pushes, and takes it for the return address. */
+FUNCTION void misdescribed(void) {
+#ifdef __x86_64__
+    __asm__ volatile("push $0; mov $300000000, %%eax; 1: dec %%eax; jnz 1b; pop %%rax" ::: "rax");
+#endif
+}
+
 int main(int count, char **words) {
     const char *name = words[1];
     int levels = count > 3 ? atoi(words[3]) : 0;
@@ -77,6 +84,7 @@ int main(int count, char **words) {
     if (!strcmp(name, "slim")) descend_slim(levels);
     if (!strcmp(name, "working")) FOR_SECONDS(seconds) work_and_descend(levels);
     if (!strcmp(name, "twins")) FOR_SECONDS(seconds) { left(); right(); }
+    if (!strcmp(name, "zero")) FOR_SECONDS(seconds) misdescribed();
     if (!strcmp(name, "vdso")) read_clock();
     if (!strcmp(name, "plt")) call_library();
     if (!strcmp(name, "noreturn")) last_call();

@@ -8,8 +8,8 @@ use crate::output::TableFormat;
 use crate::pmc::{self, Sysfs};
 use crate::procfs;
 use crate::query::counts::Splitting;
-use crate::source::live::{self, Counted, Counting, EventRequest, Request, Split, Stacks};
-use clap::ArgMatches;
+use crate::source::live::{self, Counted, Counting, EventRequest, Request, Stacks};
+use clap::{ArgMatches, parser::ValueSource};
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 const DEFAULT_EVENTS: &str = if cfg!(target_arch = "aarch64") {
@@ -62,7 +62,7 @@ pub struct Args {
     pub group: Vec<String>,
     /// Count only on these CPUs, such as 0,2 or 0-3
     #[arg(short = 'c', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
-    pub cpu: Option<Cpus>,
+    pub cpu: Vec<Cpus>,
     /// Stop after this long; 0 is no limit
     #[arg(short = 'd', long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true)]
     duration: Option<Duration>,
@@ -121,7 +121,7 @@ impl Args {
         Splitting { per_cpu: self.per_core, per_thread: self.per_thread }
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self, matches: &ArgMatches) -> Result<()> {
         let has_ids = !(self.pid.is_empty() && self.tid.is_empty());
         let kinds = [
             (self.all, "-a"),
@@ -132,11 +132,12 @@ impl Args {
         let kinds: Vec<_> =
             kinds.into_iter().filter_map(|(is_given, kind)| is_given.then_some(kind)).collect();
         let is_order = matches!(self.control, Some(Step::Start | Step::Stop));
-        let has_settings = !(self.event.is_empty() && self.group.is_empty() && self.output.is_none());
+        let is_given = |id: &&clap::Id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine);
+        let has_settings = matches.ids().filter(is_given).any(|id| id != "control" && id != "Args");
         let problem = match kinds[..] {
             [] if is_order && !has_settings => return Ok(()),
             _ if is_order => {
-                "the target, the events and -o go with --control prepare, not with start or stop"
+                "the target, the events and all other flags go with --control prepare, not with start or stop"
             }
             [] => "nothing to count in: give a command, -a, -p PIDS, -t TIDS or --app NAME",
             [first, second, ..] => &format!("{first} and {second} are two kinds of target: give only one"),
@@ -173,7 +174,7 @@ impl Args {
             events.extend(pmc::parse_list(text, &Sysfs::system())?.into_iter().map(|spec| EventRequest {
                 spec,
                 system_wide: self.all,
-                cpus: self.cpu.clone().and_then(|cpus| cpus.0),
+                cpus: values::union(&self.cpu),
                 descendants: true,
                 period: None,
                 stacks: Stacks::None,
@@ -197,8 +198,6 @@ impl Args {
         };
         let targets: Result<Vec<Vec<Pid>>> =
             all(&self.pid).map(|pid| live::find_targets(&pid.to_string())).collect();
-        let outlives_threads =
-            !self.command.is_empty() && self.duration().is_none() && self.interval().is_none();
         Ok(Request {
             events: self.events(matches)?,
             targets: targets?.concat(),
@@ -209,11 +208,7 @@ impl Args {
             counting: Counting {
                 interval: self.interval(),
                 is_watched: false,
-                split: match self.per_thread {
-                    false => Split::None,
-                    true if outlives_threads || self.no_inherit => Split::AtExit,
-                    true => Split::Live,
-                },
+                splits: self.per_thread,
                 per_cpu: self.per_core,
                 no_inherit: self.no_inherit,
                 skips_unavailable: !self.strict,
@@ -231,7 +226,7 @@ impl Args {
             let is_group = events[0].counted.is_some_and(|counted| counted.group.is_some());
             if is_group { format!("{{{}}}", names.join(",")) } else { names.join(" ") }
         });
-        let cpus = self.cpu.as_ref().and_then(|cpus| cpus.0.as_deref());
+        let cpus = values::union(&self.cpu);
         let options = [
             ("events", list(events.collect())),
             ("all", self.all.to_string()),
@@ -241,7 +236,7 @@ impl Args {
             ("restart", self.restart.to_string()),
             ("chkms", self.chkms.to_string()),
             ("command", list(self.command.iter().map(|word| text(word.as_encoded_bytes())).collect())),
-            ("cpu", cpus.map_or("any".to_owned(), crate::model::Cpu::list)),
+            ("cpu", cpus.as_deref().map_or("any".to_owned(), crate::model::Cpu::list)),
             ("duration", shown(self.duration().map(|time| format!("{} s", time.as_secs_f64())))),
             ("interval", shown(self.interval().map(|time| format!("{} ms", time.as_millis())))),
             ("inherit", (!self.no_inherit).to_string()),

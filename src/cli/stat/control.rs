@@ -24,7 +24,8 @@ const SOCKET: &str = "socket";
 const LOCK: &str = "lock";
 /// What a server leaves for `stop`, which may come after the run has ended by itself.
 const REPORT: &str = "report";
-const FAILURE: &str = "failure";
+/// The exit status in one byte, and then the cause of a failure.
+const ENDING: &str = "ending";
 
 struct Directory(PathBuf);
 
@@ -48,6 +49,10 @@ impl Directory {
         File::create(self.0.join(LOCK)).or_fail(Status::CannotWrite, "cannot create the control lock")
     }
 
+    fn wait_for_server(&self) -> Result<()> {
+        self.lock()?.lock().or_fail(Status::System, "cannot wait for the report")
+    }
+
     /// The server's reply, if one listens.
     fn order(&self, order: &str) -> Option<String> {
         let mut server = UnixStream::connect(self.0.join(SOCKET)).ok()?;
@@ -63,10 +68,12 @@ impl Directory {
         fs::read(self.0.join(name)).ok().inspect(|_| _ = fs::remove_file(self.0.join(name)))
     }
 
-    fn check_failure(&self) -> Result<()> {
-        self.take(FAILURE).map_or(Ok(()), |cause| {
-            Err(Status::System.because(format!("counting failed: {}", Text::new(cause))))
-        })
+    /// The status of a run that has failed, after saying why.
+    fn failure(&self) -> Option<u8> {
+        let ending = fs::read(self.0.join(ENDING)).ok().filter(|ending| ending.len() > 1)?;
+        self.take(ENDING);
+        crate::cli::say(Text::new(&ending[1..]));
+        Some(ending[0])
     }
 }
 
@@ -75,24 +82,30 @@ fn not_prepared() -> crate::failure::Failure {
         .because("no counting is prepared: first run 'pmctop stat --control prepare' with a target")
 }
 
-pub fn start() -> Result<()> {
+pub fn start() -> Result<u8> {
     let directory = Directory::own()?;
     match directory.order("START").as_deref() {
-        Some("OK\n") => Output::stdout()?.print(|out| writeln!(out, "start counting success.")),
+        Some("OK\n") => Output::stdout()?.print(|out| writeln!(out, "start counting success.")).map(|()| 0),
         Some("FAIL\n") => Err(Status::Usage.because("counting has already started")),
-        _ => directory.check_failure().and(Err(not_prepared())),
+        _ => {
+            directory.wait_for_server()?;
+            directory.failure().ok_or_else(not_prepared)
+        }
     }
 }
 
-pub fn stop() -> Result<()> {
+pub fn stop() -> Result<u8> {
     let directory = Directory::own()?;
     if directory.order("STOP").is_some() {
-        directory.lock()?.lock().or_fail(Status::System, "cannot wait for the report")?;
+        directory.wait_for_server()?;
     }
-    directory.check_failure()?;
+    if let Some(status) = directory.failure() {
+        return Ok(status);
+    }
     let report = directory.take(REPORT).ok_or_else(not_prepared)?;
     let text = if report.is_empty() { b"stop counting success.\n" } else { &report[..] };
-    Output::stdout()?.print(|out| out.write_all(text))
+    Output::stdout()?.print(|out| out.write_all(text))?;
+    Ok(directory.take(ENDING).and_then(|ending| ending.first().copied()).unwrap_or(0))
 }
 
 /// Returns when the server is ready or has failed, with its status. Until then it has our streams.
@@ -128,7 +141,7 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
     let (report, socket) = (directory.0.join(REPORT), directory.0.join(SOCKET));
     let output = Output::create(args.output.as_deref().filter(|path| !is_dash(path)).or(Some(&report)), &[])?;
     let (stopper, run) = (Stopper::on_signals()?, Run::prepare(args, request)?);
-    [REPORT, FAILURE, SOCKET].iter().for_each(|stale| _ = fs::remove_file(directory.0.join(stale)));
+    [REPORT, ENDING, SOCKET].iter().for_each(|stale| _ = fs::remove_file(directory.0.join(stale)));
     let listener =
         UnixListener::bind(&socket).or_fail(Status::CannotWrite, "cannot create the control socket")?;
     let (starts, started) = crossbeam_channel::bounded(1);
@@ -149,19 +162,23 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
     let client: Option<UnixStream> =
         select! { recv(started) -> client => client.ok(), recv(stopped) -> _ => None };
     let mut reporter = Reporter::new(args, output);
-    let outcome = if client.is_some() || has_started {
-        let counted =
-            run.count(&mut reporter, &stopper, || client.into_iter().for_each(|client| reply(client, "OK")));
-        counted
-            .and_then(|finished| reporter.report(&finished.heading, &[finished.counts]))
-            .and_then(|()| reporter.output.publish())
-    } else {
-        Ok(())
+    let count = || {
+        if client.is_none() && !has_started {
+            return Err(Status::Usage.because("counting was never started, so there is no report"));
+        }
+        if args.interval().is_some() {
+            reporter.output.publish()?;
+        }
+        let on_start = || client.into_iter().for_each(|client| reply(client, "OK"));
+        let finished = run.count(&mut reporter, &stopper, on_start)?;
+        reporter.report(&finished.heading, &[finished.counts])?;
+        reporter.output.publish()?;
+        _ = File::options().append(true).create(true).open(report);
+        Ok(vec![finished.status])
     };
-    _ = match outcome {
-        Ok(()) => File::options().append(true).create(true).open(report).map(drop),
-        Err(failure) => fs::write(directory.0.join(FAILURE), failure.message),
-    };
+    let ending =
+        count().unwrap_or_else(|failure| [&[failure.status as u8], failure.message.as_bytes()].concat());
+    _ = fs::write(directory.0.join(ENDING), ending);
     _ = fs::remove_file(socket);
     Ok(())
 }

@@ -16,12 +16,13 @@ use run::{Reporter, Run, Stopper};
 use std::time::Duration;
 
 pub fn run(args: &Args, matches: &clap::ArgMatches) -> Result<u8> {
-    args.check()?;
-    let request = || request(args, matches.subcommand_matches("stat").unwrap_or(matches));
+    let matches = matches.subcommand_matches("stat").unwrap_or(matches);
+    args.check(matches)?;
+    let request = || request(args, matches);
     match args.control {
         Some(Step::Prepare) => control::prepare(args, request),
-        Some(Step::Start) => control::start().map(|()| 0),
-        Some(Step::Stop) => control::stop().map(|()| 0),
+        Some(Step::Start) => control::start(),
+        Some(Step::Stop) => control::stop(),
         None => count(args, &request()?),
     }
 }

@@ -73,9 +73,14 @@ impl Screen {
     }
 
     fn save(&mut self, name: String, intervals: &RangeInclusive<u64>) {
-        let (log, happenings) = (save_history(&self.top.profile, intervals), self.happenings.clone());
         let at_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
         let path = at_home.unwrap_or_else(|| PathBuf::from(&name));
+        if destination::log_would_replace(&path, &self.top.in_use) {
+            return self
+                .input(Input::Message("not saved: that would replace the recording itself".to_owned()));
+        }
+        let (log, happenings) = (save_history(&self.top.profile, intervals), self.happenings.clone());
+        let moved = if path.is_file() { "; the file that was there now ends in .old" } else { "" };
         self.savers.push(thread::spawn(move || {
             let name = Text::new(name);
             let saved = destination::log_file(&path).and_then(|mut file| {
@@ -84,7 +89,7 @@ impl Screen {
             });
             let message = saved.map_or_else(
                 |failure| failure.message,
-                |samples| format!("saved {samples} samples to {name}"),
+                |samples| format!("saved {samples} samples to {name}{moved}"),
             );
             _ = happenings.send(Happening::Input(Input::Message(message)));
         }));

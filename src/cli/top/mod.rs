@@ -28,6 +28,8 @@ pub struct Top {
     pub messages: Receiver<Message>,
     pub controls: Sender<Control>,
     pub sysroot: Option<PathBuf>,
+    /// The recording that is being written or read, which a saved history must not replace.
+    pub in_use: Vec<std::fs::Metadata>,
     /// Time zero, if the records are of this machine and now.
     pub started: Option<Instant>,
     pub duration: Option<Duration>,
@@ -188,6 +190,7 @@ impl Screen {
 
     fn take(&mut self, delivery: Delivery) {
         let profile = &mut self.top.profile;
+        profile.holds_history = self.state.looks_back();
         let (before, interval, notices) =
             (profile.now(), profile.open_interval(), profile.about().notices.len());
         delivery.records.into_iter().for_each(|record| profile.absorb(record));
@@ -214,7 +217,7 @@ impl Screen {
     fn end(&mut self, outcome: Result<()>) {
         self.is_over = outcome.is_err();
         self.outcome = Some(outcome);
-        self.input(Input::Ended(format!("{}: this is the whole run. q quits", self.top.farewell)));
+        self.input(Input::Ended(self.top.farewell.to_owned()));
         self.refresh();
     }
 }

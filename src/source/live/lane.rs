@@ -3,10 +3,10 @@
 use super::{count::Descriptor, rings::Rings};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
 use crate::source::perf_record::Layout;
-use perf_event::{Builder, Counter};
+use perf_event::{Builder, Counter, Sampler};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct Member {
@@ -48,6 +48,7 @@ pub struct Lane {
     tracking_ring: OwnedFd,
     members: Mutex<HashMap<u64, Member>>,
     witnesses: Mutex<HashMap<u64, Witness>>,
+    exit_rings: Mutex<Vec<(Sampler, usize)>>,
 }
 
 pub fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
@@ -55,7 +56,7 @@ pub fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
     unsafe { BorrowedFd::borrow_raw(counter.as_raw_fd()) }
 }
 
-fn redirect(counter: &Counter, ring: &OwnedFd) -> io::Result<()> {
+fn redirect(counter: &Counter, ring: BorrowedFd) -> io::Result<()> {
     // SAFETY: both are open perf event descriptors, and the request takes no pointer.
     let outcome = unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) };
     if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -70,6 +71,7 @@ impl Lane {
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
             members: Mutex::default(),
             witnesses: Mutex::default(),
+            exit_rings: Mutex::default(),
         })
     }
 
@@ -82,18 +84,28 @@ impl Lane {
         self.witnesses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes the records of an event whose group is not yet enabled.
+    /// With their sizes. A thread that exits reports to its counter on every CPU, from wherever it
+    /// runs, and a ring breaks if two CPUs write to it at once. The kernel lets the heirs of one
+    /// counter report only one at a time, so each counter has a ring of its own.
+    pub fn exit_rings(&self) -> MutexGuard<'_, Vec<(Sampler, usize)>> {
+        self.exit_rings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the records of an event whose group is not yet enabled: into the sample ring, or its own.
     pub fn add_witness(
         &self,
         counter: &Counter,
         builder: &Builder,
         cue: Cue,
         counters: Vec<Descriptor>,
+        exit_ring: Option<(Sampler, usize)>,
     ) -> io::Result<()> {
         let layout = Layout::new(counters[0].event, builder.attrs(), None);
         let read_format = builder.attrs().read_format;
         self.witnesses().insert(counter.id(), Witness { layout, read_format, cue, counters });
-        redirect(counter, &self.sample_ring)
+        redirect(counter, exit_ring.as_ref().map_or(self.sample_ring.as_fd(), |(ring, _)| descriptor(ring)))?;
+        self.exit_rings().extend(exit_ring);
+        Ok(())
     }
 
     /// Opens a sampled event, or with no `event` a tracker. A tracker is enabled at once, unless
@@ -103,7 +115,7 @@ impl Lane {
         let ring = if event.is_some() { &self.sample_ring } else { &self.tracking_ring };
         // The sampler must not meet a record of this event before it is a member.
         let mut members = self.members();
-        redirect(&counter, ring)?;
+        redirect(&counter, ring.as_fd())?;
         let on_exec = builder.attrs().enable_on_exec() != 0;
         if event.is_none() && !on_exec {
             counter.enable()?;

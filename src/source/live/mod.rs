@@ -2,11 +2,13 @@
 //! their batches are merged here.
 
 mod attach;
+mod brevity;
 mod command;
 mod count;
 mod family;
 mod hotplug;
 mod lane;
+mod merge;
 mod plan;
 mod request;
 mod rings;
@@ -16,11 +18,13 @@ mod targets;
 
 pub use command::{Held, Running, exit_code};
 pub use count::{Descriptor, Meter};
+pub use merge::Merger;
 pub use plan::probe;
 pub use request::*;
+pub use sampler::{Batch, Content, Item};
 pub use targets::find as find_targets;
 
-use super::{Source, order::Orderer};
+use super::Source;
 use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use attach::Attacher;
@@ -28,7 +32,6 @@ use count::{Ledger, Method, reader};
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use family::Family;
 use rustix::event::{EventfdFlags, eventfd};
-use sampler::{Batch, Content, Item};
 use sieve::Sieve;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -43,17 +46,11 @@ fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-/// One sampler's end of the merge.
-struct Feed {
-    batches: Receiver<Batch>,
-    drained_to: u64,
-}
-
 pub struct Live {
     attacher: Attacher,
-    feeds: Vec<Feed>,
-    orderer: Orderer<Item>,
+    merger: Merger,
     sieve: Sieve,
+    brevity: brevity::Brevity,
     family: Family,
     ledger: Ledger,
     stop_reader: Option<Sender<u64>>,
@@ -61,6 +58,8 @@ pub struct Live {
     /// Ends the run when it gets a message or loses its senders.
     stop: Receiver<()>,
     deadline: Receiver<Instant>,
+    /// Stopping takes a moment, and what is sampled in it is no part of the run.
+    length: u64,
     started: Instant,
     origin: u64,
     watched_at: Instant,
@@ -73,14 +72,14 @@ pub struct Prepared {
     request: Request,
     attacher: Attacher,
     rings: Vec<rings::Rings>,
-    orderer: Orderer<Item>,
+    merger: Merger,
 }
 
 impl Prepared {
     pub fn open(request: &Request) -> Result<Self> {
-        let mut orderer = Orderer::default();
-        let (attacher, rings) = Attacher::open(plan::Plan::new(request)?, request, &mut orderer)?;
-        Ok(Self { request: request.clone(), attacher, rings, orderer })
+        let mut merger = Merger::default();
+        let (attacher, rings) = Attacher::open(plan::Plan::new(request)?, request, &mut merger.orderer)?;
+        Ok(Self { request: request.clone(), attacher, rings, merger })
     }
 
     pub fn meter(&self) -> Meter {
@@ -89,26 +88,23 @@ impl Prepared {
 
     /// A held command's events start when it is executed.
     pub fn start(self, stop: Receiver<()>) -> Result<Live> {
-        let Self { ref request, mut attacher, rings, orderer } = self;
+        let Self { ref request, mut attacher, rings, mut merger } = self;
         let stop_samplers =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).or_fail(Status::System, "cannot make an eventfd")?);
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
-        let mut feeds = Vec::new();
+        let has_samplers = !rings.is_empty();
         for (lane, rings) in attacher.lanes().iter().zip(rings) {
             let batches = sampler::spawn(lane.clone(), rings, origin, stop_samplers.clone());
-            feeds.push(Feed {
-                batches: batches.or_fail(Status::System, "cannot start a thread")?,
-                drained_to: 0,
-            });
+            merger.add(batches.or_fail(Status::System, "cannot start a thread")?);
         }
         attacher.enable()?;
         let plan = attacher.plan();
         let mut stop_reader = None;
-        if feeds.is_empty() || plan.counted().next().is_some() {
+        if !has_samplers || plan.counted().next().is_some() {
             let schedule = reader::Schedule::new(request, plan.method != Method::Unsplit);
             let (batches, stop) = reader::spawn(attacher.meter.clone(), schedule, origin)
                 .or_fail(Status::System, "cannot start a thread")?;
-            feeds.push(Feed { batches, drained_to: 0 });
+            merger.add(batches);
             stop_reader = Some(stop);
         }
         Ok(Live {
@@ -120,6 +116,8 @@ impl Prepared {
                 .chain(plan.metas())
                 .collect(),
             sieve: Sieve::new(plan, request),
+            brevity: brevity::Brevity::new(plan),
+            length: request.duration.map_or(u64::MAX, |length| Time::from(length).0.saturating_mul(1000)),
             deadline: request
                 .duration
                 .and_then(|duration| started.checked_add(duration))
@@ -127,8 +125,7 @@ impl Prepared {
             watched_at: started,
             stopped_at: None,
             attacher,
-            feeds,
-            orderer,
+            merger,
             stop_samplers,
             stop,
             started,
@@ -155,6 +152,10 @@ impl Live {
 
     fn pass(&mut self, Item { nanos, content }: Item, out: &mut Vec<Raw>) {
         let nanos = nanos.saturating_sub(self.origin);
+        if nanos >= self.length && matches!(content, Content::Record(RawKind::Sample(_), _)) {
+            return;
+        }
+        let nanos = nanos.min(self.length.saturating_sub(1));
         let mut tell = |kind| out.push(Raw { nanos, kind });
         match content {
             Content::Count(report) => self.ledger.take(nanos, report, &self.family, &mut tell),
@@ -164,24 +165,18 @@ impl Live {
                 self.sieve.news(&kind).into_iter().for_each(&mut tell);
                 if self.sieve.keeps(&mut kind, writer, &self.family) {
                     self.ledger.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &self.family, &mut tell);
+                    self.brevity.observe(&kind).into_iter().for_each(&mut tell);
                     tell(kind);
                 }
             }
         }
     }
 
-    /// Waits for the sampler that is furthest behind, since nothing can be released without it.
-    /// The others wait when their channels are full, which bounds the memory in flight.
     fn receive(&mut self) {
-        let Some(feed) = self.feeds.iter_mut().min_by_key(|feed| feed.drained_to) else { return };
         select_biased! {
             recv(self.stop) -> _ => self.stop(),
             recv(self.deadline) -> _ => self.stop(),
-            recv(feed.batches) -> batch => {
-                let Batch { items, drained_to } = batch.unwrap_or(Batch { items: Vec::new(), drained_to: u64::MAX });
-                feed.drained_to = drained_to;
-                items.into_iter().for_each(|item| self.orderer.push(item.nanos, item));
-            }
+            recv(self.merger.awaited()) -> batch => self.merger.take(batch.ok()),
         }
     }
 }
@@ -197,16 +192,19 @@ impl Source for Live {
             return Ok(true);
         }
         self.receive();
-        let safe = self.feeds.iter().map(|feed| feed.drained_to).min().unwrap_or(u64::MAX);
-        while let Some(item) = self.orderer.pop(safe) {
+        let safe = self.merger.safe();
+        while let Some(item) = self.merger.pop() {
             self.pass(item, out);
         }
         let reached = safe.min(self.stopped_at.unwrap_or_else(now));
-        out.push(Raw { nanos: reached.saturating_sub(self.origin), kind: RawKind::Progress });
+        out.push(Raw {
+            nanos: reached.saturating_sub(self.origin).min(self.length),
+            kind: RawKind::Progress,
+        });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
-            self.attacher.adopt_newcomers(safe, &mut self.orderer);
-            self.attacher.follow_cpus(&mut self.orderer);
+            self.attacher.adopt_newcomers(safe, &mut self.merger.orderer);
+            self.attacher.follow_cpus(&mut self.merger.orderer);
             if self.attacher.targets_are_gone() {
                 self.stop();
             }

@@ -29,15 +29,6 @@ pub struct Counted {
     pub group: Option<usize>,
 }
 
-/// How soon each thread's part of a count is needed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Split {
-    #[default]
-    None,
-    AtExit,
-    Live,
-}
-
 /// What holds for all counted events.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counting {
@@ -45,7 +36,8 @@ pub struct Counting {
     pub interval: Option<Duration>,
     /// Someone waits for the first screen, so the first interval is read as it fills.
     pub is_watched: bool,
-    pub split: Split,
+    /// Whether each thread's part is wanted.
+    pub splits: bool,
     pub per_cpu: bool,
     /// Leave out new threads and processes.
     pub no_inherit: bool,

@@ -22,6 +22,7 @@ const MIN_RING: usize = 16 << 10;
 const MAX_RING: usize = 32 << 20;
 const MAX_ALL_RINGS: usize = 256 << 20;
 const TRACKING_RING: usize = 256 << 10;
+const ALL_EXIT_RINGS: usize = 32 << 20;
 /// The rate to allow for where a period is given.
 const ASSUMED_HERTZ: usize = 4000;
 
@@ -118,6 +119,13 @@ pub fn map_all(plan: &mut Plan) -> Result<Vec<Rings>> {
         plan.notices.retain(|notice| Some(notice) != told.as_ref());
         plan.notices.extend(plan.sizes.notice());
     }
+}
+
+/// One of `count` rings for the reports of threads that exit, if any memory may still be locked.
+pub fn for_exits(plan: &Plan, cpu: Cpu, count: usize) -> Option<(Sampler, usize)> {
+    let (page, share) = (rustix::param::page_size(), (ALL_EXIT_RINGS / count).min(TRACKING_RING));
+    let sizes = (page.ilog2()..=share.max(page).ilog2()).rev().map(|power| 1 << power);
+    sizes.into_iter().find_map(|bytes| Some((map(plan, cpu, bytes).ok()??, bytes)))
 }
 
 /// A ring is owned by an event on ourselves, so it needs no privilege and outlives every target.

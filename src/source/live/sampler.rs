@@ -93,6 +93,9 @@ impl Drainer {
                 let nanos = self.items.last().map_or(0, |item| item.nanos);
                 self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.lane.cpu)) });
             }
+            for (ring, capacity) in self.lane.clone().exit_rings().iter_mut() {
+                self.drain(ring, *capacity);
+            }
             if std::mem::take(&mut self.saw_loss) || was_full || stopping {
                 self.count_losses();
             }

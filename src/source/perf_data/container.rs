@@ -101,7 +101,7 @@ fn member(directory: &File, name: &str) -> rustix::io::Result<File> {
 }
 
 /// The file with the header, and those with each ring's records.
-pub fn members(directory: &File) -> Result<(File, Vec<File>)> {
+pub fn members(directory: &File, session: &mut Session) -> Result<(File, Vec<File>)> {
     let open = |name: &str| match member(directory, name) {
         Err(rustix::io::Errno::NOENT) => Ok(None),
         outcome => outcome
@@ -114,6 +114,12 @@ pub fn members(directory: &File) -> Result<(File, Vec<File>)> {
         Status::BadData
             .because("is a directory, and not one of 'perf record --threads': name a recording in it")
     })?;
-    let rings = (0..MAX_DIRECTORY_FILES).map_while(|number| open(&format!("data.{number}")).transpose());
-    Ok((main, rings.collect::<Result<_>>()?))
+    let parts = (0..MAX_DIRECTORY_FILES).map(|number| open(&format!("data.{number}")));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    if let Some(gap) =
+        parts.iter().position(Option::is_none).filter(|&gap| parts[gap..].iter().any(Option::is_some))
+    {
+        session.timeline.notice(format!("data.{gap} is missing from the directory, and so are its samples"));
+    }
+    Ok((main, parts.into_iter().flatten().collect()))
 }

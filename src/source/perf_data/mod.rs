@@ -68,7 +68,7 @@ impl PerfData {
 
     pub fn open_directory(directory: &File) -> Result<Self> {
         let mut session = session();
-        let (main, rings) = container::members(directory)?;
+        let (main, rings) = container::members(directory, &mut session)?;
         let is_directory = !rings.is_empty();
         let windows = [container::open(main, true, &mut session)?]
             .into_iter()

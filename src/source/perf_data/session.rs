@@ -129,7 +129,8 @@ impl Session {
             Parsed::Sample(sample, readings) if readings.first().is_none_or(|(id, _)| *id == 0) => {
                 attr.event?;
                 if origin.nanos.is_none() {
-                    self.timeline.notice("the recording has no times: 'perf record -T' adds them");
+                    self.timeline
+                        .notice("the recording has no times, so all is at 0 s: 'perf record -T' adds them");
                 }
                 self.timeline.push(nanos, RawKind::Sample(sample));
                 return Some(());

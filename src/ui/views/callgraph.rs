@@ -112,7 +112,10 @@ impl Page for Callgraph<'_> {
     fn draw(&self, lines: Range<usize>, selected: Option<usize>) -> Vec<Line<'static>> {
         let line = |index: usize| {
             let row = &self.functions.rows[index];
-            let change = style::change(if self.state.order == Order::Total { row.total } else { row.own });
+            let change = style::change(
+                if self.state.order == Order::Total { row.total } else { row.own },
+                self.state.settings.baseline,
+            );
             let mut spans =
                 vec![change, style::percent(row.own.percent, 5), format!("{:7.1}", row.total.percent).into()];
             spans.extend(self.extras.iter().map(|(title, extra)| self.extra(row, title, extra)));
@@ -128,7 +131,7 @@ impl Page for Callgraph<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        hidden_row(self.state, self.functions.hidden, 8)
+        hidden_row(self.state, self.functions.hidden, true, 8)
     }
 
     fn detail(&self, row: usize) -> Option<String> {

@@ -92,7 +92,7 @@ impl Page for Outline<'_> {
             let own =
                 if row.own.percent > 0.0 { style::percent(row.own.percent, 6) } else { " ".repeat(6).into() };
             let spans = vec![
-                style::change(row.total),
+                style::change(row.total, self.state.settings.baseline),
                 format!("{:6.1}", row.total.percent).into(),
                 own,
                 Span::styled(format!(" {lead}"), style::FAINT),
@@ -109,7 +109,7 @@ impl Page for Outline<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        let mut trailer = hidden_row(self.state, self.tree.hidden, 7);
+        let mut trailer = hidden_row(self.state, self.tree.hidden, true, 7);
         trailer.iter_mut().for_each(|line| line.spans.insert(0, " ".into()));
         trailer.retain(|_| self.state.search.is_empty());
         trailer

@@ -137,7 +137,7 @@ impl Page for ByCpu<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        hidden_row(self.state, self.cpus.hidden, CELL + 1)
+        hidden_row(self.state, self.cpus.hidden, false, CELL + 1)
     }
 
     fn detail(&self, row: usize) -> Option<String> {

@@ -106,7 +106,7 @@ impl Page for Flames<'_> {
         let FlameBox { label, total, own, .. } = self.flame.boxes.get(row)?;
         Some(format!(
             "{}{:.1}% total, {:.1}% self: {}",
-            style::change(*total).content.trim_start(),
+            style::change(*total, self.state.settings.baseline).content.trim_start(),
             total.percent,
             own.percent,
             whole_name(label)

@@ -70,9 +70,11 @@ fn whole_name(label: &Label) -> String {
 }
 
 /// The row that says what the threshold hid, with its text `gap` columns after its share.
-fn hidden_row(state: &State, hidden: Hidden, gap: usize) -> Vec<Line<'static>> {
-    let (lead, what) =
-        (style::before_change("", state.settings.baseline), format::hidden(hidden, state.settings.threshold));
+fn hidden_row(state: &State, hidden: Hidden, shows_change: bool, gap: usize) -> Vec<Line<'static>> {
+    let (lead, what) = (
+        style::before_change("", shows_change && state.settings.baseline),
+        format::hidden(hidden, state.settings.threshold),
+    );
     Vec::from_iter(
         (hidden.rows > 0)
             .then(|| Line::styled(format!("{lead}{:5.1}{:gap$}{what}", hidden.percent, ""), style::FAINT)),

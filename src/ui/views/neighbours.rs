@@ -21,7 +21,11 @@ pub struct Neighbourhood<'a> {
 impl<'a> Neighbourhood<'a> {
     pub fn new(state: &'a State, neighbours: &'a Neighbours) -> Self {
         let side = |caption: &str, side: &'a Functions, subject: fn(Label) -> Subject| {
-            let none = if side.rows.is_empty() && side.hidden.rows == 0 { ": none" } else { "" };
+            let none = match side.rows.is_empty() && side.hidden.rows == 0 {
+                true if state.search.is_empty() => ": none",
+                true => ": none match",
+                false => "",
+            };
             let rows = side.rows.iter().map(move |row| Entry::Function(row, subject(row.label.clone())));
             let hidden = (side.hidden.rows > 0).then(|| {
                 format!(
@@ -75,9 +79,13 @@ impl Page for Neighbourhood<'_> {
                 } else {
                     " ".repeat(6).into()
                 };
-                let spans = [style::change(row.total), style::percent(row.total.percent, 6), own]
-                    .into_iter()
-                    .chain(self.names.spans(&row.label));
+                let spans = [
+                    style::change(row.total, self.state.settings.baseline),
+                    style::percent(row.total.percent, 6),
+                    own,
+                ]
+                .into_iter()
+                .chain(self.names.spans(&row.label));
                 let line = style::row(spans.collect(), selected == Some(index));
                 if *subject == Subject::Focus { line.patch_style(style::STRONG) } else { line }
             }

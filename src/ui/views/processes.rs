@@ -23,7 +23,7 @@ pub struct Tasks<'a> {
     answer: &'a Answer,
     processes: &'a Processes,
     groups: Vec<Group>,
-    left_out: usize,
+    is_short_of_room: bool,
     with_totals: bool,
 }
 
@@ -31,7 +31,8 @@ impl<'a> Tasks<'a> {
     pub fn new(state: &'a State, answer: &'a Answer, processes: &'a Processes) -> Self {
         let with_totals = state.clock.accumulate
             || state.clock.range.as_ref().is_some_and(|range| range.start() < range.end());
-        let mut tasks = Self { state, answer, processes, groups: Vec::new(), left_out: 0, with_totals };
+        let mut tasks =
+            Self { state, answer, processes, groups: Vec::new(), is_short_of_room: false, with_totals };
         let (events, chosen) = (&answer.about.events, state.pmc.event.index());
         let mut all: Vec<_> = (0..events.len())
             .map(Group::Event)
@@ -57,7 +58,7 @@ impl<'a> Tasks<'a> {
             room.checked_sub(tasks.titles(&all[index]).1.len()).map(|left| room = left).is_some()
                 || Some(index) == first
         });
-        tasks.left_out = all.len() - by_rank.len();
+        tasks.is_short_of_room = all.len() > by_rank.len();
         tasks.groups = all
             .into_iter()
             .enumerate()
@@ -103,6 +104,7 @@ impl<'a> Tasks<'a> {
             Group::Event(event) => {
                 let (Amount { value, is_estimate }, unit, seconds) =
                     (amounts[*event], self.event(*event).unit, self.answer.summary.seconds());
+                let is_estimate = is_estimate || self.event(*event).is_sampled();
                 let total = self.with_totals.then(|| cell(format::amount(value as f64, unit), is_estimate));
                 let rate = if seconds > 0.0 {
                     cell(format::rate(value as f64 / seconds, unit), is_estimate)
@@ -181,7 +183,7 @@ impl Page for Tasks<'_> {
                 .map_or(pid.known(), |tid| tid.known())
                 .map_or("-".to_owned(), |number| number.to_string());
             let mut spans = vec![
-                style::change(row.share),
+                style::change(row.share, self.state.settings.baseline),
                 format!("{number:>7} {}", format::padded(name, NAME_COLUMNS)).into(),
             ];
             spans.extend(self.groups.iter().flat_map(|group| self.cells(group, &row.amounts, Some(row))));
@@ -218,12 +220,9 @@ impl Page for Tasks<'_> {
             unclaimed.iter().any(|amount| amount.value > 0).then(|| line("in no known task", unclaimed)),
         );
         lines.push(line("total", totals));
-        lines.extend((self.left_out > 0).then(|| {
-            Line::styled(
-                format!("a wider window shows {} more of the events; p picks one", self.left_out),
-                style::FAINT,
-            )
-        }));
+        lines.extend(
+            self.is_short_of_room.then(|| Line::styled("a wider window shows more columns", style::FAINT)),
+        );
         lines
     }
 

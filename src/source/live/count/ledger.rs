@@ -13,6 +13,8 @@ const GRACE: u64 = 100_000_000;
 /// The running time that stands for a sample's, which is unknown but must not be none.
 const SAMPLE_NANOS: u64 = 10_000;
 
+const LOST: &str = "some records of counters were lost, so threads' counts may be too low";
+
 type Gains = BTreeMap<(EventId, Cpu), Reading>;
 type Tell<'a> = &'a mut dyn FnMut(RawKind);
 
@@ -36,8 +38,9 @@ struct Account {
     /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
     lags: bool,
     owed: Gains,
-    /// It has exited, and its counters have yet to report to this root: without, and with descendants.
+    /// It has exited, and owes a report to the counters of this root: without, and with descendants.
     silent_to: [Option<Task>; 2],
+    reported: Vec<u64>,
     exited: Option<u64>,
 }
 
@@ -136,7 +139,7 @@ impl Ledger {
             Report::Lost(cpu) => {
                 self.balances.iter_mut().for_each(|((on, _), balance)| balance.has_gap |= *on == cpu);
                 if !std::mem::replace(&mut self.has_lost, true) {
-                    tell(notice("some records of counters were lost, so threads' counts may be too low"));
+                    tell(notice(LOST));
                 }
             }
         }
@@ -167,7 +170,7 @@ impl Ledger {
         let account = self.charge(task, descriptor, gain);
         account.lags = lags;
         if cue == Cue::Exit {
-            account.silent_to = [None; 2];
+            account.reported.push(id);
         }
         if cue == Cue::Switch
             && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
@@ -239,11 +242,7 @@ impl Ledger {
     fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, family: &Family, tell: Tell) {
         let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
         let with_heirs = [false, true].map(|descendants| family.roots_with_heirs(descendants, settled_to));
-        for account in
-            self.accounts.values().filter(|at| at.exited.is_some_and(|exited| exited <= settled_to))
-        {
-            self.muddled.iter_mut().zip(account.silent_to).for_each(|(roots, root)| roots.extend(root));
-        }
+        self.note_silent_heirs(settled_to, values, tell);
         let mut incomplete = HashSet::default();
         for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
             let balance = self.balances.entry((cpu, id)).or_default();
@@ -279,6 +278,27 @@ impl Ledger {
         }
         if moment != Moment::Between {
             self.tell_totals(tell);
+        }
+    }
+
+    /// A report can find its ring full, or no ring. What it held is then in no known thread.
+    fn note_silent_heirs(&mut self, settled_to: u64, values: &Values, tell: Tell) {
+        let mut counters = HashMap::<_, Vec<_>>::default();
+        for (Descriptor { id, event, root, .. }, _) in values {
+            counters.entry((usize::from(self.rules[event].descendants), *root)).or_default().push(*id);
+        }
+        let settled =
+            self.accounts.values_mut().filter(|at| at.exited.is_some_and(|time| time <= settled_to));
+        for account in settled {
+            for (reach, root) in std::mem::take(&mut account.silent_to).into_iter().enumerate() {
+                let Some((root, ids)) = root.zip(counters.get(&(reach, root))) else { continue };
+                if ids.iter().any(|id| !account.reported.contains(id))
+                    && self.muddled[reach].insert(root)
+                    && self.expects_last_part
+                {
+                    tell(notice(LOST));
+                }
+            }
         }
     }
 

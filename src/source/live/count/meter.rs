@@ -6,7 +6,7 @@ use crate::model::*;
 use crate::pmc::{Modes, Reach, Spec, is_denied};
 use crate::source::live::lane::{Cue, Lane};
 use crate::source::live::plan::{Plan, Scope};
-use crate::source::live::request::Request;
+use crate::source::live::{request::Request, rings};
 use perf_event::{Builder, Counter, ReadFormat, SampleFlag};
 use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 use std::io;
@@ -94,6 +94,8 @@ struct Site<'a> {
     threads_only: bool,
     /// Takes the glimpses, if any are wanted.
     lane: Option<&'a Lane>,
+    /// How many counters of threads there are in all.
+    gauges: usize,
 }
 
 impl Site<'_> {
@@ -135,13 +137,11 @@ impl Site<'_> {
             }?;
             let root = self.root.map(|root| root.task);
             let descriptor = Descriptor { id: counter.id(), event, cpu: self.cpu, root };
-            if let Some(lane) = self.lane.filter(|_| reports_exits || period.is_some()) {
-                lane.add_witness(
-                    &counter,
-                    &builder,
-                    period.map_or(Cue::Exit, |_| Cue::Overflow),
-                    vec![descriptor],
-                )?;
+            let exit_ring =
+                reports_exits.then(|| rings::for_exits(self.plan, self.cpu, self.gauges)).flatten();
+            if let Some(lane) = self.lane.filter(|_| exit_ring.is_some() || period.is_some()) {
+                let cue = period.map_or(Cue::Exit, |_| Cue::Overflow);
+                lane.add_witness(&counter, &builder, cue, vec![descriptor], exit_ring)?;
             }
             group.gauges.push(Gauge { counter, descriptor, reading: Reading::default() });
         }
@@ -168,7 +168,7 @@ impl Site<'_> {
                 Err(error) if self.root.is_none() && error.raw_os_error() == Some(libc::EINVAL) => break,
                 counter => counter?,
             };
-            lane.add_witness(&counter, &builder, cue, group.values().map(|value| value.0).collect())?;
+            lane.add_witness(&counter, &builder, cue, group.values().map(|value| value.0).collect(), None)?;
             group.helpers.push(counter);
         }
         Ok(group)
@@ -200,7 +200,7 @@ impl Meter {
             closed.extend(dead.values());
         }
         let lane = lane_of(plan, lanes, cpu);
-        let site = Site { plan, root: None, cpu, inherits: false, threads_only: false, lane };
+        let site = Site { plan, root: None, cpu, inherits: false, threads_only: false, lane, gauges: 0 };
         for events in plan.groups() {
             let event = &plan.events[events[0].index()];
             if plan.counts_cpus(event) && event.cpus.contains(&cpu) {
@@ -221,6 +221,7 @@ impl Meter {
     ) -> Result<()> {
         let open = &mut self.groups().open;
         open.retain(|group| group.values().all(|(descriptor, _)| descriptor.root.is_none()));
+        lanes.iter().for_each(|lane| lane.exit_rings().clear());
         for events in plan.groups() {
             let event = &plan.events[events[0].index()];
             let descendants = event.scope == Scope::Targets { descendants: true };
@@ -236,6 +237,7 @@ impl Meter {
                     inherits: !request.counting.no_inherit,
                     threads_only: !descendants && plan.features.inherit_thread,
                     lane: lane_of(plan, lanes, cpu),
+                    gauges: roots.len() * plan.counted().count() * plan.cpus.len(),
                 };
                 match site.open(&events) {
                     Ok(group) => open.push(group),

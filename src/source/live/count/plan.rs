@@ -4,7 +4,7 @@ use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Modes, Reach, Spec, is_absent, is_denied};
 use crate::source::live::plan::{Plan, Planned, Scope};
-use crate::source::live::request::{Counted, EventRequest, Request, Split, Stacks};
+use crate::source::live::request::{Counted, EventRequest, Request, Stacks};
 use crate::source::live::targets::thread_is_running;
 use perf_event::{Builder, SampleFlag};
 use std::io;
@@ -170,22 +170,15 @@ impl Plan {
         self.groups().iter().filter(|group| group.len() > 1).try_for_each(|group| self.check_group(group))?;
         let wants = |test: fn(Counted) -> bool| self.counted().any(|(_, _, counted)| test(counted));
         let (slices, exits) = (wants(|counted| counted.time_slices), wants(|counted| counted.at_exit));
-        let least = if slices {
-            Split::Live
-        } else if exits {
-            Split::AtExit
-        } else {
-            Split::None
-        };
-        let split = request.counting.split.max(least);
-        if split == Split::None || self.counted().next().is_none() {
+        if !(request.counting.splits || slices || exits) || self.counted().next().is_none() {
             return Ok(());
         }
         let inherits_reads = Spec::dummy().on(self.online[0]).is_ok_and(|mut builder| {
             builder.inherit(true).sample(SampleFlag::READ | SampleFlag::TID).build().is_ok()
         });
-        self.reports_exits = reports_exits(self.online[0]).unwrap_or(false);
-        let is_exact = self.reports_exits && (inherits_reads || split == Split::AtExit);
+        // Without inherited reads a counter would take samples too, which may not share a ring with exits.
+        self.reports_exits = inherits_reads && reports_exits(self.online[0]).unwrap_or(false);
+        let is_exact = self.reports_exits;
         self.method = if !is_exact && self.allows(&Spec::context_switches(), Reach::System) {
             Method::Filtered
         } else if inherits_reads && (self.reports_exits || self.sees_switches) {
@@ -228,7 +221,7 @@ impl Plan {
             let helpers = if self.method == Method::Unsplit { 1 } else { 4 };
             match self.ties_to_cpus(event, request) {
                 _ if self.counts_cpus(event) => 0,
-                true => (group.len() + helpers) * event.cpus.len(),
+                true => (group.len() * (1 + usize::from(self.reports_exits)) + helpers) * event.cpus.len(),
                 false => group.len(),
             }
         };

@@ -1,0 +1,38 @@
+//! pmctop beside perf and samply, on the same work: `cargo bench [-- PART...]`, as root.
+//! `docs/performance.md` has the method.
+
+mod files;
+mod keys;
+mod many_cpus;
+mod measure;
+mod slowdown;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod top;
+
+/// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
+const PARTS: [(&str, fn()); 7] = [
+    ("top", top::run),
+    ("chains", files::frame_pointer_chains),
+    ("dumps", files::stack_dumps),
+    ("log", files::log_size),
+    ("slowdown", slowdown::run),
+    ("keys", keys::run),
+    ("cpus", many_cpus::run),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names = PARTS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&&**name)), "the parts are {names:?}");
+    assert!(support::is_root(), "it needs root");
+    for program in ["perf", "samply", measure::PYTHON] {
+        assert!(support::has(program), "{program} is not installed");
+    }
+    measure::heading();
+    for (name, run) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            run();
+        }
+    }
+}

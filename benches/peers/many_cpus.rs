@@ -1,0 +1,118 @@
+//! The pipeline fed by 256 CPUs at the default total rate.
+//!
+//! Each CPU is a thread that replays real samples, stack copies included, as a sampler would send
+//! them. From the merge to the drawn frame, all is pmctop's own code.
+
+use crate::measure::{cpu_seconds, state, work};
+use crate::support::{Scratch, raw_samples};
+use crossbeam_channel::{Sender, bounded, never};
+use pmctop::model::*;
+use pmctop::pipeline::{self, Message, Resolving};
+use pmctop::profile::{Profile, Retention};
+use pmctop::resolve::{Machine, Resolver};
+use pmctop::source::Source;
+use pmctop::source::live::{Batch, Content, Item, Merger};
+use pmctop::{failure::Result, query::Engine, ui};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const CPUS: u32 = 256;
+const PERIOD: Duration = Duration::from_millis(8);
+const LENGTH: Duration = Duration::from_secs(20);
+/// A ring of 512 KiB holds so many, and wakes its sampler when it is a third full.
+const RING_SAMPLES: u32 = 15;
+const BATCHES_IN_FLIGHT: usize = 64;
+
+/// Returns how many samples found the ring full.
+fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Batch>) -> u32 {
+    let time_of = |number: u32| PERIOD * number + PERIOD * (RING_SAMPLES / 3) * cpu / CPUS;
+    let mut samples = samples.iter().cycle().skip((cpu * 37) as usize);
+    let (mut taken, mut lost) = (0, 0);
+    while time_of(taken) < LENGTH {
+        std::thread::sleep(time_of(taken + RING_SAMPLES / 3).saturating_sub(origin.elapsed()));
+        let due = (taken..).find(|&number| time_of(number) >= origin.elapsed()).unwrap();
+        let item = |(number, sample): (u32, &RawSample)| {
+            let sample = RawSample { cpu: Cpu(cpu as i32), ..sample.clone() };
+            Item::new(time_of(number).as_nanos() as u64, RawKind::Sample(sample))
+        };
+        let items = (taken..due.min(taken + RING_SAMPLES)).zip(&mut samples).map(item).collect();
+        batches.send(Batch { items, drained_to: time_of(due - 1).as_nanos() as u64 }).unwrap();
+        lost += (due - taken).saturating_sub(RING_SAMPLES);
+        taken = due;
+    }
+    lost
+}
+
+struct Simulated {
+    /// The events, processes and mappings.
+    prologue: Vec<Raw>,
+    merger: Merger,
+}
+
+impl Source for Simulated {
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
+        out.append(&mut self.prologue);
+        self.merger.take(self.merger.awaited().recv().ok());
+        while let Some(Item { nanos, content: Content::Record(kind, _) }) = self.merger.pop() {
+            out.push(Raw { nanos, kind });
+        }
+        out.push(Raw { nanos: self.merger.safe().min(LENGTH.as_nanos() as u64), kind: RawKind::Progress });
+        Ok(self.merger.safe() < u64::MAX)
+    }
+}
+
+/// Draws a frame for each interval, as top does, and returns the profile.
+fn show(source: Simulated, recorded: Instant) -> Profile {
+    let resolver = move || Resolver::new(Box::new(Machine::new(recorded)), false);
+    let open = move || Box::new(Resolving::new(Box::new(source), resolver(), never())) as _;
+    let (interval, history) = (Duration::from_secs(1), Duration::from_secs(600));
+    let mut profile = Profile::new(Retention { interval, history, budget_bytes: 256 << 20 });
+    let mut screen = ui::State::new(ui::Settings::default(), ui::Run::Live, (120, 40).into());
+    for message in pipeline::spawn(Box::new(open), Vec::new()) {
+        let Message::Delivery(delivery) = message else { break };
+        let before = profile.open_interval();
+        delivery.records.into_iter().for_each(|record| profile.absorb(record));
+        if profile.open_interval() != before {
+            screen.learn_events(profile.about());
+            let answer = Engine::default().answer(&profile, None, &screen.query());
+            assert!(answer.summary.cut_percent() < 2.0 && answer.summary.unresolved < 100);
+            std::hint::black_box(ui::draw(&screen, &answer));
+        }
+    }
+    profile
+}
+
+pub fn run() {
+    let (raws, recorded) = raw_samples(Scratch::new().shell(&format!("{} >/dev/null", work(5.0))), None);
+    let (mut samples, mut prologue) = (Vec::new(), Vec::new());
+    for Raw { nanos, kind } in raws {
+        match kind {
+            // By then the programs and their libraries are loaded.
+            RawKind::Sample(sample) if nanos > 500_000_000 => samples.push(sample),
+            RawKind::Sample(_) | RawKind::Exit(_) | RawKind::Progress => {}
+            kind => prologue.push(Raw { nanos: 0, kind }),
+        }
+    }
+    let (samples, mut merger) = (Arc::new(samples), Merger::default());
+    let (origin, used) = (Instant::now(), cpu_seconds(libc::RUSAGE_SELF));
+    let start = |cpu| {
+        let (samples, (sender, batches)) = (samples.clone(), bounded(BATCHES_IN_FLIGHT));
+        merger.add(batches);
+        std::thread::spawn(move || sampler(cpu, &samples, origin, &sender))
+    };
+    let samplers: Vec<_> = (0..CPUS).map(start).collect();
+    let profile = show(Simulated { prologue, merger }, recorded);
+    let cores = (cpu_seconds(libc::RUSAGE_SELF) - used) / origin.elapsed().as_secs_f64();
+    let shown: u64 =
+        profile.tally(&pmctop::profile::Span::Total).costs.iter().map(|(_, cost)| cost.samples).sum();
+    state(&format!("256 simulated CPUs, {shown} samples in 20 s: cores"), cores, Some(0.5));
+    state(
+        "  samples lost",
+        samplers.into_iter().map(|sampler| f64::from(sampler.join().unwrap())).sum(),
+        Some(0.0),
+    );
+}

@@ -1,0 +1,38 @@
+//! Live top on a terminal, beside `perf top`.
+
+use crate::measure::{compare, cpu_seconds, median, work};
+use crate::support::{Running, Scratch, mebibytes, pty::Pty};
+use std::time::{Duration, Instant};
+
+const LENGTH: Duration = Duration::from_secs(15);
+const ROUNDS: usize = 3;
+const TOPS: [&str; 2] =
+    ["$PMCTOP -S cpu-clock --freq 997", "perf top -e cpu-clock -F 997 --call-graph dwarf,16384"];
+
+/// CPU seconds, peak MiB, and seconds to the first rows.
+fn watch(scratch: &Scratch, command: &str) -> [f64; 3] {
+    let (start, used) = (Instant::now(), cpu_seconds(libc::RUSAGE_CHILDREN));
+    let mut top = Pty::run(scratch, &format!("TERM=xterm HOME=$PWD exec {command}"));
+    top.sees("python3");
+    let first_rows = start.elapsed();
+    top.after(LENGTH - first_rows);
+    let peak = mebibytes(top.pid().as_raw_pid(), "VmHWM");
+    top.press("q").exit_status();
+    [cpu_seconds(libc::RUSAGE_CHILDREN) - used, peak, first_rows.as_secs_f64()]
+}
+
+pub fn run() {
+    let scratch = Scratch::new();
+    let _busy = Running::start(&mut scratch.shell(&work(3600.0)));
+    std::thread::sleep(Duration::from_secs(1));
+    let runs: Vec<_> = (0..ROUNDS).map(|_| TOPS.map(|command| watch(&scratch, command))).collect();
+    let rows = [
+        ("top for 15 s, against perf top: CPU, s", 1.0 / 3.0),
+        ("  peak memory, MiB", 2.0 / 3.0),
+        ("  time to the first rows, s", 0.5),
+    ];
+    for (figure, (what, most)) in rows.into_iter().enumerate() {
+        let [ours, theirs] = [0, 1].map(|top| median(runs.iter().map(|run| run[top][figure])));
+        compare(what, ours, theirs, Some(most));
+    }
+}
