@@ -48,13 +48,14 @@ impl Screen {
     }
 
     fn answer(&mut self) -> Answer {
-        let answer = self.engine.answer(&self.profile, None, &self.state.query());
+        let query = self.state.query();
+        let answer = self.engine.answer(&self.profile, None, &query);
         if let Some(Effect::LoadCode { image, start, size, recorded }) = self.state.settle(&answer) {
             let listing = pmctop::image::listing(None, None, &image, (start, size), recorded);
             self.state.update(Input::Code((image, start), listing), &answer);
             self.state.settle(&answer);
         }
-        answer
+        if query == self.state.query() { answer } else { self.answer() }
     }
 
     fn input(&mut self, input: Input) {

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 const SECONDS: u64 = 600;
 const SAMPLES_A_SECOND: u64 = 2000;
 const FUNCTIONS: u64 = 5000;
+const HOT_FUNCTIONS: u64 = 30;
 const ROUNDS: usize = 10;
 /// Every view, accumulated and over ranges, and the keys that change what is added up.
 const KEYS: &str = "\x01 j j j k s s s s s \r j \x1b + - K K i i I I t \x1b m p m n j l h v v f f n j n j l \r \x1b \
@@ -35,7 +36,8 @@ fn stacks(count: usize, dice: &mut Dice) -> Vec<String> {
     while stacks.len() < count {
         let mut stack = stacks[dice.below(stacks.len() as u64) as usize].clone();
         for _ in 0..=dice.below(2) {
-            stack += &format!(" function_{}", dice.skewed(FUNCTIONS));
+            let among = if dice.below(3) == 0 { HOT_FUNCTIONS } else { FUNCTIONS };
+            stack += &format!(" function_{}", dice.skewed(among));
         }
         stacks.extend(known.insert(stack.clone()).then_some(stack));
     }
@@ -66,13 +68,12 @@ fn milliseconds(distinct: usize) -> Vec<(f64, &'static str)> {
 }
 
 pub fn run() {
-    for (distinct, most) in [(100_000, 16.0), (1_000_000, 160.0)] {
+    let mut most = 16.0;
+    for distinct in [100_000, 1_000_000] {
         let times = milliseconds(distinct);
-        if std::env::var_os("DEBUG_KEYS").is_some() {
-            println!("{:.0?}", &times[times.len() - times.len() / ROUNDS..]);
-        }
         let at = |share| quantile(times.iter().map(|(time, _)| *time).collect(), share);
         state(&format!("key to screen with {distinct} stacks, p99: ms"), at(0.99), Some(most));
         state("  median: ms", at(0.5), None);
+        most = 10.0 * at(0.99);
     }
 }

@@ -9,6 +9,7 @@ use std::io::{self, Write};
 pub struct Frames {
     profile: Profile,
     baseline: Option<Profile>,
+    engine: Engine,
     state: State,
     /// For the processes view, where counted events come beside sampled ones.
     counts: State,
@@ -22,6 +23,7 @@ impl Frames {
         Self {
             profile,
             baseline,
+            engine: Engine::default(),
             state: State::plain(settings.clone(), run),
             counts: State::plain(settings, run),
             is_live: run == Run::Live,
@@ -51,12 +53,12 @@ impl Frames {
         self.printed_to = interval.saturating_add(1);
         let about = self.profile.about();
         self.state.learn_events(about);
-        let mut engine = Engine::default();
+        self.engine.refresh();
         let mut answer = |state: &State| {
             let query = state.query();
             let span =
                 if query.span == Span::Latest { Span::Intervals(interval..=interval) } else { Span::Total };
-            engine.answer(&self.profile, self.baseline.as_ref(), &Query { span, bars: 0, ..query })
+            self.engine.answer(&self.profile, self.baseline.as_ref(), &Query { span, bars: 0, ..query })
         };
         for turn in 0.. {
             let answer = answer(&self.state);

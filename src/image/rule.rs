@@ -17,7 +17,7 @@ impl Stack<'_> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     Undefined,
     Register(u16, i64),
@@ -28,7 +28,7 @@ pub enum Value {
     SavedAtExpression(Box<[u8]>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
     pub frame_address: Value,
     pub return_address: Value,
@@ -113,21 +113,29 @@ impl Rule {
         let callee = Callee { architecture, ip, registers, stack };
         let Some(frame) = callee.value(&self.frame_address, None) else { return Caller::Unknown };
         let Some(address) = callee.value(&self.return_address, Some(frame)) else { return Caller::Unknown };
-        let mut caller = *registers;
-        caller.set(architecture.stack_and_frame_pointer().0, Some(frame));
+        // Most rules only name slots, and need no copy of the registers to work from.
+        let needs_copy = self.saved.iter().any(|(_, value)| !matches!(value, Value::SavedAt(_)));
+        let copy = needs_copy.then(|| Box::new(*registers));
+        registers.set(architecture.stack_and_frame_pointer().0, Some(frame));
         if architecture == Architecture::Aarch64 {
             // The call itself overwrote it.
-            caller.set(LINK_REGISTER, None);
+            registers.set(LINK_REGISTER, None);
         }
         for (number, value) in &self.saved {
-            // In an epilogue the rule still names the slot of a register that was popped. That
-            // slot is below the copy, and the register has its value back.
-            let popped = matches!(value, Value::SavedAt(distance) if frame.wrapping_add_signed(*distance) < stack.base);
-            if !popped {
-                caller.set(*number, callee.value(value, Some(frame)));
+            match *value {
+                // In an epilogue the rule still names the slot of a register that was popped. That
+                // slot is below the copy, and the register has its value back.
+                Value::SavedAt(distance) if frame.wrapping_add_signed(distance) < stack.base => {}
+                Value::SavedAt(distance) => {
+                    registers.set(*number, stack.word(frame.wrapping_add_signed(distance)))
+                }
+                _ => {
+                    let callee =
+                        copy.as_deref().map(|registers| Callee { architecture, ip, registers, stack });
+                    registers.set(*number, callee.and_then(|callee| callee.value(value, Some(frame))));
+                }
             }
         }
-        *registers = caller;
         Caller::At(address)
     }
 }
@@ -140,6 +148,7 @@ struct Callee<'a> {
 }
 
 impl Callee<'_> {
+    #[inline(always)]
     fn value(&self, value: &Value, frame: Option<u64>) -> Option<u64> {
         match value {
             Value::Undefined => None,
@@ -153,6 +162,7 @@ impl Callee<'_> {
         }
     }
 
+    #[cold]
     fn evaluate(&self, code: &[u8], frame: Option<u64>) -> Option<u64> {
         let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
         let mut evaluation = gimli::Expression(EndianSlice::new(code, LittleEndian)).evaluation(encoding);

@@ -107,11 +107,18 @@ impl Catalog {
                 ours.threads.push(tables.threads.intern(Thread { process, ..thread }));
             }
             Definition::Name(location, function) => {
-                tables.names.insert(ours.locations[location.index()], ours.functions[function.index()]);
+                let (location, function) =
+                    (ours.locations[location.index()], ours.functions[function.index()]);
+                if tables.names.insert(location, function) != Some(function) {
+                    tables.named.push(location);
+                }
             }
             Definition::Lines(location, lines) => {
                 let lines = lines.iter().map(|line| line.map(|text| ours.texts[text.index()]));
-                tables.lines.insert(ours.locations[location.index()], lines.collect());
+                let location = ours.locations[location.index()];
+                if tables.lines.insert(location, lines.collect()).as_ref() != tables.lines.get(&location) {
+                    tables.lined.push(location);
+                }
             }
         }
     }

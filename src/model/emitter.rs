@@ -1,10 +1,9 @@
 //! The producing end of a record stream: defines each thing once per segment, before its first use.
 
 use super::*;
-use std::time::Duration;
 
 const SEGMENT_SAMPLES: usize = 65_536;
-const SEGMENT_SPAN: Duration = Duration::from_secs(60);
+const SEGMENT_MICROS: u64 = 60_000_000;
 
 #[derive(Default)]
 pub struct Emitter {
@@ -86,9 +85,14 @@ impl Emitter {
         self.records.push(Record::Fact(fact));
     }
 
+    pub fn is_full(&self, now: Time) -> bool {
+        self.segment_samples >= SEGMENT_SAMPLES
+            || now.0.saturating_sub(self.segment_start.0) >= SEGMENT_MICROS
+    }
+
     /// Starts a segment if the present one is full, which voids every id handed out so far.
     pub fn restart_if_due(&mut self, now: Time) {
-        if self.segment_samples >= SEGMENT_SAMPLES || now.since(self.segment_start) >= SEGMENT_SPAN {
+        if self.is_full(now) {
             self.tables = Tables::default();
             self.segment += 1;
             self.segment_start = now;

@@ -69,6 +69,9 @@ pub struct Tables {
     pub threads: Table<ThreadId, Thread>,
     pub(super) names: HashMap<LocationId, FunctionId>,
     pub(super) lines: HashMap<LocationId, Box<[SourceLine]>>,
+    /// The locations that have got a name, and those that have got lines, in the order that they did.
+    pub named: Vec<LocationId>,
+    pub lined: Vec<LocationId>,
 }
 
 impl Tables {
@@ -109,5 +112,6 @@ impl Tables {
             + self.threads.bytes(32)
             + self.names.capacity() * 9
             + self.lines.capacity() * 72
+            + (self.named.capacity() + self.lined.capacity()) * size_of::<LocationId>()
     }
 }

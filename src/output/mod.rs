@@ -20,7 +20,7 @@ pub mod svg;
 use crate::failure::Result;
 use crate::model::{About, Event, EventId, LocationId, Record, SourceLine, StackId, Tables, Text};
 use crate::profile::{Profile, Tally};
-use crate::query::{Cost, Data, Filter, Label, Naming, Narrowing, Pmc, Tree};
+use crate::query::{Cost, Data, Filter, Label, Naming, Pmc};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A consumer of the record stream.
@@ -94,10 +94,6 @@ impl<'a> Subject<'a> {
         let throttled = (trouble.throttled_nanos > 0)
             .then(|| format!("{name} was throttled for {} ms", trouble.throttled_nanos.div_ceil(1_000_000)));
         self.about().notices.iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
-    }
-
-    pub fn tree(self, pmc: Pmc) -> Tree {
-        self.data().tree(pmc, &Narrowing::default(), self.naming)
     }
 }
 

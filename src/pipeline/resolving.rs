@@ -3,15 +3,18 @@
 use super::{Delivery, Stream, workers::Workers};
 use crate::failure::Result;
 use crate::image::Binary;
-use crate::model::{Image, Raw, RawKind};
+use crate::model::{Image, Raw, RawKind, Time};
 use crate::resolve::{Done, Resolver, Site};
 use crate::source::Source;
 use crossbeam_channel::{Receiver, Sender, never, select};
 use std::sync::Arc;
 
 /// Waking the next thread costs more than many records do, so they are passed on in bulk.
-const DELIVERY_NANOS: u64 = 25_000_000;
-const DELIVERY_RECORDS: usize = 16_384;
+const DELIVERY_NANOS: u64 = 100_000_000;
+const DELIVERY_RECORDS: usize = 4096;
+/// For the sake of the first screen.
+const FIRST_DELIVERY_NANOS: u64 = 25_000_000;
+const FIRST_DELIVERIES_UNTIL: u64 = 300_000_000;
 
 /// What the screen and the signals may ask of a running resolver.
 pub enum Control {
@@ -101,13 +104,24 @@ impl Resolving {
         let Some(source) = &mut self.source else { return Ok(true) };
         let (more, is_live) = (source.read(&mut self.raws)?, source.is_live());
         let mut is_due = !more;
-        for raw in self.raws.drain(..) {
-            let step = raw.nanos / DELIVERY_NANOS;
+        let mut raws = std::mem::take(&mut self.raws);
+        for raw in raws.drain(..) {
+            // A file is read far faster than it was recorded, and its names would fall segments behind.
+            if !is_live && self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
+                self.attend_to_others();
+                while self.is_waiting() {
+                    self.wait();
+                }
+            }
+            let length =
+                if raw.nanos < FIRST_DELIVERIES_UNTIL { FIRST_DELIVERY_NANOS } else { DELIVERY_NANOS };
+            let step = raw.nanos - raw.nanos % length;
             is_due |= is_live
                 && matches!(raw.kind, RawKind::Progress)
                 && std::mem::replace(&mut self.delivered_step, step) != step;
             self.resolver.resolve(raw);
         }
+        self.raws = raws;
         if !more {
             self.source = None;
             self.resolver.finish();
@@ -124,10 +138,6 @@ impl Stream for Resolving {
     fn next(&mut self) -> Result<Option<Delivery>> {
         while !self.read()? {}
         self.attend_to_others();
-        // A file is read far faster than it was recorded, and its names would fall segments behind.
-        while self.source.as_ref().is_some_and(|source| !source.is_live()) && self.is_waiting() {
-            self.wait();
-        }
         while self.source.is_none() && self.resolver.output().pending() == 0 {
             if !self.is_waiting() {
                 return Ok(None);

@@ -77,6 +77,7 @@ impl Profile {
         let kept: HashSet<_> = self.tables().processes.iter().map(|(_, process)| process.lifetime).collect();
         self.lifetimes.retain(|lifetime, _| kept.contains(lifetime));
         self.generation += 1;
+        self.compactions += 1;
     }
 }
 

@@ -61,6 +61,7 @@ pub struct Profile {
     cleared_at: Time,
     now: Time,
     generation: u32,
+    compactions: u32,
 }
 
 impl Profile {
@@ -79,6 +80,7 @@ impl Profile {
             cleared_at: Time(0),
             now: Time(0),
             generation: 0,
+            compactions: 0,
         }
     }
 
@@ -284,6 +286,11 @@ impl Profile {
 
     pub fn ended_at(&self, lifetime: Lifetime) -> Option<Time> {
         if lifetime == Lifetime::NONE { Some(Time(0)) } else { *self.lifetimes.get(&lifetime)? }
+    }
+
+    /// The ids of the tables are good for as long as this number stays the same.
+    pub fn compactions(&self) -> u32 {
+        self.compactions
     }
 
     /// A tally and its ids are good for as long as this number stays the same.

@@ -28,10 +28,10 @@ pub struct Annotation {
 impl Annotation {
     pub(super) fn of(data: Data, query: &Query, label: &Label) -> Self {
         let tables = data.tables();
-        let mut by_location = HashMap::<_, Cost>::default();
-        for (cell, cost) in data.selected(query.pmc, &query.narrowing) {
-            *by_location.entry(tables.stacks[cell.stack].location).or_default() += cost;
-        }
+        let selected =
+            data.by_location(&query.narrowing, |cell| query.pmc.has(cell.event, cell.cpu).then_some(()));
+        let mut by_location: HashMap<_, _> =
+            selected.into_iter().map(|((location, ()), cost)| (location, cost)).collect();
         // An inlined function or an address is shown within the function that holds it.
         let mut labeller = Labeller::new(tables, query.naming);
         let mut holders = HashMap::<_, Cost>::default();

@@ -1,6 +1,7 @@
 //! The call tree as rows, open down to the threshold.
 
-use super::tree::{Hidden, NodeId, PathId, Share, Tree};
+use super::shape::NodeId;
+use super::tree::{Hidden, PathId, Share, Tree};
 use super::{Label, Query};
 use crate::model::Id;
 
@@ -41,7 +42,7 @@ struct Opener<'a> {
 
 impl Opener<'_> {
     fn is_match(&self, id: NodeId) -> bool {
-        self.search.as_ref().is_some_and(|(labels, _)| labels[self.tree.node(id).label.index()])
+        self.search.as_ref().is_some_and(|(labels, _)| labels[self.tree.link(id).label.index()])
     }
 
     /// The children that get a row, and those that do not. A search shows the paths to its
@@ -49,7 +50,7 @@ impl Opener<'_> {
     fn split(&self, id: NodeId, under_match: bool, show_all: bool) -> (Vec<NodeId>, Hidden) {
         let (mut children, mut hidden) = (self.tree.ranked_children(id), Hidden::default());
         children.retain(|&child| {
-            let share = self.tree.share(self.tree.node(child).total);
+            let share = self.tree.share(self.tree.total(child));
             let shown = match &self.search {
                 Some((_, leads_to_match)) if !under_match => leads_to_match[child as usize],
                 _ => share.size() >= self.query.threshold,
@@ -68,10 +69,12 @@ impl Calltree {
     pub(super) fn of(tree: &Tree, query: &Query, skip_links: bool, toggled: &[PathId]) -> Self {
         let search = query.is_search().then(|| {
             let labels: Vec<_> =
-                tree.labels.iter().map(|(_, label)| query.matches(&[&label.name, &label.image])).collect();
-            let mut leads: Vec<_> =
-                [false].into_iter().chain(tree.nodes().map(|(_, node)| labels[node.label.index()])).collect();
-            (1..leads.len()).rev().for_each(|id| leads[tree.node(id as NodeId).parent as usize] |= leads[id]);
+                tree.labels().iter().map(|(_, label)| query.matches(&[&label.name, &label.image])).collect();
+            let mut leads = vec![false; tree.size()];
+            for id in tree.nodes().rev() {
+                leads[id as usize] |= labels[tree.link(id).label.index()];
+                leads[tree.link(id).parent as usize] |= leads[id as usize];
+            }
             (labels, leads)
         });
         let opener = Opener { tree, query, search };
@@ -93,7 +96,7 @@ impl Calltree {
             unvisited.pop()
         {
             if rows.len() == MAX_ROWS {
-                hidden.add(tree.share(tree.node(id).total).percent);
+                hidden.add(tree.share(tree.total(id)).percent);
                 continue;
             }
             let mut skipped = 0;
@@ -101,21 +104,21 @@ impl Calltree {
                 path = path.then(tree.label(id));
                 under_match |= opener.is_match(id);
                 let (children, hidden) = opener.split(id, under_match, false);
-                let is_link =
-                    tree.share(tree.node(id).own).percent <= query.threshold && !opener.is_match(id);
+                let is_link = tree.share(tree.own(id)).percent <= query.threshold && !opener.is_match(id);
                 match children[..] {
                     [] if toggled.contains(&path) => break opener.split(id, under_match, true),
                     _ if toggled.contains(&path) => {
                         let percent =
-                            tree.children(id).map(|child| tree.share(tree.node(child).total).percent).sum();
+                            tree.children(id).map(|child| tree.share(tree.total(child)).percent).sum();
                         break (Vec::new(), Hidden { rows: children.len() + hidden.rows, percent });
                     }
                     [only] if skip_links && is_link => (id, skipped) = (only, skipped + 1),
                     _ => break (children, hidden),
                 }
             };
-            let node = tree.node(id);
-            let (label, total, own) = (tree.label(id).clone(), tree.share(node.total), tree.share(node.own));
+
+            let (label, total, own) =
+                (tree.label(id).clone(), tree.share(tree.total(id)), tree.share(tree.own(id)));
             let (is_open, matches) = (!children.is_empty(), opener.is_match(id));
             queue(children, path, Some(rows.len()), under_match, &mut unvisited);
             rows.push(CallRow {

@@ -1,7 +1,7 @@
 //! One event's functions, CPU by CPU.
 
 use super::tree::Hidden;
-use super::{Data, Label, Labeller, Pmc, Query, percent};
+use super::{Data, Label, Labeller, Query, percent};
 use crate::model::*;
 use crate::profile::Cost;
 use std::collections::BTreeMap;
@@ -26,12 +26,8 @@ impl Cpus {
     pub(super) fn of(data: Data, query: &Query) -> Self {
         let (tables, about) = (data.tables(), data.profile.about());
         let blank = CpuColumn { by_event: vec![0; about.events.len()], ..CpuColumn::default() };
-        let mut columns: BTreeMap<_, _> =
+        let mut columns: HashMap<_, _> =
             about.events.iter().flat_map(|event| &event.cpus).map(|&cpu| (cpu, blank.clone())).collect();
-        for (cell, cost) in data.narrowed(&query.narrowing) {
-            columns.entry(cell.cpu).or_insert_with(|| blank.clone()).by_event[cell.event.index()] +=
-                cost.samples;
-        }
         for (&(event, cpu, _), reading) in
             data.tally.counters.readings.iter().filter(|((_, _, thread), _)| thread.is_none())
         {
@@ -39,30 +35,33 @@ impl Cpus {
                 reading.scaled().unwrap_or(0);
         }
         let mut labeller = Labeller::new(tables, query.naming);
-        let (mut functions, mut whole) = (HashMap::<_, (Cost, BTreeMap<_, _>)>::default(), Cost::default());
-        for (cell, cost) in data.selected(Pmc::merged(query.pmc.event), &query.narrowing) {
-            let location = tables.stacks[cell.stack].location;
-            let column = columns.entry(cell.cpu).or_default();
-            *if tables.image_at(location).mode == Mode::User {
-                &mut column.user
-            } else {
-                &mut column.kernel
-            } += cost;
-            let (total, by_cpu) = functions.entry(labeller.leaf(location)).or_default();
-            *by_cpu.entry(cell.cpu).or_default() += cost.samples;
+        let (mut functions, mut whole) = (HashMap::<_, (Cost, Vec<_>)>::default(), Cost::default());
+        for ((location, (event, cpu)), cost) in
+            data.by_location(&query.narrowing, |cell| Some((cell.event, cell.cpu)))
+        {
+            let CpuColumn { user, kernel, by_event } = columns.entry(cpu).or_insert_with(|| blank.clone());
+            by_event[event.index()] += cost.samples;
+            if event != query.pmc.event {
+                continue;
+            }
+            *if tables.image_at(location).mode == Mode::User { user } else { kernel } += cost;
+            let (total, parts) = functions.entry(labeller.leaf(location)).or_default();
+            parts.push((cpu, cost.samples));
             *total += cost;
             whole += cost;
         }
         let (mut rows, mut hidden) = (Vec::new(), Hidden::default());
-        for (id, (cost, by_cpu)) in functions {
+        for (id, (cost, parts)) in functions {
             let (label, share) = (&labeller.labels()[id], percent(cost.period, whole.period));
             if !query.is_search() && share < query.threshold {
                 hidden.add(share);
             } else if query.matches(&[&label.name, &label.image]) {
+                let mut by_cpu = BTreeMap::new();
+                parts.into_iter().for_each(|(cpu, samples)| *by_cpu.entry(cpu).or_default() += samples);
                 rows.push((label.clone(), share, by_cpu));
             }
         }
         rows.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-        Self { columns, rows, hidden }
+        Self { columns: columns.into_iter().collect(), rows, hidden }
     }
 }

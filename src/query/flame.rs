@@ -1,8 +1,10 @@
 //! The call tree as the boxes of a flame graph.
 
-use super::tree::{NodeId, PathId, Share, Tree};
+use super::shape::NodeId;
+use super::tree::{PathId, Share, Tree};
 use super::{Label, Query};
 use crate::model::Id;
+use std::collections::BinaryHeap;
 
 #[derive(Clone, Debug)]
 pub struct FlameBox {
@@ -29,34 +31,31 @@ pub struct Flame {
 impl Flame {
     pub(super) fn of(tree: &Tree, query: &Query, zoom: Option<PathId>, columns: u16) -> Self {
         let matching: Vec<_> = tree
-            .labels
+            .labels()
             .iter()
             .map(|(_, label)| query.is_search() && query.matches(&[&label.name, &label.image]))
             .collect();
-        let matched = query.is_search().then(|| {
-            tree.share(tree.inclusive(1, |node| matching[node.label.index()].then_some(0))[0]).percent
-        });
+        let matched = query.is_search().then(|| tree.share(tree.reaching(&matching)).percent);
         let focus = zoom.and_then(|zoom| find(tree, zoom)).unwrap_or(Tree::ROOT);
         let mut above: Vec<_> =
-            std::iter::successors(Some(focus), |&id| (id != Tree::ROOT).then(|| tree.node(id).parent))
+            std::iter::successors(Some(focus), |&id| (id != Tree::ROOT).then(|| tree.link(id).parent))
                 .collect();
         let zoomed = above.len() - 1;
-        let per_column = tree.node(focus).total.cost.period.max(1) as f64 / f64::from(columns);
+        let per_column = tree.total(focus).cost.period.max(1) as f64 / f64::from(columns);
         let mut boxes: Vec<FlameBox> = Vec::new();
         let mut unvisited = vec![(Tree::ROOT, None, 0f64, f64::from(columns))];
         above.pop();
         while let Some((id, parent, left, right)) = unvisited.pop() {
-            let (node, outer): (_, Option<&FlameBox>) =
-                (tree.node(id), parent.map(|parent: usize| &boxes[parent]));
+            let outer = parent.map(|parent: usize| &boxes[parent]);
             boxes.push(FlameBox {
                 label: tree.label(id).clone(),
                 path: outer.map_or(PathId::default(), |outer| outer.path.then(tree.label(id))),
                 parent,
                 depth: outer.map_or(0, |outer| outer.depth + 1),
                 columns: left.round() as u16..right.round() as u16,
-                total: tree.share(node.total),
-                own: tree.share(node.own),
-                matches: id != Tree::ROOT && matching[node.label.index()],
+                total: tree.share(tree.total(id)),
+                own: tree.share(tree.own(id)),
+                matches: id != Tree::ROOT && matching[tree.link(id).label.index()],
             });
             let index = Some(boxes.len() - 1);
             if let Some(next) = above.pop() {
@@ -68,7 +67,7 @@ impl Flame {
             children.sort_by_key(|&child| tree.label(child));
             let (first, mut edge) = (unvisited.len(), left);
             for child in children {
-                let next = (edge + tree.node(child).total.cost.period as f64 / per_column).min(right);
+                let next = (edge + tree.total(child).cost.period as f64 / per_column).min(right);
                 if next - edge >= 0.5 && next.round() > edge.round() {
                     unvisited.push((child, index, edge, next));
                 }
@@ -80,10 +79,17 @@ impl Flame {
     }
 }
 
+/// Wide boxes are tried first, as the one that was zoomed to is likely to be among them.
 fn find(tree: &Tree, wanted: PathId) -> Option<NodeId> {
-    let mut paths = vec![PathId::default()];
-    tree.nodes().find_map(|(id, node)| {
-        paths.push(paths[node.parent as usize].then(tree.label(id)));
-        (paths[id as usize] == wanted && node.total.cost.period > 0).then_some(id)
-    })
+    let mut unvisited = BinaryHeap::from([(0, Tree::ROOT, PathId::default())]);
+    while let Some((_, id, path)) = unvisited.pop() {
+        if path == wanted {
+            return Some(id);
+        }
+        let children = tree
+            .children(id)
+            .map(|child| (tree.total(child).cost.period, child, path.then(tree.label(child))));
+        unvisited.extend(children.filter(|(period, ..)| *period > 0));
+    }
+    None
 }

@@ -1,8 +1,9 @@
 //! Functions by cost, and the callers and callees of one.
 
-use super::tree::{Hidden, Node, Share, Tree, Weight};
+use super::tree::{Hidden, Share, Tree, Weight};
 use super::{Data, Label, Labeller, Order, Owner, Query, percent};
 use crate::model::*;
+use crate::profile::{Cell, Cost};
 
 #[derive(Clone, Debug)]
 pub struct FunctionRow {
@@ -14,8 +15,6 @@ pub struct FunctionRow {
     pub callers: Vec<(Text, f64)>,
     /// Whether more than one function called, even if only one is over the threshold.
     pub has_several_callers: bool,
-    /// The process with most of the self cost.
-    pub owner: Option<Owner>,
     /// When all events are asked for: the self period in each.
     pub periods: Vec<u64>,
 }
@@ -30,7 +29,7 @@ pub struct Functions {
 
 impl FunctionRow {
     fn new(tree: &Tree, id: LabelId, own: Weight, total: Weight) -> Self {
-        let (label, samples) = (tree.labels[id].clone(), own.cost.samples);
+        let (label, samples) = (tree.labels()[id].clone(), own.cost.samples);
         Self {
             label,
             own: tree.share(own),
@@ -38,22 +37,17 @@ impl FunctionRow {
             samples,
             callers: Vec::new(),
             has_several_callers: false,
-            owner: None,
             periods: Vec::new(),
         }
     }
 }
 
-fn totals(tree: &Tree) -> Vec<Weight> {
-    tree.inclusive(tree.labels.len(), |node| Some(node.label.index()))
-}
-
 impl Functions {
     pub(super) fn of(data: Data, tree: &Tree, query: &Query, order: Order, all_events: bool) -> Self {
-        let (owns, totals) = (tree.own_by_label(), totals(tree));
+        let (owns, totals) = (&tree.own_by_label, &tree.total_by_label);
         let (mut rows, mut hidden) = (Vec::new(), Hidden::default());
         let mut row_of = vec![None; owns.len()];
-        for (id, label) in tree.labels.iter() {
+        for (id, label) in tree.labels().iter() {
             let (own, total) = (owns[id.index()], totals[id.index()]);
             let judged = if order == Order::Total || query.is_search() { total } else { own };
             if judged.is_zero() || !query.matches(&[&label.name, &label.image]) {
@@ -68,7 +62,9 @@ impl Functions {
         }
         add_callers(&mut rows, &row_of, tree, query);
         let mut functions = Self { rows, hidden, periods: Vec::new() };
-        functions.add_from_cells(data, query, |label| row_of[tree.labels.find(label)?.index()], all_events);
+        if all_events {
+            functions.add_periods(data, query, |label| row_of[tree.labels().find(label)?.index()]);
+        }
         let key = |row: &FunctionRow| match order {
             Order::Own => (row.own.percent, row.total.percent),
             Order::Total => (row.total.percent, -row.own.percent),
@@ -86,71 +82,83 @@ impl Functions {
         functions
     }
 
-    /// Adds what the tree has summed away: processes, and the other events.
-    fn add_from_cells(
-        &mut self,
-        data: Data,
-        query: &Query,
-        row_of: impl Fn(&Label) -> Option<usize>,
-        all_events: bool,
-    ) {
-        let (tables, events) =
-            (data.tables(), if all_events { data.profile.about().events.len() } else { 0 });
-        self.periods = vec![0; events];
-        self.rows.iter_mut().for_each(|row| row.periods = vec![0; events]);
-        let mut labeller = Labeller::new(tables, query.naming);
-        let (mut rows_by_label, mut by_process) = (Vec::new(), HashMap::<_, u64>::default());
-        for (cell, cost) in data
-            .narrowed(&query.narrowing)
-            .filter(|(cell, _)| query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu))
-        {
-            let label = labeller.leaf(tables.stacks[cell.stack].location);
-            rows_by_label.extend(
-                (rows_by_label.len()..labeller.labels().len())
-                    .map(|new| row_of(&labeller.labels()[LabelId::at(new)])),
-            );
-            let row = rows_by_label[label.index()];
-            let add = |sum: &mut u64| *sum = sum.saturating_add(cost.period);
-            if all_events {
-                add(&mut self.periods[cell.event.index()]);
-                row.into_iter().for_each(|row| add(&mut self.rows[row].periods[cell.event.index()]));
-            }
-            if let Some(row) = row.filter(|_| cell.event == query.pmc.event) {
-                add(by_process.entry((row, tables.threads[cell.thread].process)).or_default());
-            }
-        }
-        let mut best = vec![None; self.rows.len()];
-        by_process
-            .into_iter()
-            .for_each(|((row, process), period)| best[row] = best[row].max(Some((period, process))));
-        for (row, best) in self.rows.iter_mut().zip(best) {
-            row.owner = best.map(|(_, process)| Owner::of_process(&tables.processes[process]));
+    /// The tree is of one event, so the others come from the cells.
+    fn add_periods(&mut self, data: Data, query: &Query, row_of: impl Fn(&Label) -> Option<usize>) {
+        self.periods = vec![0; data.profile.about().events.len()];
+        self.rows.iter_mut().for_each(|row| row.periods = self.periods.clone());
+        let mut labeller = Labeller::new(data.tables(), query.naming);
+        let on_cpu = |cell: &Cell| query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu).then_some(cell.event);
+        for ((location, event), cost) in data.by_location(&query.narrowing, on_cpu) {
+            let add = |periods: &mut [u64]| {
+                periods[event.index()] = periods[event.index()].saturating_add(cost.period)
+            };
+            let label = labeller.leaf(location);
+            add(&mut self.periods);
+            row_of(&labeller.labels()[label]).into_iter().for_each(|row| add(&mut self.rows[row].periods));
         }
     }
 }
 
+/// The process with most of the cost of the stacks that have a function.
+pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
+    let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), query.naming));
+    let mut is_it = |location, as_leaf: bool| {
+        let leaf = as_leaf.then(|| labeller.leaf(location));
+        let ids = labeller.frames(location).to_vec();
+        ids.into_iter().chain(leaf).any(|id| labeller.labels()[id] == *label)
+    };
+    let at: Vec<_> = tables.locations.iter().map(|(id, _)| [is_it(id, false), is_it(id, true)]).collect();
+    let mut is_under = Vec::with_capacity(tables.stacks.len());
+    for (_, frame) in tables.stacks.iter() {
+        is_under.push(
+            at[frame.location.index()][0] || frame.caller.is_some_and(|caller| is_under[caller.index()]),
+        );
+    }
+    let mut by_process = HashMap::<_, Cost>::default();
+    for (cell, cost) in data.selected(query.pmc, &query.narrowing) {
+        if is_under[cell.stack.index()] || at[tables.stacks[cell.stack].location.index()][1] {
+            *by_process.entry(tables.threads[cell.thread].process).or_default() += cost;
+        }
+    }
+    let (process, _) = by_process.into_iter().max_by_key(|&(process, cost)| (cost, process))?;
+    Some(Owner::of_process(&tables.processes[process]))
+}
+
 fn add_callers(rows: &mut [FunctionRow], row_of: &[Option<usize>], tree: &Tree, query: &Query) {
     let mut calls = HashMap::<_, Weight>::default();
-    for (_, node) in tree.nodes().filter(|(_, node)| node.own.cost.samples > 0 && node.parent != Tree::ROOT) {
-        if let Some(row) = row_of[node.label.index()] {
-            *calls.entry((row, tree.node(node.parent).label)).or_default() += node.own;
+    for &(id, own) in &tree.sampled {
+        let link = tree.link(id);
+        if let Some(row) =
+            row_of[link.label.index()].filter(|_| own.cost.samples > 0 && link.parent != Tree::ROOT)
+        {
+            *calls.entry((row, tree.link(link.parent).label)).or_default() += own;
         }
+    }
+    // A function may have thousands of callers, and only the first and those over the threshold are shown.
+    let (mut largest, mut counts) = (vec![0; rows.len()], vec![0; rows.len()]);
+    for (&(row, _), weight) in &calls {
+        largest[row] = weight.cost.period.max(largest[row]);
+        counts[row] += 1;
     }
     let mut calls: Vec<_> = calls
         .into_iter()
-        .map(|((row, caller), weight)| (row, weight.cost.period, &tree.labels[caller].name))
+        .map(|((row, caller), weight)| (row, weight.cost.period, caller))
+        .filter(|&(row, period, _)| {
+            period == largest[row] || percent(period, tree.whole().period) >= query.threshold
+        })
+        .map(|(row, period, caller)| (row, period, &tree.labels()[caller].name))
         .collect();
     calls.sort_unstable_by_key(|&(row, period, name)| (row, std::cmp::Reverse(period), name));
     for callers in calls.chunk_by(|a, b| a.0 == b.0) {
         let shares =
-            callers.iter().map(|&(_, period, name)| (name.clone(), percent(period, tree.total().period)));
+            callers.iter().map(|&(_, period, name)| (name.clone(), percent(period, tree.whole().period)));
         let row = &mut rows[callers[0].0];
         row.callers = shares
             .enumerate()
             .take_while(|(rank, (_, share))| *rank == 0 || *share >= query.threshold)
             .map(|(_, caller)| caller)
             .collect();
-        row.has_several_callers = callers.len() > 1;
+        row.has_several_callers = counts[callers[0].0] > 1;
     }
 }
 
@@ -165,16 +173,12 @@ pub struct Neighbours {
 
 impl Neighbours {
     pub(super) fn of(tree: &Tree, query: &Query, label: &Label) -> Self {
-        let id = tree.labels.find(label);
-        let owns = tree.own_by_label();
-        let side = |other_end: &dyn Fn(&Node, LabelId) -> Option<LabelId>| {
-            let call = |node: &Node| {
-                other_end(node, tree.node(node.parent).label).filter(|_| node.parent != Tree::ROOT)
-            };
-            let calls = tree.inclusive(owns.len(), |node| call(node).map(LabelId::index));
+        let id = tree.labels().find(label);
+        let owns = &tree.own_by_label;
+        let side = |calls: Vec<Weight>| {
             let mut side = Functions { rows: Vec::new(), hidden: Hidden::default(), periods: Vec::new() };
             for ((other, label), weight) in
-                tree.labels.iter().zip(calls).filter(|(_, weight)| !weight.is_zero())
+                tree.labels().iter().zip(calls).filter(|(_, weight)| !weight.is_zero())
             {
                 match query.is_search() || tree.share(weight).size() >= query.threshold {
                     true if query.matches(&[&label.name, &label.image]) => {
@@ -189,14 +193,15 @@ impl Neighbours {
             });
             side
         };
-        let (own, total) = id.map(|id| (owns[id.index()], totals(tree)[id.index()])).unwrap_or_default();
+        let (own, total) =
+            id.map(|id| (owns[id.index()], tree.total_by_label[id.index()])).unwrap_or_default();
         Self {
-            callers: side(&|node, caller| (Some(node.label) == id).then_some(caller)),
+            callers: side(tree.calls(|caller, callee| (Some(callee) == id).then_some(caller))),
             function: FunctionRow {
                 label: label.clone(),
-                ..FunctionRow::new(tree, tree.node(Tree::ROOT).label, own, total)
+                ..FunctionRow::new(tree, tree.link(Tree::ROOT).label, own, total)
             },
-            callees: side(&|node, caller| (Some(caller) == id).then_some(node.label)),
+            callees: side(tree.calls(|caller, callee| (Some(caller) == id).then_some(callee))),
         }
     }
 

@@ -61,7 +61,7 @@ impl Label {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Subject {
     Nameless(ImageId),
     Function(FunctionId),
@@ -69,54 +69,74 @@ enum Subject {
     Address(LocationId),
 }
 
-/// Numbers the labels of locations as they are met.
-pub struct Labeller<'a> {
-    tables: &'a Tables,
+/// What a labeller has worked out. It holds while the tables only grow.
+#[derive(Clone, Debug, Default)]
+pub struct Known {
     naming: Naming,
-    labels: Table<LabelId, Label>,
+    pub(super) labels: Table<LabelId, Label>,
     by_subject: HashMap<Subject, LabelId>,
     blanks: HashMap<ImageId, Label>,
     /// For each location, its part of `frames`; empty until it is met.
     by_location: Vec<Range<u32>>,
     frames: Vec<LabelId>,
+    /// How much there was in the tables' lists of what was named, and of what got lines.
+    named: usize,
+    lined: usize,
+}
+
+impl Known {
+    pub(super) fn new(naming: Naming) -> Self {
+        Self { naming, ..Self::default() }
+    }
+
+    /// Whether a location was labelled before it got its name.
+    pub(super) fn is_outdated(&self, tables: &Tables) -> bool {
+        let lined = if self.naming.inline { &tables.lined[self.lined..] } else { &[] };
+        let is_met = |id: &LocationId| self.by_location.get(id.index()).is_some_and(|part| !part.is_empty());
+        tables.named[self.named..].iter().chain(lined).any(is_met)
+    }
+}
+
+/// Numbers the labels of locations as they are met.
+pub struct Labeller<'a> {
+    tables: &'a Tables,
+    known: Known,
 }
 
 impl<'a> Labeller<'a> {
     pub fn new(tables: &'a Tables, naming: Naming) -> Self {
-        let by_location = vec![0..0; tables.locations.len()];
-        Self {
-            tables,
-            naming,
-            labels: Table::default(),
-            by_subject: HashMap::default(),
-            blanks: HashMap::default(),
-            by_location,
-            frames: Vec::new(),
-        }
+        Self::resume(tables, Known::new(naming))
+    }
+
+    pub(super) fn resume(tables: &'a Tables, mut known: Known) -> Self {
+        known.by_location.resize(tables.locations.len(), 0..0);
+        (known.named, known.lined) = (tables.named.len(), tables.lined.len());
+        Self { tables, known }
     }
 
     /// The function at a location, then the calls inlined there, outermost first.
     pub fn frames(&mut self, location: LocationId) -> &[LabelId] {
-        if self.by_location[location.index()].is_empty() {
-            let (start, image) = (self.frames.len() as u32, self.tables.locations[location].image);
+        if self.known.by_location[location.index()].is_empty() {
+            let (start, image) = (self.known.frames.len() as u32, self.tables.locations[location].image);
             let function =
                 self.tables.function_at(location).map_or(Subject::Nameless(image), Subject::Function);
-            let lines = if self.naming.inline { self.tables.lines_at(location) } else { &[] };
+            let lines = if self.known.naming.inline { self.tables.lines_at(location) } else { &[] };
             let inlined =
                 lines.iter().rev().skip(1).filter_map(|line| Some(Subject::Inlined(image, line.function?)));
             for subject in [function].into_iter().chain(inlined) {
                 let id = self.id(subject);
-                self.frames.push(id);
+                self.known.frames.push(id);
             }
-            self.by_location[location.index()] = start..self.frames.len() as u32;
+            self.known.by_location[location.index()] = start..self.known.frames.len() as u32;
         }
-        let Range { start, end } = self.by_location[location.index()];
-        &self.frames[start as usize..end as usize]
+        let Range { start, end } = self.known.by_location[location.index()];
+        &self.known.frames[start as usize..end as usize]
     }
 
     /// What a sample at the location is charged to.
     pub fn leaf(&mut self, location: LocationId) -> LabelId {
-        if self.naming.leaves == Leaves::Functions || self.tables.image_at(location).kind == ImageKind::Marker
+        if self.known.naming.leaves == Leaves::Functions
+            || self.tables.image_at(location).kind == ImageKind::Marker
         {
             return self.innermost(location);
         }
@@ -128,16 +148,16 @@ impl<'a> Labeller<'a> {
     }
 
     fn id(&mut self, subject: Subject) -> LabelId {
-        if let Some(&id) = self.by_subject.get(&subject) {
+        if let Some(&id) = self.known.by_subject.get(&subject) {
             return id;
         }
         let label = self.label(subject);
-        *self.by_subject.entry(subject).or_insert(self.labels.intern(label))
+        *self.known.by_subject.entry(subject).or_insert(self.known.labels.intern(label))
     }
 
     fn blank(&mut self, id: ImageId) -> Label {
         let image = &self.tables.images[id];
-        self.blanks.entry(id).or_insert_with(|| Label::of_image(image, image.name().into())).clone()
+        self.known.blanks.entry(id).or_insert_with(|| Label::of_image(image, image.name().into())).clone()
     }
 
     fn label(&mut self, subject: Subject) -> Label {
@@ -157,7 +177,7 @@ impl<'a> Labeller<'a> {
                 let function =
                     self.tables.function_at(location).map(|function| &self.tables.functions[function]);
                 let blank = self.blank(self.tables.locations[location].image);
-                let name = match (self.naming.leaves, function) {
+                let name = match (self.known.naming.leaves, function) {
                     (Leaves::Offsets, Some(Function { name: Some(name), start, .. })) => {
                         format!("{name}+{:#x}", address.wrapping_sub(*start))
                     }
@@ -172,10 +192,10 @@ impl<'a> Labeller<'a> {
     }
 
     pub fn labels(&self) -> &Table<LabelId, Label> {
-        &self.labels
+        &self.known.labels
     }
 
-    pub fn into_labels(self) -> Table<LabelId, Label> {
-        self.labels
+    pub(super) fn into_known(self) -> Known {
+        self.known
     }
 }

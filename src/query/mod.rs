@@ -5,6 +5,7 @@ mod calltree;
 pub mod counts;
 mod cpus;
 pub mod diff;
+mod engine;
 mod filter;
 mod flame;
 mod functions;
@@ -12,6 +13,7 @@ mod label;
 mod metrics;
 mod processes;
 mod report;
+mod shape;
 mod summary;
 mod tree;
 mod trie;
@@ -20,6 +22,7 @@ pub use crate::profile::{Cost, Pin, Span};
 pub use annotation::{Annotation, Hit};
 pub use calltree::{CallRow, Calltree};
 pub use cpus::{CpuColumn, Cpus};
+pub use engine::Engine;
 pub use filter::Filter;
 pub use flame::{Flame, FlameBox};
 pub use functions::{FunctionRow, Functions, Neighbours};
@@ -28,7 +31,7 @@ pub use metrics::{Ratio, ratios, ratios_of};
 pub use processes::{Amount, Owner, ProcessRow, Processes};
 pub use report::{EventReport, Key, Value, report};
 pub use summary::{Bar, Summary, Timeline};
-pub use tree::{Hidden, NodeId, PathId, Share, Tree};
+pub use tree::{Hidden, PathId, Share};
 pub use trie::Trie;
 
 use crate::model::*;
@@ -65,13 +68,26 @@ impl Narrowing {
         self.image.is_some() || self.hidden.is_some()
     }
 
-    fn keeps(&self, cell: &Cell, tables: &Tables) -> bool {
-        let keeps_code = || {
-            let image = tables.image_at(tables.stacks[cell.stack].location);
-            self.hidden != Some(image.mode) && self.image.as_deref().is_none_or(|name| name == image.name())
-        };
-        self.owner.as_ref().is_none_or(|owner| owner.owns(cell.thread, tables))
-            && (!self.is_by_code() || keeps_code())
+    /// Tests cells, by tables that are small enough to stay in the cache.
+    fn test(&self, tables: &Tables) -> impl Fn(&Cell) -> bool + use<> {
+        let threads = self
+            .owner
+            .as_ref()
+            .map(|owner| Vec::from_iter(tables.threads.iter().map(|(id, _)| owner.owns(id, tables))));
+        let stacks = self.is_by_code().then(|| {
+            let keeps = |image: &Image| {
+                self.hidden != Some(image.mode)
+                    && self.image.as_deref().is_none_or(|name| name == image.name())
+            };
+            let images: Vec<_> = tables.images.iter().map(|(_, image)| keeps(image)).collect();
+            let locations: Vec<_> =
+                tables.locations.iter().map(|(_, location)| images[location.image.index()]).collect();
+            Vec::from_iter(tables.stacks.iter().map(|(_, frame)| locations[frame.location.index()]))
+        });
+        move |cell| {
+            threads.as_ref().is_none_or(|kept| kept[cell.thread.index()])
+                && stacks.as_ref().is_none_or(|kept| kept[cell.stack.index()])
+        }
     }
 }
 
@@ -107,6 +123,8 @@ pub struct Query {
     pub search: String,
     pub with_baseline: bool,
     pub question: Question,
+    /// A function whose process is wanted.
+    pub owner_of: Option<Label>,
     /// How many bars the timeline may have.
     pub bars: u16,
     /// Where the timeline ends while the screen is paused.
@@ -154,6 +172,7 @@ pub struct Answer {
     pub summary: Summary,
     pub timeline: Timeline,
     pub body: Body,
+    pub owner: Option<Owner>,
 }
 
 /// A tally, and the profile that gives its ids their meaning.
@@ -174,117 +193,28 @@ impl<'a> Data<'a> {
 
     /// The cells of every PMC that a narrowing keeps.
     fn narrowed(self, narrowing: &Narrowing) -> impl Iterator<Item = (&'a Cell, Cost)> {
-        self.cells().filter(move |(cell, _)| narrowing.keeps(cell, self.tables()))
+        let keeps = narrowing.test(self.tables());
+        self.cells().filter(move |(cell, _)| keeps(cell))
+    }
+
+    /// Self cost by location, and by what `key` gives for the cells that it takes.
+    fn by_location<K: Eq + std::hash::Hash>(
+        self,
+        narrowing: &Narrowing,
+        key: impl Fn(&Cell) -> Option<K>,
+    ) -> HashMap<(LocationId, K), Cost> {
+        let locations: Vec<_> = self.tables().stacks.iter().map(|(_, frame)| frame.location).collect();
+        let mut costs = HashMap::<_, Cost>::default();
+        for (cell, cost) in self.narrowed(narrowing) {
+            let location = locations[cell.stack.index()];
+            key(cell).into_iter().for_each(|key| *costs.entry((location, key)).or_default() += cost);
+        }
+        costs
     }
 
     fn selected(self, pmc: Pmc, narrowing: &Narrowing) -> impl Iterator<Item = (&'a Cell, Cost)> {
         self.narrowed(narrowing).filter(move |(cell, _)| pmc.has(cell.event, cell.cpu))
     }
-
-    pub fn tree(self, pmc: Pmc, narrowing: &Narrowing, naming: Naming) -> Tree {
-        Tree::of_stacks(
-            self.tables(),
-            naming,
-            self.selected(pmc, narrowing).map(|(cell, cost)| (cell.stack, cost)),
-        )
-    }
-}
-
-/// The last value worked out, and what it was worked out from.
-struct Memo<K, V>(Option<(K, V)>);
-
-impl<K: PartialEq, V> Memo<K, V> {
-    fn get(&mut self, key: K, work: impl FnOnce() -> V) -> &V {
-        self.0.take_if(|(known, _)| *known != key);
-        &self.0.get_or_insert_with(|| (key, work())).1
-    }
-}
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(None)
-    }
-}
-
-type TallyKey = (u32, Span);
-type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
-
-/// Answers queries from the profile as it was at the last refresh, reusing the costly steps.
-#[derive(Default)]
-pub struct Engine {
-    tally: Memo<TallyKey, Tally>,
-    tree: Memo<TreeKey, Tree>,
-    inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
-}
-
-impl Engine {
-    pub fn refresh(&mut self) {
-        *self = Self::default();
-    }
-
-    /// The baseline is the pinned one, else the whole of `other`.
-    pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
-        let tally_key = (profile.generation(), query.span.clone());
-        let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
-        let before = query.with_baseline.then(|| baseline(profile, other, query.pmc)).flatten();
-        let before = before.as_ref().map(|(profile, tally, pmc)| (Data { profile, tally }, *pmc));
-        let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
-        let tree = self.tree.get(key.clone(), || {
-            let mut tree = data.tree(query.pmc, &query.narrowing, query.naming);
-            if let Some((before, pmc)) = before {
-                tree.overlay(&before.tree(pmc, &query.narrowing, query.naming));
-            }
-            tree
-        });
-        let shown = match query.inversion() {
-            Some((least, opened)) => {
-                self.inverted.get((key, least, opened.to_vec()), || tree.inverted(least, opened))
-            }
-            None => tree,
-        };
-        let body = match &query.question {
-            Question::Functions { order, all_events } => {
-                Body::Functions(Functions::of(data, tree, query, *order, *all_events))
-            }
-            Question::Neighbours(label) => Body::Neighbours(Neighbours::of(tree, query, label)),
-            Question::Annotation(label) => Body::Annotation(Annotation::of(data, query, label)),
-            Question::Calltree { skip_links, toggled, .. } => {
-                Body::Calltree(Calltree::of(shown, query, *skip_links, toggled))
-            }
-            Question::Processes { order, threads_of } => {
-                Body::Processes(Processes::of(data, before, query, *order, threads_of.as_ref()))
-            }
-            Question::Flame { zoom, columns, .. } => Body::Flame(Flame::of(shown, query, *zoom, *columns)),
-            Question::Cpus => Body::Cpus(Cpus::of(data, query)),
-        };
-        Answer {
-            about: profile.about().clone(),
-            summary: Summary::of(data, tree, query, before.is_some()),
-            timeline: Timeline::of(profile, query),
-            body,
-        }
-    }
-}
-
-/// Against nothing, every share would seem to be growth.
-fn baseline<'a>(
-    profile: &'a Profile,
-    other: Option<&'a Profile>,
-    pmc: Pmc,
-) -> Option<(&'a Profile, Tally, Pmc)> {
-    let (profile, tally, pmc) = match other {
-        None => (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc),
-        Some(other) => {
-            let ours = profile.about().events.get(pmc.event.index())?;
-            let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
-            let (event, _) = other.about().events().find(|(_, event)| is_it(event))?;
-            (other, other.tally(&Span::Total), Pmc { event, ..pmc })
-        }
-    };
-    let is_sampled = Data { profile, tally: &tally }.cells().any(|(cell, _)| pmc.has(cell.event, cell.cpu));
-    let is_counted =
-        tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
-    (is_sampled || is_counted).then_some((profile, tally, pmc))
 }
 
 pub fn percent(part: u64, whole: u64) -> f64 {

@@ -1,6 +1,6 @@
 //! What is said above every view: how much was seen, how much was not, and when.
 
-use super::{Data, Query, Tree, percent};
+use super::{Data, Query, percent, tree::Tree};
 use crate::model::*;
 use crate::profile::{Cost, Profile, Trouble};
 use std::{ops::RangeInclusive, time::Duration};
@@ -41,19 +41,17 @@ impl Summary {
             .iter()
             .filter(|&(&(event, cpu, thread), _)| thread.is_none() && query.pmc.has(event, cpu));
         wholes.for_each(|(_, &part)| reading += part);
-        let unknown = tree
-            .nodes()
-            .filter(|(id, node)| node.own.cost.samples > 0 && tree.label(*id).kind == ImageKind::Unknown);
+        let unknown = tree.labels().iter().filter(|(_, label)| label.kind == ImageKind::Unknown);
         let cut = tree.children(Tree::ROOT).filter(|&id| &*tree.label(id).name == Image::CUT);
         let event_cpus = about.events.get(query.pmc.event.index()).map_or(0, |event| event.cpus.len());
         Self {
             from: data.tally.from,
             to: data.tally.to,
-            cost: tree.total(),
+            cost: tree.whole(),
             pmc_samples,
             all_samples,
-            unresolved: unknown.map(|(_, node)| node.own.cost.samples).sum(),
-            cut_samples: cut.map(|id| tree.node(id).total.cost.samples).sum(),
+            unresolved: unknown.map(|(id, _)| tree.own_by_label[id.index()].cost.samples).sum(),
+            cut_samples: cut.map(|id| tree.total(id).cost.samples).sum(),
             trouble: data.tally.counters.trouble_of(query.pmc.event, query.pmc.cpu),
             reading,
             is_compared,

@@ -1,18 +1,15 @@
 //! The call tree of a set of samples, by function. Most views and outputs are read off it.
 
-use super::label::{Label, Labeller, Naming};
-use super::percent;
+use super::shape::{Link, NodeId, ROOT, Shape};
+use super::{Label, percent};
 use crate::model::*;
 use crate::profile::Cost;
 use std::hash::BuildHasher;
 use std::ops::AddAssign;
-
-/// A node's parent always has a smaller id. The root is no function, and holds the total.
-pub type NodeId = u32;
-const ROOT: NodeId = 0;
+use std::sync::Arc;
 
 /// A path from the root, by its labels, so that it means the same in the next tree.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PathId {
     whole: u64,
     first_step: u64,
@@ -33,6 +30,14 @@ pub struct Weight {
 }
 
 impl Weight {
+    pub(super) fn of(cost: Cost) -> Self {
+        Self { cost, before: 0 }
+    }
+
+    pub(super) fn in_baseline(cost: Cost) -> Self {
+        Self { cost: Cost::default(), before: cost.period }
+    }
+
     pub(super) fn is_zero(&self) -> bool {
         self.cost.samples == 0 && self.before == 0
     }
@@ -73,263 +78,205 @@ impl Hidden {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub parent: NodeId,
-    pub label: LabelId,
-    pub own: Weight,
-    pub total: Weight,
-    first_child: NodeId,
-    next_sibling: NodeId,
-}
-
+/// Weights on a shape. The nodes that have none are passed over.
 #[derive(Clone, Debug)]
 pub struct Tree {
-    pub labels: Table<LabelId, Label>,
-    nodes: Vec<Node>,
-    /// Only while nodes are being added.
-    index: HashMap<(NodeId, LabelId), NodeId>,
+    shape: Arc<Shape>,
+    totals: Vec<Weight>,
+    /// The nodes that have weight of their own, in order.
+    pub sampled: Vec<(NodeId, Weight)>,
+    /// By label. A sample that has one twice, as in recursion, counts once in its total.
+    pub own_by_label: Vec<Weight>,
+    pub total_by_label: Vec<Weight>,
     has_baseline: bool,
 }
 
-/// A step of a walk through the tree.
-#[derive(Clone, Copy)]
-pub enum Visit<'a> {
-    Enter(&'a Node),
-    Leave(&'a Node),
+fn add_at(weights: &mut Vec<Weight>, node: NodeId, weight: Weight) {
+    if weights.len() <= node as usize {
+        weights.resize(node as usize + 1, Weight::default());
+    }
+    weights[node as usize] += weight;
 }
 
 impl Tree {
     pub const ROOT: NodeId = ROOT;
 
-    fn empty() -> Self {
-        let root = Node {
-            parent: ROOT,
-            label: LabelId::at(0),
-            own: Weight::default(),
-            total: Weight::default(),
-            first_child: ROOT,
-            next_sibling: ROOT,
-        };
-        Self { labels: Table::default(), nodes: vec![root], index: HashMap::default(), has_baseline: false }
-    }
-
+    /// Adds to the shape what it lacks.
     pub fn of_stacks(
+        shape: &mut Arc<Shape>,
         tables: &Tables,
-        naming: Naming,
-        samples: impl Iterator<Item = (StackId, Cost)>,
+        samples: impl Iterator<Item = (StackId, Weight)>,
     ) -> Self {
-        let (mut tree, mut labeller) = (Self::empty(), Labeller::new(tables, naming));
-        let mut node_of = vec![ROOT; tables.stacks.len()];
-        let mut unplaced = Vec::new();
-        for (stack, cost) in samples {
-            let Frame { caller, location } = tables.stacks[stack];
-            let callers = std::iter::successors(caller, |&id| tables.stacks[id].caller);
-            unplaced.extend(callers.take_while(|id| node_of[id.index()] == ROOT));
-            let node_above =
-                |caller: Option<StackId>, node_of: &[NodeId]| caller.map_or(ROOT, |id| node_of[id.index()]);
-            while let Some(id) = unplaced.pop() {
-                let frame = tables.stacks[id];
-                node_of[id.index()] =
-                    tree.descend(node_above(frame.caller, &node_of), labeller.frames(frame.location));
+        let mut owns = vec![Weight::default(); shape.links.len()];
+        Arc::make_mut(shape).place(tables, samples, |node, weight| add_at(&mut owns, node, weight));
+        Self::add_up(shape.clone(), owns)
+    }
+
+    /// `weights` are the nodes' own, and become their totals.
+    fn add_up(shape: Arc<Shape>, mut weights: Vec<Weight>) -> Self {
+        weights.resize(shape.links.len(), Weight::default());
+        let by_label = || vec![Weight::default(); shape.labels().len()];
+        let (mut own_by_label, mut total_by_label) = (by_label(), by_label());
+        let mut sampled = Vec::with_capacity(weights.len());
+        sampled.extend((0..).zip(weights.iter().copied()).filter(|(_, own)| !own.is_zero()));
+        sampled.iter().for_each(|&(id, own)| own_by_label[shape.links[id as usize].label.index()] += own);
+        for (id, link) in shape.links.iter().enumerate().skip(1).rev() {
+            let total = weights[id];
+            if !total.is_zero() {
+                weights[link.parent as usize] += total;
+                total_by_label[link.label.index()] +=
+                    if link.is_recursive { Weight::default() } else { total };
             }
-            let leaf = labeller.leaf(location);
-            let frames = labeller.frames(location);
-            let holder = tree.descend(node_above(caller, &node_of), &frames[..frames.len() - 1]);
-            let node = tree.child(holder, leaf);
-            tree.nodes[node as usize].own.cost += cost;
         }
-        tree.labels = labeller.into_labels();
-        tree.finish()
+        Self { shape, totals: weights, sampled, own_by_label, total_by_label, has_baseline: false }
     }
 
-    fn descend(&mut self, from: NodeId, labels: &[LabelId]) -> NodeId {
-        labels.iter().fold(from, |node, &label| self.child(node, label))
+    /// Its shares then tell their change.
+    pub(super) fn compared(self, has_baseline: bool) -> Self {
+        Self { has_baseline, ..self }
     }
 
-    /// Most nodes have one child, which is found without the index.
-    fn child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
-        let (new, first) = (self.nodes.len() as NodeId, self.node(parent).first_child);
-        let found = match first {
-            ROOT => new,
-            _ if self.node(first).label == label => first,
-            _ => *self.index.entry((parent, label)).or_insert(new),
+    /// With another recording's tree as the baseline. Functions of another build are matched by name.
+    pub(super) fn overlaid(self, before: &Self) -> Self {
+        let (mut shape, mut owns) = (Shape::clone(&self.shape), Vec::new());
+        self.sampled.iter().for_each(|&(id, own)| add_at(&mut owns, id, own));
+        let by_name: HashMap<_, _> =
+            self.shape.labels().iter().map(|(id, label)| (label.names(), id)).collect();
+        let ours = |(_, label): (_, &Label)| {
+            let known = self.shape.labels().find(label).or(by_name.get(&label.names()).copied());
+            known.unwrap_or_else(|| shape.intern(label))
         };
-        if found == new { self.add_child(parent, label) } else { found }
-    }
-
-    /// The first child stays the first.
-    fn add_child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
-        let new = self.nodes.len() as NodeId;
-        let link = match self.node(parent).first_child {
-            ROOT => &mut self.nodes[parent as usize].first_child,
-            first => &mut self.nodes[first as usize].next_sibling,
-        };
-        let (next_sibling, none) = (std::mem::replace(link, new), Weight::default());
-        self.nodes.push(Node { parent, label, own: none, total: none, first_child: ROOT, next_sibling });
-        new
-    }
-
-    fn finish(mut self) -> Self {
-        self.nodes[ROOT as usize].label = self.labels.intern(Label::root());
-        self.add_up();
-        self
-    }
-
-    fn add_up(&mut self) {
-        self.nodes.iter_mut().for_each(|node| node.total = node.own);
-        for id in (1..self.nodes.len()).rev() {
-            let Node { parent, total, .. } = self.nodes[id];
-            self.nodes[parent as usize].total += total;
-        }
-    }
-
-    /// Adds another tree as the baseline. Functions of another build are matched by name.
-    pub(super) fn overlay(&mut self, before: &Self) {
-        let by_name: HashMap<_, _> = self.labels.iter().map(|(id, label)| (label.names(), id)).collect();
-        let known: Vec<_> = before
-            .labels
-            .iter()
-            .map(|(_, label)| self.labels.find(label).or(by_name.get(&label.names()).copied()))
-            .collect();
-        let labels: Vec<_> = before
-            .labels
-            .iter()
-            .zip(known)
-            .map(|((_, label), id)| id.unwrap_or_else(|| self.labels.intern(label.clone())))
-            .collect();
+        let labels: Vec<_> = before.labels().iter().map(ours).collect();
         let mut ours = vec![ROOT];
-        for node in &before.nodes[1..] {
-            let id = self.child(ours[node.parent as usize], labels[node.label.index()]);
-            self.nodes[id as usize].own += Weight { cost: Cost::default(), before: node.own.cost.period };
-            ours.push(id);
+        for link in &before.shape.links[1..] {
+            ours.push(shape.child(ours[link.parent as usize], labels[link.label.index()]));
         }
-        self.has_baseline = true;
-        self.add_up();
+        for (id, own) in &before.sampled {
+            add_at(&mut owns, ours[*id as usize], Weight::in_baseline(own.cost));
+        }
+        Self::add_up(shape.into(), owns).compared(true)
     }
 
     /// The same samples with the sampled function at the root, and callers as children. In full it
     /// is many times our size, so a node under `least` percent gets no children, unless one of the
     /// `opened` paths starts as its own does.
     pub fn inverted(&self, least: f64, opened: &[PathId]) -> Self {
-        let mut tree = Self { labels: self.labels.clone(), has_baseline: self.has_baseline, ..Self::empty() };
-        tree.nodes[ROOT as usize] = Node { first_child: ROOT, ..self.node(ROOT).clone() };
-        let sampled = self.nodes().filter(|(_, node)| !node.own.is_zero()).map(|(id, _)| (id, id));
-        // A node to open, whether all under it is, and its stacks: each one's leaf and next frame.
-        let mut unopened = vec![(ROOT, false, sampled.collect::<Vec<_>>())];
-        let mut child_of = vec![ROOT; self.labels.len()];
+        let (mut shape, mut sampled, mut totals) = (self.shape.bare(), Vec::new(), vec![self.totals[0]]);
+        // A node to open, whether all under it is, and its stacks: each one's place in `sampled`, and next frame.
+        let mut unopened =
+            vec![(ROOT, false, (0..).zip(self.sampled.iter().map(|&(id, _)| id)).collect::<Vec<(u32, _)>>())];
+        let mut child_of = vec![ROOT; self.labels().len()];
         while let Some((parent, in_full, stacks)) = unopened.pop() {
-            let (first, mut groups) = (tree.nodes.len() as NodeId, Vec::<Vec<_>>::new());
-            for (leaf, frame) in stacks.into_iter().filter(|&(_, frame)| frame != ROOT) {
-                let Node { label, parent: caller, .. } = *self.node(frame);
-                if child_of[label.index()] < first {
-                    child_of[label.index()] = tree.add_child(parent, label);
-                    groups.push(Vec::new());
+            let first = totals.len() as NodeId;
+            let links: Vec<_> = stacks.iter().map(|&(_, frame)| self.link(frame)).collect();
+            for (&(leaf, _), link) in stacks.iter().zip(&links) {
+                if child_of[link.label.index()] < first {
+                    child_of[link.label.index()] = shape.add_child(parent, link.label);
                 }
-                let child = child_of[label.index()];
-                tree.nodes[child as usize].total += self.node(leaf).own;
-                groups[(child - first) as usize].push((leaf, caller));
+                add_at(&mut totals, child_of[link.label.index()], self.sampled[leaf as usize].1);
             }
-            for (child, stacks) in (first..).zip(groups) {
-                let mut in_full = in_full;
-                if parent == ROOT {
-                    tree.nodes[child as usize].own = tree.node(child).total;
-                    let starts =
-                        |path: &PathId| path.first_step == PathId::default().then(tree.label(child)).whole;
-                    in_full = opened.iter().any(starts);
-                }
-                if in_full || tree.share(tree.node(child).total).size() >= least {
-                    unopened.push((child, in_full, stacks));
+            let open = |child: NodeId| {
+                let total = totals[child as usize];
+                sampled.extend((parent == ROOT).then_some((child, total)));
+                let start =
+                    || PathId::default().then(&self.labels()[shape.links[child as usize].label]).whole;
+                let in_full =
+                    in_full || parent == ROOT && opened.iter().any(|path| path.first_step == start());
+                (in_full || self.share(total).size() >= least).then_some((child, in_full, Vec::new()))
+            };
+            let mut children: Vec<_> = (first..totals.len() as NodeId).map(open).collect();
+            for (&(leaf, _), link) in stacks.iter().zip(links).filter(|(_, link)| link.parent != ROOT) {
+                if let Some((_, _, stacks)) = &mut children[(child_of[link.label.index()] - first) as usize] {
+                    stacks.push((leaf, link.parent));
                 }
             }
+            unopened.extend(children.into_iter().flatten());
         }
-        tree
+        let (own_by_label, total_by_label) = (self.own_by_label.clone(), self.total_by_label.clone());
+        Self { shape: shape.into(), totals, sampled, own_by_label, total_by_label, ..*self }
     }
 
-    pub fn node(&self, id: NodeId) -> &Node {
-        &self.nodes[id as usize]
+    pub fn labels(&self) -> &Table<LabelId, Label> {
+        self.shape.labels()
+    }
+
+    pub fn link(&self, id: NodeId) -> Link {
+        self.shape.links[id as usize]
     }
 
     pub fn label(&self, id: NodeId) -> &Label {
-        &self.labels[self.node(id).label]
+        &self.labels()[self.link(id).label]
     }
 
-    /// All but the root.
-    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).zip(&self.nodes).skip(1)
+    pub fn own(&self, id: NodeId) -> Weight {
+        self.sampled
+            .binary_search_by_key(&id, |&(id, _)| id)
+            .map_or(Weight::default(), |at| self.sampled[at].1)
     }
 
-    /// A node and its parents, up to but without the root.
-    pub fn ancestry(&self, id: NodeId) -> impl Iterator<Item = &Node> {
-        std::iter::successors(Some(id), |&id| Some(self.node(id).parent))
-            .take_while(|&id| id != ROOT)
-            .map(|id| self.node(id))
+    pub fn total(&self, id: NodeId) -> Weight {
+        self.totals[id as usize]
+    }
+
+    /// More than any node's id.
+    pub fn size(&self) -> usize {
+        self.totals.len()
+    }
+
+    /// All but the root, parents before their children.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
+        (1..self.size() as NodeId).filter(|&id| !self.total(id).is_zero())
     }
 
     pub fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        std::iter::successors(Some(self.node(id).first_child), |&id| Some(self.node(id).next_sibling))
-            .take_while(|&id| id != ROOT)
+        self.shape.children(id).filter(|&id| !self.total(id).is_zero())
     }
 
     /// The children, costliest first.
     pub fn ranked_children(&self, id: NodeId) -> Vec<NodeId> {
         let mut children: Vec<_> = self.children(id).collect();
-        children.sort_by_key(|&id| (std::cmp::Reverse(self.node(id).total.cost), self.label(id)));
+        children.sort_by_key(|&id| (std::cmp::Reverse(self.total(id).cost), self.label(id)));
         children
     }
 
-    /// Depth first, without the root and without recursion.
-    pub fn walk<'a>(&'a self, mut visit: impl FnMut(Visit<'a>)) {
-        let mut at = self.node(ROOT).first_child;
-        while at != ROOT {
-            visit(Visit::Enter(self.node(at)));
-            if self.node(at).first_child != ROOT {
-                at = self.node(at).first_child;
-                continue;
-            }
-            while at != ROOT {
-                let node = self.node(at);
-                visit(Visit::Leave(node));
-                if node.next_sibling != ROOT {
-                    at = node.next_sibling;
-                    break;
-                }
-                at = node.parent;
+    /// The cost of the calls that `other_end` picks, by the label that it gives them. It is given
+    /// the caller and the callee. A sample that has one call twice counts for it once.
+    pub fn calls(&self, other_end: impl Fn(LabelId, LabelId) -> Option<LabelId>) -> Vec<Weight> {
+        let end =
+            |link: Link| other_end(self.link(link.parent).label, link.label).filter(|_| link.parent != ROOT);
+        let mut weights = vec![Weight::default(); self.labels().len()];
+        for id in self.nodes() {
+            let link = self.link(id);
+            let is_repeat = |key: &LabelId| {
+                link.is_recursive && self.shape.ancestry(link.parent).any(|above| end(above) == Some(*key))
+            };
+            end(link)
+                .filter(|key| !is_repeat(key))
+                .into_iter()
+                .for_each(|key| weights[key.index()] += self.total(id));
+        }
+        weights
+    }
+
+    /// The cost of the samples that have any of some labels in their stack.
+    pub fn reaching(&self, labels: &[bool]) -> Weight {
+        let (mut is_under, mut sum) = (vec![false; self.size()], Weight::default());
+        for id in self.nodes() {
+            let Link { parent, label, .. } = self.link(id);
+            is_under[id as usize] = is_under[parent as usize] || labels[label.index()];
+            if is_under[id as usize] && !is_under[parent as usize] {
+                sum += self.total(id);
             }
         }
+        sum
     }
 
-    /// The cost under the nodes of each key. A sample that has a key twice, as in recursion,
-    /// counts for it once.
-    pub fn inclusive(&self, keys: usize, key_of: impl Fn(&Node) -> Option<usize>) -> Vec<Weight> {
-        let (mut weights, mut open) = (vec![Weight::default(); keys], vec![0u32; keys]);
-        self.walk(|visit| match visit {
-            Visit::Enter(node) => {
-                if let Some(key) = key_of(node) {
-                    if open[key] == 0 {
-                        weights[key] += node.total;
-                    }
-                    open[key] += 1;
-                }
-            }
-            Visit::Leave(node) => key_of(node).into_iter().for_each(|key| open[key] -= 1),
-        });
-        weights
-    }
-
-    /// The self cost of each label.
-    pub fn own_by_label(&self) -> Vec<Weight> {
-        let mut weights = vec![Weight::default(); self.labels.len()];
-        self.nodes().for_each(|(_, node)| weights[node.label.index()] += node.own);
-        weights
-    }
-
-    pub fn total(&self) -> Cost {
-        self.node(ROOT).total.cost
+    pub fn whole(&self) -> Cost {
+        self.total(ROOT).cost
     }
 
     pub fn share(&self, weight: Weight) -> Share {
-        let whole = self.node(ROOT).total;
+        let whole = self.total(ROOT);
         let now = percent(weight.cost.period, whole.cost.period);
         Share { percent: now, change: self.has_baseline.then(|| now - percent(weight.before, whole.before)) }
     }
@@ -340,26 +287,53 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    /// Each letter is a function. The shape has met all the stacks, and the tree has half of them.
+    fn tree_of(stacks: &[String]) -> (Tree, &[String]) {
+        let (mut out, mut ids) = (Emitter::default(), Vec::new());
+        for stack in stacks {
+            let id = stack.chars().fold(None, |caller, letter| {
+                let location = out.marker(&letter.to_string());
+                Some(out.stack(caller, location))
+            });
+            ids.push((id.unwrap(), Weight::of(Cost::of(1))));
+        }
+        let (tables, mut shape) = (out.into_tables(), Arc::new(Shape::new(Default::default())));
+        Tree::of_stacks(&mut shape, &tables, ids.iter().rev().copied());
+        let half = stacks.len().div_ceil(2);
+        (Tree::of_stacks(&mut shape, &tables, ids[..half].iter().copied()), &stacks[..half])
+    }
+
+    fn stacks() -> impl Strategy<Value = Vec<String>> {
+        prop::collection::vec("[a-c]{1,6}", 1..40)
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(128))]
 
         #[test]
-        fn an_inverted_node_costs_what_the_stacks_that_end_so_do(stacks in prop::collection::vec("[a-c]{1,4}", 1..30), least in 0.0..40.0) {
-            let mut out = Emitter::default();
-            let mut intern = |stack: &String| stack.chars().fold(None, |caller, letter| {
-                let location = out.marker(&letter.to_string());
-                Some(out.stack(caller, location))
-            });
-            let ids: Vec<_> = stacks.iter().map(|stack| (intern(stack).unwrap(), Cost::of(1))).collect();
-            let tree = Tree::of_stacks(&out.into_tables(), Naming::default(), ids.into_iter());
-            let (_, opened) = tree.labels.iter().next().unwrap();
+        fn a_sample_counts_once_for_each_function_and_call_in_it(stacks in stacks()) {
+            let (tree, stacks) = tree_of(&stacks);
+            let count = |part: &str| stacks.iter().filter(|stack| stack.contains(part)).count() as u64;
+            for (id, label) in tree.labels().iter().skip(1) {
+                prop_assert_eq!(tree.total_by_label[id.index()].cost.samples, count(&label.name));
+                let calls = tree.calls(|caller, callee| (caller == id).then_some(callee));
+                for (callee, other) in tree.labels().iter().skip(1) {
+                    prop_assert_eq!(calls[callee.index()].cost.samples, count(&format!("{}{}", label.name, other.name)));
+                }
+            }
+        }
+
+        #[test]
+        fn an_inverted_node_costs_what_the_stacks_that_end_so_do(stacks in stacks(), least in 0.0..40.0) {
+            let (tree, stacks) = tree_of(&stacks);
+            let opened = &tree.labels()[LabelId::at(1)];
             let inverted = tree.inverted(least, &[PathId::default().then(opened).then(opened)]);
-            for (id, node) in inverted.nodes() {
-                let ending: String = inverted.ancestry(id).map(|node| &*inverted.labels[node.label].name).collect();
+            for id in inverted.nodes() {
+                let ending: String = inverted.shape.ancestry(id).map(|link| &*tree.labels()[link.label].name).collect();
                 let such = || stacks.iter().filter(|stack| stack.ends_with(&ending));
-                prop_assert_eq!(node.total.cost.samples, such().count() as u64);
-                let is_open = inverted.share(node.total).percent >= least || ending.ends_with(&*opened.name);
-                let callers: u64 = inverted.children(id).map(|id| inverted.node(id).total.cost.samples).sum();
+                prop_assert_eq!(inverted.total(id).cost.samples, such().count() as u64);
+                let is_open = inverted.share(inverted.total(id)).percent >= least || ending.ends_with(&*opened.name);
+                let callers: u64 = inverted.children(id).map(|id| inverted.total(id).cost.samples).sum();
                 prop_assert_eq!(callers, such().filter(|stack| is_open && **stack != ending).count() as u64);
             }
         }

@@ -17,6 +17,8 @@ pub struct Module {
     pub binary: Arc<Binary>,
     tables: RefCell<Option<UnwindTables>>,
     rules: RefCell<HashMap<u64, Option<Rc<Rule>>>>,
+    /// Few rules differ, and one copy of each stays in the cache.
+    distinct_rules: RefCell<HashSet<Rc<Rule>>>,
     id: Cell<Option<(u32, ImageId)>>,
     last_mapped: Cell<u64>,
 }
@@ -27,6 +29,7 @@ impl Module {
             binary: binary.into(),
             tables: None.into(),
             rules: RefCell::default(),
+            distinct_rules: RefCell::default(),
             id: None.into(),
             last_mapped: 0.into(),
         })
@@ -46,7 +49,10 @@ impl Module {
     pub fn rule(&self, offset: u64) -> Option<Rc<Rule>> {
         let compile = || {
             let address = Segment::address_of(&self.binary.image.segments, offset)?;
-            self.with_tables(|tables| tables.rule(address)).map(Rc::new)
+            let rule = Rc::new(self.with_tables(|tables| tables.rule(address))?);
+            let mut distinct = self.distinct_rules.borrow_mut();
+            distinct.insert(rule.clone());
+            distinct.get(&rule).cloned()
         };
         self.rules.borrow_mut().entry(offset).or_insert_with(compile).clone()
     }

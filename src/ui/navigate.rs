@@ -25,6 +25,9 @@ impl State {
                 self.message = Some("the time that was shown has left the history".to_owned());
             }
         }
+        if self.owner_of.take().is_some() {
+            self.narrowing.owner = answer.owner.clone();
+        }
         self.has_met_cuts |= super::header::has_many_cuts(answer);
         let effect = self.wanted_code(answer);
         let (is_present, scroll) = {

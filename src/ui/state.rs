@@ -106,6 +106,8 @@ pub struct State {
     /// The CPU to return to when merging is turned off.
     pub(super) last_cpu: Option<Cpu>,
     pub(super) narrowing: Narrowing,
+    /// The function to whose process the view is about to be narrowed.
+    pub(super) owner_of: Option<Label>,
     pub(super) search: String,
     pub(super) order: Order,
     pub(super) all_events: bool,
@@ -141,6 +143,7 @@ impl State {
             pmc: Pmc::merged(EventId::at(0)),
             last_cpu: None,
             narrowing: Narrowing::default(),
+            owner_of: None,
             search: String::new(),
             order: Order::Own,
             all_events: false,
@@ -195,6 +198,7 @@ impl State {
             search: self.search.clone(),
             with_baseline: self.settings.baseline,
             question,
+            owner_of: self.owner_of.clone(),
             bars: super::timeline::bars(self.size.width),
             frozen_at: self.clock.paused_at.filter(|_| self.run != Run::Replay),
         }

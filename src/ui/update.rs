@@ -389,7 +389,11 @@ impl State {
                 toggle(&mut self.narrowing.owner, owner)
             }
             _ if self.narrowing.owner.take().is_some() => {}
-            _ => self.say("select a row in the processes or callgraph view first"),
+            _ => {
+                self.owner_of = self.selected_label(answer);
+                self.message =
+                    self.owner_of.is_none().then(|| "select a process or function first".to_owned());
+            }
         }
     }
 

@@ -61,6 +61,8 @@ struct Screen {
     savers: Vec<std::thread::JoinHandle<()>>,
     has_asked_for_lines: bool,
     needs_draw: bool,
+    /// Whether it is for an input, and not only for new records.
+    state_changed: bool,
     is_over: bool,
 }
 
@@ -89,6 +91,7 @@ impl Top {
             savers: Vec::new(),
             has_asked_for_lines: false,
             needs_draw: true,
+            state_changed: true,
             is_over: false,
         };
         screen.run(&happened);
@@ -111,14 +114,18 @@ impl Screen {
         let start = self.top.started.unwrap_or_else(Instant::now);
         let deadline =
             self.top.duration.map_or_else(never, |duration| crossbeam_channel::at(start + duration));
-        let mut ticks = None;
+        let (mut ticks, mut next_draw) = (None, Instant::now());
         let health = self.meter.reading(&self.top.profile);
         self.input(Input::Health(health));
         while !self.is_over {
-            if happened.is_empty() && std::mem::take(&mut self.needs_draw) {
+            // While records are waiting, most of the time goes to catching up with them.
+            let is_due = self.top.messages.is_empty() || self.state_changed || Instant::now() >= next_draw;
+            if happened.is_empty() && is_due && std::mem::take(&mut self.needs_draw) {
+                let began = Instant::now();
                 self.think();
                 self.terminal.paint(ui::draw(&self.state, &self.answer));
                 self.meter.painted();
+                (self.state_changed, next_draw) = (false, Instant::now() + began.elapsed() * 4);
             }
             ticks = self.state.is_playing().then(|| {
                 ticks.take().unwrap_or_else(|| crossbeam_channel::tick(self.top.profile.interval()))
@@ -169,7 +176,7 @@ impl Screen {
         for effect in self.state.update(input, &self.answer) {
             self.carry_out(effect);
         }
-        self.needs_draw = true;
+        (self.needs_draw, self.state_changed) = (true, true);
     }
 
     fn happen(&mut self, happening: Happening) {

@@ -2,7 +2,7 @@
 
 use super::{NameColumns, hidden_row};
 use crate::model::Id;
-use crate::query::{Answer, FunctionRow, Functions, Label, Order, Owner, Ratio, percent, ratios_of};
+use crate::query::{Answer, FunctionRow, Functions, Label, Order, Ratio, percent, ratios_of};
 use crate::ui::page::{Page, Subject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
@@ -140,9 +140,5 @@ impl Page for Callgraph<'_> {
 
     fn label(&self, row: usize) -> Option<&Label> {
         Some(&self.functions.rows.get(row)?.label)
-    }
-
-    fn owner(&self, row: usize) -> Option<&Owner> {
-        self.functions.rows.get(row)?.owner.as_ref()
     }
 }

@@ -1,0 +1,142 @@
+//! Answers queries, reusing the costly steps from one to the next.
+
+use super::shape::Shape;
+use super::tree::{Tree, Weight};
+use super::*;
+use std::sync::Arc;
+
+/// The last value worked out, and what it was worked out from.
+struct Memo<K, V>(Option<(K, V)>);
+
+impl<K: PartialEq, V> Memo<K, V> {
+    fn get(&mut self, key: K, work: impl FnOnce() -> V) -> &V {
+        self.0.take_if(|(known, _)| *known != key);
+        &self.0.get_or_insert_with(|| (key, work())).1
+    }
+}
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+type TallyKey = (u32, Span);
+type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
+
+/// A shape for each naming that has been used.
+#[derive(Default)]
+struct Shapes {
+    compactions: u32,
+    kept: Vec<(Naming, Arc<Shape>)>,
+}
+
+impl Shapes {
+    fn tree(
+        &mut self,
+        profile: &Profile,
+        naming: Naming,
+        samples: impl Iterator<Item = (StackId, Weight)>,
+    ) -> Tree {
+        let are_ids_good =
+            std::mem::replace(&mut self.compactions, profile.compactions()) == self.compactions;
+        self.kept.retain(|(_, shape)| are_ids_good && !shape.is_outdated(profile.tables()));
+        let at = self.kept.iter().position(|(known, _)| *known == naming).unwrap_or_else(|| {
+            self.kept.push((naming, Shape::new(naming).into()));
+            self.kept.len() - 1
+        });
+        Tree::of_stacks(&mut self.kept[at].1, profile.tables(), samples)
+    }
+}
+
+/// Answers from one profile, as it was at the last refresh.
+#[derive(Default)]
+pub struct Engine {
+    /// Of the profile, and of the other recording that is its baseline.
+    shapes: [Shapes; 2],
+    tally: Memo<TallyKey, Tally>,
+    tree: Memo<TreeKey, (Tree, Summary)>,
+    inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
+}
+
+impl Engine {
+    pub fn refresh(&mut self) {
+        *self = Self { shapes: std::mem::take(&mut self.shapes), ..Self::default() };
+    }
+
+    /// The baseline is the pinned one, else the whole of `other`.
+    pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
+        let tally_key = (profile.generation(), query.span.clone());
+        let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
+        let before = query.with_baseline.then(|| baseline(profile, other, query.pmc)).flatten();
+        let before = before.as_ref().map(|(profile, tally, pmc)| (Data { profile, tally }, *pmc));
+        let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
+        let (tree, summary) = self.tree.get(key.clone(), || {
+            let stacks = |(data, pmc), weigh: fn(Cost) -> Weight| {
+                Data::selected(data, pmc, &query.narrowing).map(move |(cell, cost)| (cell.stack, weigh(cost)))
+            };
+            let ([ours, theirs], now) = (&mut self.shapes, stacks((data, query.pmc), Weight::of));
+            let tree = match before.zip(other) {
+                Some((before, other)) => {
+                    let before = theirs.tree(other, query.naming, stacks(before, Weight::of));
+                    ours.tree(profile, query.naming, now).overlaid(&before)
+                }
+                None => {
+                    let then = before.into_iter().flat_map(|before| stacks(before, Weight::in_baseline));
+                    ours.tree(profile, query.naming, now.chain(then)).compared(before.is_some())
+                }
+            };
+            let summary = Summary::of(data, &tree, query, before.is_some());
+            (tree, summary)
+        });
+        let shown = match query.inversion() {
+            Some((least, opened)) => {
+                self.inverted.get((key, least, opened.to_vec()), || tree.inverted(least, opened))
+            }
+            None => tree,
+        };
+        let body = match &query.question {
+            Question::Functions { order, all_events } => {
+                Body::Functions(Functions::of(data, tree, query, *order, *all_events))
+            }
+            Question::Neighbours(label) => Body::Neighbours(Neighbours::of(tree, query, label)),
+            Question::Annotation(label) => Body::Annotation(Annotation::of(data, query, label)),
+            Question::Calltree { skip_links, toggled, .. } => {
+                Body::Calltree(Calltree::of(shown, query, *skip_links, toggled))
+            }
+            Question::Processes { order, threads_of } => {
+                Body::Processes(Processes::of(data, before, query, *order, threads_of.as_ref()))
+            }
+            Question::Flame { zoom, columns, .. } => Body::Flame(Flame::of(shown, query, *zoom, *columns)),
+            Question::Cpus => Body::Cpus(Cpus::of(data, query)),
+        };
+        Answer {
+            about: profile.about().clone(),
+            summary: summary.clone(),
+            owner: query.owner_of.as_ref().and_then(|label| functions::owner(data, query, label)),
+            timeline: Timeline::of(profile, query),
+            body,
+        }
+    }
+}
+
+/// Against nothing, every share would seem to be growth.
+fn baseline<'a>(
+    profile: &'a Profile,
+    other: Option<&'a Profile>,
+    pmc: Pmc,
+) -> Option<(&'a Profile, Tally, Pmc)> {
+    let (profile, tally, pmc) = match other {
+        None => (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc),
+        Some(other) => {
+            let ours = profile.about().events.get(pmc.event.index())?;
+            let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
+            let (event, _) = other.about().events().find(|(_, event)| is_it(event))?;
+            (other, other.tally(&Span::Total), Pmc { event, ..pmc })
+        }
+    };
+    let is_sampled = Data { profile, tally: &tally }.cells().any(|(cell, _)| pmc.has(cell.event, cell.cpu));
+    let is_counted =
+        tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
+    (is_sampled || is_counted).then_some((profile, tally, pmc))
+}
