@@ -132,6 +132,11 @@ impl Contents {
         if let Self::File(file, ..) = self { file.metadata().ok() } else { None }
     }
 
+    /// Whether the file has been neither written to nor removed.
+    pub fn is_in_place(&self) -> bool {
+        self.metadata().is_some_and(|now| now.nlink() > 0 && Stamp::from(&now) == self.stamp())
+    }
+
     pub fn size(&self) -> u64 {
         self.stamp().size
     }

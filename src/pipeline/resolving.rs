@@ -99,6 +99,20 @@ impl Resolving {
         self.resolver.is_waiting() && (!self.hurried || self.workers.loading > 0)
     }
 
+    fn end_segment(&mut self, is_live: bool) {
+        // A file is read far faster than it was recorded, and its names would fall segments behind.
+        self.attend_to_others();
+        while !is_live && self.is_waiting() {
+            self.wait();
+        }
+        // glibc would keep the pages of every binary that has been closed.
+        #[cfg(target_env = "gnu")]
+        if is_live {
+            // SAFETY: it only gives free memory back to the kernel.
+            unsafe { libc::malloc_trim(0) };
+        }
+    }
+
     /// Resolves what the source has, and says whether a delivery is due.
     fn read(&mut self) -> Result<bool> {
         let Some(source) = &mut self.source else { return Ok(true) };
@@ -106,12 +120,8 @@ impl Resolving {
         let mut is_due = !more;
         let mut raws = std::mem::take(&mut self.raws);
         for raw in raws.drain(..) {
-            // A file is read far faster than it was recorded, and its names would fall segments behind.
-            if !is_live && self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
-                self.attend_to_others();
-                while self.is_waiting() {
-                    self.wait();
-                }
+            if self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
+                self.end_segment(is_live);
             }
             let length =
                 if raw.nanos < FIRST_DELIVERIES_UNTIL { FIRST_DELIVERY_NANOS } else { DELIVERY_NANOS };

@@ -5,10 +5,13 @@ use crate::image::{Binary, Lines};
 use crate::resolve::{Done, Job};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 /// DWARF is kept for the binaries most lately asked about, up to this size.
 const DWARF_BYTES: usize = 128 << 20;
 const DWARF_FILES: usize = 32;
+/// Longer than a segment, since each asks again for the lines of what still runs.
+const DWARF_LIFE: Duration = Duration::from_secs(70);
 
 pub struct Workers {
     symbols: Sender<Job>,
@@ -55,25 +58,32 @@ fn work(job: Job, dwarf: &mut DwarfCache) -> Done {
     }
 }
 
+struct Loaded {
+    binary: Weak<Binary>,
+    lines: Option<Lines>,
+    used: Instant,
+}
+
 /// The latest last.
 #[derive(Default)]
-struct DwarfCache(Vec<(Weak<Binary>, Option<Lines>)>);
+struct DwarfCache(Vec<Loaded>);
 
 impl DwarfCache {
     fn of(&mut self, binary: &Arc<Binary>) -> Option<&Lines> {
-        let known = self.0.iter().position(|(known, _)| known.as_ptr() == Arc::as_ptr(binary));
-        let entry =
-            known.map_or_else(|| (Arc::downgrade(binary), Lines::load(binary)), |at| self.0.remove(at));
+        let known = self.0.iter().position(|known| known.binary.as_ptr() == Arc::as_ptr(binary));
+        let known = known.map(|at| self.0.remove(at).lines);
+        self.0.retain(|loaded| loaded.used.elapsed() < DWARF_LIFE);
         // The largest is not counted: one huge file in use would else be loaded again and again.
-        let sizes = |cache: &Self| {
-            cache.0.iter().filter_map(|(_, lines)| Some(lines.as_ref()?.bytes())).collect::<Vec<_>>()
+        let is_full = |cache: &Self| {
+            let sizes = cache.0.iter().filter_map(|loaded| Some(loaded.lines.as_ref()?.bytes()));
+            cache.0.len() >= DWARF_FILES
+                || sizes.clone().sum::<usize>() - sizes.max().unwrap_or(0) > DWARF_BYTES
         };
-        while self.0.len() >= DWARF_FILES
-            || sizes(self).iter().sum::<usize>() - sizes(self).into_iter().max().unwrap_or(0) > DWARF_BYTES
-        {
+        while is_full(self) {
             self.0.remove(0);
         }
-        self.0.push(entry);
-        self.0.last()?.1.as_ref()
+        let lines = known.unwrap_or_else(|| Lines::load(binary));
+        self.0.push(Loaded { binary: Arc::downgrade(binary), lines, used: Instant::now() });
+        self.0.last()?.lines.as_ref()
     }
 }

@@ -132,20 +132,22 @@ impl Library {
                     .clone(),
             );
         }
-        let mut found = None;
+        let known = build_id.and_then(|id| self.by_build_id.get(&(id.clone(), path.to_owned()))?.upgrade());
+        // Under a storm of processes, opening each one's files would be half of all our work.
+        let mut found =
+            known.clone().filter(|known| known.binary.elf().is_some_and(|elf| elf.contents.is_in_place()));
         // A program can also be run from a memfd.
-        if !is_anonymous(path) || path.as_os_str().as_bytes().starts_with(b"/memfd:") {
+        if found.is_none() && (!is_anonymous(path) || path.as_os_str().as_bytes().starts_with(b"/memfd:")) {
             world.offer_files(task, mapping, seen, &mut |candidate| {
                 found = self.open(candidate, path, build_id);
                 found.is_some()
             });
         }
-        let module =
-            match found.or_else(|| self.by_build_id.get(&(build_id?.clone(), path.to_owned()))?.upgrade()) {
-                Some(module) => module,
-                None if is_anonymous(path) => return None,
-                None => self.share(missing()),
-            };
+        let module = match found.or(known) {
+            Some(module) => module,
+            None if is_anonymous(path) => return None,
+            None => self.share(missing()),
+        };
         self.mappings += 1;
         module.last_mapped.set(self.mappings);
         Some(module)

@@ -62,8 +62,9 @@ FUNCTION __attribute__((aligned(4096))) void call_library(void) {
         if (etext > page + 4096) drop(page + 4096, etext - page - 4096, MADV_DONTNEED);
         rand_r(&seed);
     }
-    __asm__ volatile(".rept 4096; nop; .endr");
 }
+/* Ends our code with its page, since some linkers put the stubs right after it. */
+__asm__(".pushsection .text, 1; .p2align 12; .popsection");
 
 /* Its return address lies past its own last byte. */
 FUNCTION __attribute__((noreturn)) void finish(void) { bottom(); exit(0); }
