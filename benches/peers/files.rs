@@ -50,7 +50,10 @@ pub fn stack_dumps() {
 pub fn log_size() {
     let scratch = Scratch::new();
     let bytes = |file| std::fs::metadata(scratch.path(file)).unwrap().len() as f64;
-    let theirs = perf_record(&scratch, "-z --call-graph dwarf -F 997", 10.0);
+    let [whole, shorter] = [16_384, 8192].map(|copied| {
+        let count = perf_record(&scratch, &format!("-z --call-graph dwarf,{copied} -F 997"), 10.0);
+        bytes("perf.data") / count
+    });
     let record = |seconds| {
         scratch.pmctop(&format!("-O run.log -d -P cpu-clock {}", work(seconds))).ok();
         let count = samples(&scratch, "run.log");
@@ -58,7 +61,8 @@ pub fn log_size() {
     };
     let (count, each) = record(10.0);
     let what = format!("log of {count} stacks, against perf record -z: B/sample");
-    compare(&what, each, bytes("perf.data") / theirs, Some(1.0 / 25.0));
+    compare(&what, each, whole, Some(1.0 / 25.0));
+    compare("  against its default copy, of 8 KiB and not 16", each, shorter, None);
     let (count, larger) = record(100.0);
     state(&format!("  of {count} stacks: B/sample"), larger, Some(each));
 }

@@ -19,9 +19,9 @@ use std::time::{Duration, Instant};
 const CPUS: u32 = 256;
 const PERIOD: Duration = Duration::from_millis(8);
 const LENGTH: Duration = Duration::from_secs(20);
-/// A ring of 512 KiB holds so many, and wakes its sampler when it is a third full.
-const RING_SAMPLES: u32 = 15;
-const BATCHES_IN_FLIGHT: usize = 64;
+/// A ring of 1 MiB holds so many, and wakes its sampler when it is a third full.
+const RING_SAMPLES: u32 = 31;
+const BATCHES_IN_FLIGHT: usize = 32;
 
 /// Returns how many samples found the ring full.
 fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Batch>) -> u32 {
@@ -72,13 +72,15 @@ fn show(source: Simulated, recorded: Instant) -> Profile {
     let (interval, history) = (Duration::from_secs(1), Duration::from_secs(600));
     let mut profile = Profile::new(Retention { interval, history, budget_bytes: 256 << 20 });
     let mut screen = ui::State::new(ui::Settings::default(), ui::Run::Live, (120, 40).into());
+    let mut engine = Engine::default();
     for message in pipeline::spawn(Box::new(open), Vec::new()) {
         let Message::Delivery(delivery) = message else { break };
         let before = profile.open_interval();
         delivery.records.into_iter().for_each(|record| profile.absorb(record));
         if profile.open_interval() != before {
             screen.learn_events(profile.about());
-            let answer = Engine::default().answer(&profile, None, &screen.query());
+            engine.refresh();
+            let answer = engine.answer(&profile, None, &screen.query());
             assert!(answer.summary.cut_percent() < 2.0 && answer.summary.unresolved < 100);
             std::hint::black_box(ui::draw(&screen, &answer));
         }
@@ -87,7 +89,7 @@ fn show(source: Simulated, recorded: Instant) -> Profile {
 }
 
 pub fn run() {
-    let (raws, recorded) = raw_samples(Scratch::new().shell(&format!("{} >/dev/null", work(5.0))), None);
+    let (raws, recorded) = raw_samples(Scratch::new().shell(&work(5.0)), None);
     let (mut samples, mut prologue) = (Vec::new(), Vec::new());
     for Raw { nanos, kind } in raws {
         match kind {

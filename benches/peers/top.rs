@@ -5,7 +5,7 @@ use crate::support::{Running, Scratch, mebibytes, pty::Pty};
 use std::time::{Duration, Instant};
 
 const LENGTH: Duration = Duration::from_secs(15);
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const TOPS: [&str; 2] =
     ["$PMCTOP -S cpu-clock --freq 997", "perf top -e cpu-clock -F 997 --call-graph dwarf,16384"];
 

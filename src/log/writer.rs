@@ -5,7 +5,10 @@ use crate::model::{Record, Time};
 use std::io::{self, Write};
 
 const BLOCK_BYTES: usize = 256 << 10;
-const COMPRESSION_LEVEL: i32 = 5;
+/// The small blocks of a live recording are worth the time of a high level. A conversion's are not.
+const SMALL_BLOCK_BYTES: usize = 32 << 10;
+const SMALL_BLOCK_LEVEL: i32 = 14;
+const LEVEL: i32 = 5;
 
 pub struct LogWriter<W> {
     out: W,
@@ -23,7 +26,7 @@ impl<W: Write> LogWriter<W> {
         Ok(Self {
             out,
             codec: Codec::default(),
-            compressor: zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?,
+            compressor: zstd::bulk::Compressor::new(LEVEL)?,
             plain: Vec::new(),
             segment: 0,
             index: 0,
@@ -63,6 +66,8 @@ impl<W: Write> LogWriter<W> {
     }
 
     fn write_block(&mut self, last: bool) -> io::Result<()> {
+        let is_small = self.plain.len() <= SMALL_BLOCK_BYTES;
+        self.compressor.set_compression_level(if is_small { SMALL_BLOCK_LEVEL } else { LEVEL })?;
         let packed = self.compressor.compress(&self.plain)?;
         let header = block::Header {
             major: block::MAJOR,

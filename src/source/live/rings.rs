@@ -15,7 +15,8 @@ const DEFAULT_STACK_BYTES: u32 = 32 << 10;
 const MIN_STACK_BYTES: u32 = 8 << 10;
 /// A sample without its stack copy, generously.
 const BARE_SAMPLE_BYTES: usize = 512;
-/// A ring should hold this fraction of a second of samples, and never fewer than `MIN_SAMPLES`.
+/// A ring should hold this fraction of a second of samples, and twice `MIN_SAMPLES`. Where
+/// little may be locked, the copy of the stack shrinks before a ring holds fewer than those.
 const FILLS_PER_SECOND: usize = 10;
 const MIN_SAMPLES: usize = 12;
 const MIN_RING: usize = 16 << 10;
@@ -49,7 +50,7 @@ impl Sizes {
         let hertz = |rate| if let Rate::Hertz(hertz) = rate { hertz as usize } else { ASSUMED_HERTZ };
         let per_fill = plan.events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
         let wanted = per_fill
-            .max(MIN_SAMPLES)
+            .max(2 * MIN_SAMPLES)
             .saturating_mul(copied as usize + BARE_SAMPLE_BYTES)
             .clamp(512 << 10, MAX_RING);
         let mut sizes = Self {
@@ -65,7 +66,7 @@ impl Sizes {
             each(bytes as usize).saturating_add((plan.access.ring_allowance as usize) << 10)
         });
         while sizes.samples + sizes.tracking + 2 * rustix::param::page_size()
-            > allowed.min(each(MAX_ALL_RINGS).max(1 << 20))
+            > allowed.min(each(MAX_ALL_RINGS).max(2 << 20))
         {
             sizes = sizes.smaller().ok_or_else(too_little_memory)?;
         }
