@@ -112,7 +112,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l repeat -d 'Run th
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l control -d 'Count in the background, between a start and a stop' -r -f -a "prepare\t'Open the counters, in the background'
 start\t'Start them'
 stop\t'Stop them, and have the report written'"
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l format -r -f -a "text\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l format -d 'The form of the table' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s o -l output -d 'Write the report to a file' -r -F
@@ -159,7 +159,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s k -l kernel -d
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l sort -d 'Which change orders the rows' -r -f -a "share\t'By the change in share'
 cost\t'By the change in events or time'"
-complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l format -r -f -a "text\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l format -d 'The form of the table' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l threshold -d 'In text, leave out the rows that are under this share in both' -r
@@ -197,7 +197,7 @@ tid\t''
 cpu\t''
 address\t''
 line\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -r -f -a "text\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -d 'The form of the table' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l threshold -d 'In text, sum up the rows under this share' -r
@@ -215,7 +215,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event-name -d '
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -s h -l help -d 'Print help'
-complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d '[default: svg or pprof if the output\'s name ends so, else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d 'What to write [default: by the output\'s ending .svg, .pb.gz, .pprof or .json; else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
 pprof\t'Compressed protocol buffers, for go tool pprof, Pyroscope and Parca'
 svg\t'A flame graph with zoom and search, for a browser'
 firefox\t'JSON with a timeline, for the Firefox Profiler'"

@@ -168,3 +168,15 @@ fn folded_stacks_and_flame_graphs_keep_their_layouts() {
     assert_snapshot("exports_svg", &svg[svg.find("<svg id=").unwrap()..svg.find("<script>").unwrap()]);
     scratch.pmctop("export run.log --format svg").fails(0, "room for one event");
 }
+
+#[test]
+fn the_output_s_name_chooses_the_format() {
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("in"), story::log(2)).unwrap();
+    for (name, format) in [("a.SVG", "svg"), ("a.pb.gz", "pprof"), ("a.json", "firefox"), ("a.txt", "folded")]
+    {
+        scratch
+            .sh(&format!("$PMCTOP export in -o {name} && $PMCTOP export in --format {format} | cmp - {name}"))
+            .ok();
+    }
+}

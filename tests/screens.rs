@@ -328,3 +328,21 @@ fn a_search_reaches_into_the_parts_of_an_inverted_tree_that_were_not_shown() {
     let text = Screen::new(WIDE).press("canv+++++/vfs_read\r").text();
     assert!(text.contains("copy_to_user") && text.contains("└vfs_read"), "{text}");
 }
+
+#[test]
+fn a_process_is_compared_with_its_namesake_in_another_recording() {
+    let profile = |tid| {
+        let mut story = Story::new(1, &["cycles"]);
+        story.sample(Time(1), 0, 0, tid, "main work", 3);
+        story.sample(Time(2), 0, 0, 101, "main other", 1);
+        load(&story.log(Time(1_000_000)), RETENTION)
+    };
+    let (settings, before) = (Settings { baseline: true, ..Settings::default() }, profile(300));
+    let mut screen = Screen::of(profile(200), settings, NARROW);
+    for keys in ["nnt", "NN"] {
+        let query = screen.press(keys).state.query();
+        let answer = Engine::default().answer(&screen.profile, Some(&before), &query);
+        let text = ui::plain_frame(&screen.state, &answer);
+        assert!(text.contains("+0.0") && !text.contains("+100") && !text.contains("-100"), "{text}");
+    }
+}

@@ -83,7 +83,7 @@ fn two_pmctops_at_once_each_see_the_truth() {
 fn levels_off(load: &str) {
     const LENGTH: Duration = Duration::from_secs(600);
     let scratch = Scratch::new();
-    let _load = Running::start(&mut scratch.shell(load));
+    let mut load = Running::start(&mut scratch.shell(load));
     let mut recorder = Running::start(&mut scratch.shell("exec $PMCTOP -S cpu-clock -O run.log"));
     // Memory grows with the history until that is full, so it has to fill well within the run.
     let mut top = Pty::pmctop(&scratch, "-S cpu-clock --history 120 --memory 64");
@@ -96,10 +96,13 @@ fn levels_off(load: &str) {
         slowest_key = slowest_key.max(top.time_to_answer("n"));
         levels.push([pids.map(|pid| mebibytes(pid, "VmRSS")), pids.map(descriptors)].concat());
     }
+    assert!(load.0.try_wait().unwrap().is_none(), "the load has failed");
+    println!("{}", top.press("?").sees_line(&["history", "MiB"]));
     assert_eq!(top.press("q").exit_status(), 0);
     recorder.signal(Signal::INT);
     assert!(recorder.wait().success());
-    accounts(&scratch, "run.log");
+    let [samples, lost, _] = accounts(&scratch, "run.log");
+    assert!(samples > 400_000.0 && lost < samples / 100.0);
     println!("the slowest key took {slowest_key:?}");
     let names = ["top's MiB", "the recorder's MiB", "top's descriptors", "the recorder's descriptors"];
     let peak = |part: &[Vec<f64>], index: usize| part.iter().map(|level| level[index]).fold(0.0, f64::max);

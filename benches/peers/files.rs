@@ -3,9 +3,10 @@
 use crate::measure::{Spent, compare, in_turns, state, work};
 use crate::support::Scratch;
 
-const READERS: [&str; 3] = [
+const READERS: [&str; 4] = [
     "$PMCTOP export --no-inline perf.data",
     "perf report -i perf.data --stdio -g folded --no-inline",
+    "perf report -i perf.data --stdio -g folded,0,caller,count --no-inline --no-children",
     "samply import --save-only -o profile.json.gz perf.data",
 ];
 
@@ -22,8 +23,9 @@ fn perf_record(scratch: &Scratch, flags: &str, seconds: f64) -> f64 {
 fn read(what: &str, flags: &str, tenfold: (&str, f64), most: [Option<f64>; 2]) {
     let scratch = Scratch::new();
     let count = perf_record(&scratch, flags, 10.0);
-    let [ours, perf, samply] = in_turns(&scratch, 7, READERS);
+    let [ours, perf, childless, samply] = in_turns(&scratch, 7, READERS);
     compare(&format!("folding {count} {what}, against perf: s"), ours.seconds, perf.seconds, most[0]);
+    compare("  against perf --no-children: s", ours.seconds, childless.seconds, None);
     compare("  against samply: s", ours.seconds, samply.seconds, most[1]);
     compare("  peak memory, against perf: MiB", ours.peak_mebibytes, perf.peak_mebibytes, None);
     let growth = perf_record(&scratch, tenfold.0, tenfold.1) / count;

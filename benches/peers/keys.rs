@@ -11,7 +11,7 @@ const FUNCTIONS: u64 = 5000;
 const HOT_FUNCTIONS: u64 = 30;
 const ROUNDS: usize = 10;
 /// Every view, accumulated and over ranges, and the keys that change what is added up.
-const KEYS: &str = "\x01 j j j k s s s s s \r j \x1b + - K K i i I I t \x1b m p m n j l h v v f f n j n j l \r \x1b \
+const KEYS: &str = "\x01 j j j k s s s s s \r j \x1b + - K K i i I I A A / f \x1b t \x1b m p m n j l h v v f f n j n j l \r \x1b \
                     v v n j n \x04 [ [ ] } } } } { \x1b[H ] \x1b[F b \x01 n n N N b";
 
 /// Always the same numbers.
@@ -74,6 +74,7 @@ pub fn run() {
         let at = |share| quantile(times.iter().map(|(time, _)| *time).collect(), share);
         state(&format!("key to screen with {distinct} stacks, p99: ms"), at(0.99), Some(most));
         state("  median: ms", at(0.5), None);
+        state("  slowest: ms", at(1.0), None);
         most = 10.0 * at(0.99);
     }
 }

@@ -23,11 +23,11 @@ const LENGTH: Duration = Duration::from_secs(20);
 const RING_SAMPLES: u32 = 31;
 const BATCHES_IN_FLIGHT: usize = 32;
 
-/// Returns how many samples found the ring full.
+/// Returns how many samples the CPU took, whether or not they found the ring full.
 fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Batch>) -> u32 {
     let time_of = |number: u32| PERIOD * number + PERIOD * (RING_SAMPLES / 3) * cpu / CPUS;
     let mut samples = samples.iter().cycle().skip((cpu * 37) as usize);
-    let (mut taken, mut lost) = (0, 0);
+    let mut taken = 0;
     while time_of(taken) < LENGTH {
         std::thread::sleep(time_of(taken + RING_SAMPLES / 3).saturating_sub(origin.elapsed()));
         let due = (taken..).find(|&number| time_of(number) >= origin.elapsed()).unwrap();
@@ -37,10 +37,10 @@ fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Ba
         };
         let items = (taken..due.min(taken + RING_SAMPLES)).zip(&mut samples).map(item).collect();
         batches.send(Batch { items, drained_to: time_of(due - 1).as_nanos() as u64 }).unwrap();
-        lost += (due - taken).saturating_sub(RING_SAMPLES);
+
         taken = due;
     }
-    lost
+    taken
 }
 
 struct Simulated {
@@ -114,7 +114,7 @@ pub fn run() {
     state(&format!("256 simulated CPUs, {shown} samples in 20 s: cores"), cores, Some(0.5));
     state(
         "  samples lost",
-        samplers.into_iter().map(|sampler| f64::from(sampler.join().unwrap())).sum(),
+        samplers.into_iter().map(|sampler| f64::from(sampler.join().unwrap())).sum::<f64>() - shown as f64,
         Some(0.0),
     );
 }

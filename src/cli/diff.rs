@@ -18,6 +18,7 @@ pub struct Args {
     /// Which change orders the rows
     #[arg(long, value_parser = values::word::<Sort>(), default_value = "share")]
     sort: Sort,
+    /// The form of the table
     #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
     format: TableFormat,
     /// In text, leave out the rows that are under this share in both

@@ -24,11 +24,14 @@ enum Format {
     Firefox,
 }
 
+const ENDINGS: [(&str, Format); 4] =
+    [(".svg", Format::Svg), (".pprof", Format::Pprof), (".pb.gz", Format::Pprof), (".json", Format::Firefox)];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A recording in any format, or - for standard input
     log: PathBuf,
-    /// [default: svg or pprof if the output's name ends so, else folded]
+    /// What to write [default: by the output's ending .svg, .pb.gz, .pprof or .json; else folded]
     #[arg(long, value_parser = values::word::<Format>())]
     format: Option<Format>,
     /// What a folded line counts
@@ -44,15 +47,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let ends_in = |extension: &str| {
-        args.output
-            .as_deref()
-            .and_then(|path| path.extension())
-            .is_some_and(|end| end.eq_ignore_ascii_case(extension))
-    };
-    let named = [("svg", Format::Svg), ("pprof", Format::Pprof)]
-        .into_iter()
-        .find(|(extension, _)| ends_in(extension));
+    let name = args.output.as_ref().map_or(String::new(), |path| path.to_string_lossy().to_lowercase());
+    let named = ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending));
     let format = args.format.or(named.map(|(_, format)| format)).unwrap_or(Format::Folded);
     let naming = args.inlining.naming(true);
     let recording = args.reading.open(&args.log, naming.inline || format == Format::Pprof)?;

@@ -14,6 +14,7 @@ pub struct Args {
     /// What to group by
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', value_parser = values::word::<Key>(), default_value = "symbol,image")]
     by: Vec<Key>,
+    /// The form of the table
     #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
     format: TableFormat,
     /// In text, sum up the rows under this share

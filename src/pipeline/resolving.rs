@@ -16,6 +16,8 @@ const DELIVERY_RECORDS: usize = 4096;
 const FIRST_DELIVERY_NANOS: u64 = 25_000_000;
 const FIRST_DELIVERIES_UNTIL: u64 = 300_000_000;
 
+const TRIM_NANOS: u64 = 5_000_000_000;
+
 /// What the screen and the signals may ask of a running resolver.
 pub enum Control {
     /// Source lines are wanted from now on, and for these locations.
@@ -34,6 +36,7 @@ pub struct Resolving {
     controls: Receiver<Control>,
     raws: Vec<Raw>,
     delivered_step: u64,
+    trimmed_at: u64,
     delivery: Delivery,
     hurried: bool,
 }
@@ -47,6 +50,7 @@ impl Resolving {
             controls,
             raws: Vec::new(),
             delivered_step: u64::MAX,
+            trimmed_at: 0,
             delivery: Delivery::default(),
             hurried: false,
         }
@@ -99,17 +103,10 @@ impl Resolving {
         self.resolver.is_waiting() && (!self.hurried || self.workers.loading > 0)
     }
 
-    fn end_segment(&mut self, is_live: bool) {
-        // A file is read far faster than it was recorded, and its names would fall segments behind.
+    fn await_names(&mut self) {
         self.attend_to_others();
-        while !is_live && self.is_waiting() {
+        while self.is_waiting() {
             self.wait();
-        }
-        // glibc would keep the pages of every binary that has been closed.
-        #[cfg(target_env = "gnu")]
-        if is_live {
-            // SAFETY: it only gives free memory back to the kernel.
-            unsafe { libc::malloc_trim(0) };
         }
     }
 
@@ -120,8 +117,13 @@ impl Resolving {
         let mut is_due = !more;
         let mut raws = std::mem::take(&mut self.raws);
         for raw in raws.drain(..) {
-            if self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
-                self.end_segment(is_live);
+            // A file is read far faster than it was recorded, and its names would fall segments behind.
+            if !is_live && self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
+                self.await_names();
+            }
+            if is_live && raw.nanos.saturating_sub(self.trimmed_at) >= TRIM_NANOS {
+                self.trimmed_at = raw.nanos;
+                trim_heap();
             }
             let length =
                 if raw.nanos < FIRST_DELIVERIES_UNTIL { FIRST_DELIVERY_NANOS } else { DELIVERY_NANOS };
@@ -155,5 +157,14 @@ impl Stream for Resolving {
             self.wait();
         }
         Ok(Some(Delivery { records: self.resolver.output().take(), ..std::mem::take(&mut self.delivery) }))
+    }
+}
+
+/// glibc would keep the pages of every binary that was closed, and every table that was outgrown.
+fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only gives free memory back to the kernel.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

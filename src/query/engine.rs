@@ -68,14 +68,11 @@ impl Engine {
     pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
         let tally_key = (profile.generation(), query.span.clone());
         let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
-        let before = query.with_baseline.then(|| baseline(profile, other, query.pmc)).flatten();
-        let before = before.as_ref().map(|(profile, tally, pmc)| (Data { profile, tally }, *pmc));
+        let before = query.with_baseline.then(|| baseline(profile, other, query)).flatten();
+        let before = before.as_ref().map(|(profile, tally, query)| (Data { profile, tally }, query));
         let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
         let (tree, summary) = self.tree.get(key.clone(), || {
-            let stacks = |(data, pmc), weigh: fn(Cost) -> Weight| {
-                Data::selected(data, pmc, &query.narrowing).map(move |(cell, cost)| (cell.stack, weigh(cost)))
-            };
-            let ([ours, theirs], now) = (&mut self.shapes, stacks((data, query.pmc), Weight::of));
+            let ([ours, theirs], now) = (&mut self.shapes, stacks((data, query), Weight::of));
             let tree = match before.zip(other) {
                 Some((before, other)) => {
                     let before = theirs.tree(other, query.naming, stacks(before, Weight::of));
@@ -120,23 +117,32 @@ impl Engine {
     }
 }
 
-/// Against nothing, every share would seem to be growth.
+fn stacks<'a>(
+    (data, query): (Data<'a>, &'a Query),
+    weigh: fn(Cost) -> Weight,
+) -> impl Iterator<Item = (StackId, Weight)> {
+    data.selected(query.pmc, &query.narrowing).map(move |(cell, cost)| (cell.stack, weigh(cost)))
+}
+
+/// With the query in its own terms. Against nothing, every share would seem to be growth.
 fn baseline<'a>(
     profile: &'a Profile,
     other: Option<&'a Profile>,
-    pmc: Pmc,
-) -> Option<(&'a Profile, Tally, Pmc)> {
+    query: &Query,
+) -> Option<(&'a Profile, Tally, Query)> {
+    let (pmc, mut query) = (query.pmc, query.clone());
     let (profile, tally, pmc) = match other {
         None => (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc),
         Some(other) => {
             let ours = profile.about().events.get(pmc.event.index())?;
             let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
             let (event, _) = other.about().events().find(|(_, event)| is_it(event))?;
+            query.narrowing.owner = query.narrowing.owner.as_ref().map(Owner::namesakes);
             (other, other.tally(&Span::Total), Pmc { event, ..pmc })
         }
     };
     let is_sampled = Data { profile, tally: &tally }.cells().any(|(cell, _)| pmc.has(cell.event, cell.cpu));
     let is_counted =
         tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
-    (is_sampled || is_counted).then_some((profile, tally, pmc))
+    (is_sampled || is_counted).then_some((profile, tally, Query { pmc, ..query }))
 }

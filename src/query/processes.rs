@@ -1,9 +1,11 @@
 //! Every event by process, or by the threads of one process.
 
 use super::tree::{Hidden, Share};
-use super::{Data, Order, Pmc, Query, Span, percent};
+use super::{Data, Order, Query, Span, percent};
 use crate::model::*;
 use hdrhistogram::Histogram;
+
+const ANY_LIFETIME: Lifetime = Lifetime(u64::MAX);
 
 /// A process, or one of its threads. It holds no id, so it outlasts the tables.
 #[derive(Clone, Debug)]
@@ -19,13 +21,26 @@ impl Owner {
         Self { lifetime: process.lifetime, pid: process.pid, tid: None, name: process.name.clone() }
     }
 
+    /// As another recording may know it: any process, or thread, of its name.
+    pub(super) fn namesakes(&self) -> Self {
+        Self { lifetime: ANY_LIFETIME, ..self.clone() }
+    }
+
     /// A rename leaves it the same one. Folded processes have only their name to go by.
     fn key(&self) -> (Lifetime, Option<Tid>, Option<&Text>) {
-        (self.lifetime, self.tid, (self.lifetime == Lifetime::NONE).then_some(&self.name))
+        (
+            self.lifetime,
+            self.tid,
+            matches!(self.lifetime, Lifetime::NONE | ANY_LIFETIME).then_some(&self.name),
+        )
     }
 
     pub(super) fn owns(&self, thread: ThreadId, tables: &Tables) -> bool {
         let process = tables.process_of(thread);
+        if self.lifetime == ANY_LIFETIME {
+            return self.name
+                == *if self.tid.is_some() { &tables.threads[thread].name } else { &process.name };
+        }
         process.lifetime == self.lifetime
             && (self.lifetime != Lifetime::NONE || process.name == self.name)
             && self.tid.is_none_or(|tid| tid == tables.threads[thread].tid)
@@ -95,7 +110,11 @@ struct Grouping<'a> {
     row_of: HashMap<ThreadId, Option<usize>>,
 }
 
-impl Grouping<'_> {
+impl<'a> Grouping<'a> {
+    fn new(tables: &'a Tables, query: &'a Query, threads_of: Option<&'a Owner>) -> Self {
+        Self { tables, query, threads_of, owners: Default::default(), row_of: HashMap::default() }
+    }
+
     fn row(&mut self, thread: ThreadId) -> Option<usize> {
         *self.row_of.entry(thread).or_insert_with(|| {
             let limits = [self.threads_of, self.query.narrowing.owner.as_ref()];
@@ -153,19 +172,12 @@ fn wholes(data: Data, cpu: Option<Cpu>) -> impl Iterator<Item = Reading> {
 impl Processes {
     pub(super) fn of(
         data: Data,
-        before: Option<(Data, Pmc)>,
+        before: Option<(Data, &Query)>,
         query: &Query,
         order: Order,
         threads_of: Option<&Owner>,
     ) -> Self {
-        let grouping = |tables| Grouping {
-            tables,
-            query,
-            threads_of,
-            owners: Default::default(),
-            row_of: HashMap::default(),
-        };
-        let mut groups = grouping(data.tables());
+        let mut groups = Grouping::new(data.tables(), query, threads_of);
         let amounts = amounts(data, query, query.pmc.cpu, &mut groups);
         let none = vec![Amount::default(); data.profile.about().events.len()];
         let mut result = Self {
@@ -180,22 +192,22 @@ impl Processes {
         if threads_of.is_none() && query.narrowing == Default::default() {
             result.add_unclaimed(data, query.pmc.cpu);
         }
-        let mut earlier = before.map(|(before, pmc)| {
-            let mut groups = grouping(before.tables());
-            let values: Vec<_> = self::amounts(before, query, pmc.cpu, &mut groups)
-                .iter()
-                .map(|row| row[pmc.event.index()].value)
-                .collect();
+        // In another recording, only the name says that it is the same program.
+        let same_recording = before.is_some_and(|(before, _)| std::ptr::eq(before.profile, data.profile));
+        let as_then = |owner: &Owner| if same_recording { owner.clone() } else { owner.namesakes() };
+        let mut earlier = before.map(|(before, query)| {
+            let threads_of = threads_of.map(as_then);
+            let mut groups = Grouping::new(before.tables(), query, threads_of.as_ref());
+            let amounts = self::amounts(before, query, query.pmc.cpu, &mut groups);
+            let values: Vec<_> = amounts.iter().map(|row| row[query.pmc.event.index()].value).collect();
             let whole = values.iter().fold(0u64, |sum, &value| sum.saturating_add(value));
             groups
                 .owners
                 .into_keys()
                 .zip(values)
-                .map(|(owner, value)| (owner, percent(value, whole)))
+                .map(|(owner, value)| (as_then(&owner), percent(value, whole)))
                 .collect::<Vec<_>>()
         });
-        // In another recording, only the name says that it is the same program.
-        let same_recording = before.is_some_and(|(before, _)| std::ptr::eq(before.profile, data.profile));
         let event = query.pmc.event.index();
         let mut rows: Vec<_> = (groups.owners.iter().zip(amounts))
             .map(|((owner, (_, name)), amounts)| {

@@ -27,6 +27,8 @@ impl State {
         }
         if self.owner_of.take().is_some() {
             self.narrowing.owner = answer.owner.clone();
+            self.message =
+                answer.owner.is_none().then(|| "no process ran that function in this time".to_owned());
         }
         self.has_met_cuts |= super::header::has_many_cuts(answer);
         let effect = self.wanted_code(answer);

@@ -87,6 +87,7 @@ pub struct Args {
     /// Count in the background, between a start and a stop
     #[arg(long, value_name = "STEP", value_parser = values::word::<Step>())]
     pub control: Option<Step>,
+    /// The form of the table
     #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
     pub format: TableFormat,
     /// Write the report to a file
