@@ -7,6 +7,7 @@ pub struct Copier {
     pub out: Emitter,
     segment: u32,
     stacks: HashMap<StackId, StackId>,
+    locations: HashMap<LocationId, LocationId>,
 }
 
 impl Copier {
@@ -34,16 +35,24 @@ impl Copier {
     pub fn stack(&mut self, from: &Tables, stack: StackId) -> StackId {
         if std::mem::replace(&mut self.segment, self.out.segment()) != self.segment {
             self.stacks.clear();
+            self.locations.clear();
         }
         let callers = std::iter::successors(Some(stack), |&id| from.stacks[id].caller);
-        let missing: Vec<_> = callers.take_while(|id| !self.stacks.contains_key(id)).collect();
+        let mut copy = None;
+        let is_missing = |id: &StackId| {
+            copy = self.stacks.get(id).copied();
+            copy.is_none()
+        };
+        let missing: Vec<_> = callers.take_while(is_missing).collect();
         for id in missing.into_iter().rev() {
-            let frame = from.stacks[id];
-            let location = self.location(from, frame.location);
-            let copy = self.out.stack(frame.caller.map(|caller| self.stacks[&caller]), location);
-            self.stacks.insert(id, copy);
+            let original = from.stacks[id].location;
+            let location =
+                self.locations.get(&original).copied().unwrap_or_else(|| self.location(from, original));
+            self.locations.insert(original, location);
+            let caller = copy;
+            self.stacks.insert(id, *copy.insert(self.out.stack(caller, location)));
         }
-        self.stacks[&stack]
+        copy.expect("a stack has a frame")
     }
 
     /// Copies a location with whatever names it has by now.
