@@ -1,5 +1,5 @@
 //! Hard conditions. The long runs are ignored unless asked for:
-//! `cargo test --release --test stress -- --ignored --nocapture --test-threads 1`.
+//! `cargo test --release --test stress -- --ignored --nocapture`.
 
 #[macro_use]
 mod support;
