@@ -49,6 +49,7 @@ impl Profile {
 
     /// Folds the stacks that have `rare` samples or fewer, unless the history or a pin has them.
     fn compact(&mut self, rare: u64) {
+        let mut history = std::mem::take(&mut self.history);
         let mut new = Compactor {
             old: self,
             copier: Copier::default(),
@@ -56,7 +57,7 @@ impl Profile {
             threads: HashMap::default(),
             moved: vec![None; self.total.len()],
         };
-        let history = self.history.iter().map(|slice| new.slice(slice)).collect();
+        history.iter_mut().for_each(|slice| new.slice(slice));
         let mut pins = self.pins.clone();
         for tally in pins.values_mut() {
             tally.costs.iter_mut().for_each(|(cell, _)| *cell = new.cell(*cell, false));
@@ -123,25 +124,21 @@ impl Compactor<'_> {
         new
     }
 
-    fn slice(&mut self, old: &Slice) -> Slice {
-        let mut new = Slice::new(old.index, self.old.start_of(old.index));
-        for mut fact in old.facts(&self.old.cells) {
-            match &mut fact {
-                Fact::Sample(sample) => {
-                    let cell = self
-                        .cell(self.old.cells.find(&Cell::of(sample)).expect("a sample has its cell"), false);
-                    new.add_sample(cell, &Sample { thread: self.cells[cell].thread, ..*sample });
-                    continue;
-                }
+    /// In place, as the history is most of the memory, and keys wait meanwhile.
+    fn slice(&mut self, slice: &mut Slice) {
+        slice.renumber_cells(|cell| self.cell(cell, false));
+        for ((event, cpu, thread), cost) in std::mem::take(&mut slice.by_thread) {
+            *slice.by_thread.entry((event, cpu, self.thread(thread))).or_default() += cost;
+        }
+        slice.counters = self.counters(&slice.counters);
+        for fact in slice.others_mut() {
+            match fact {
                 Fact::Count(count) => count.thread = count.thread.map(|thread| self.thread(thread)),
                 Fact::Placement(placement) => {
                     placement.image = self.copier.out.image(&self.old.tables().images[placement.image])
                 }
                 _ => {}
             }
-            new.add_fact(fact);
         }
-        new.close();
-        new
     }
 }

@@ -68,6 +68,14 @@ impl Slice {
         self.others.iter().map(|(_, fact)| fact)
     }
 
+    pub(super) fn others_mut(&mut self) -> impl Iterator<Item = &mut Fact> {
+        self.others.iter_mut().map(|(_, fact)| fact)
+    }
+
+    pub(super) fn renumber_cells(&mut self, mut new_id: impl FnMut(CellId) -> CellId) {
+        self.samples.iter_mut().for_each(|sample| sample.cell = new_id(sample.cell));
+    }
+
     pub(super) fn facts<'a>(&'a self, cells: &'a Table<CellId, Cell>) -> impl Iterator<Item = Fact> + 'a {
         let (mut others, mut told) = (self.others.iter().peekable(), 0);
         std::iter::from_fn(move || {
