@@ -210,6 +210,15 @@ fn the_selection_is_the_top_row_until_it_is_moved_and_then_follows_its_function(
 }
 
 #[test]
+fn filters_in_an_annotation_go_by_its_function() {
+    let header = |keys: &str| Screen::new(WIDE).press(keys).text().lines().next().unwrap().to_owned();
+    for filter in ['t', 'd'] {
+        assert_eq!(header(&format!("caa{filter}")), header(&format!("ca{filter}")));
+        assert_ne!(header(&format!("caa{filter}")), header("caa"));
+    }
+}
+
+#[test]
 fn the_mouse_chooses_rows_views_and_ranges() {
     let mut screen = Screen::new(NARROW);
     let mut mouse = |kind, column, row| {

@@ -333,6 +333,9 @@ impl State {
     }
 
     fn selected_label(&self, answer: &Answer) -> Option<Label> {
+        if let Some((Opened::Annotation(label), _)) = self.opened.last() {
+            return Some(label.clone());
+        }
         let page = page::of(self, answer);
         page.label(self.selected(&*page)?).filter(|label| label.kind != ImageKind::Marker).cloned()
     }
