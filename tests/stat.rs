@@ -252,7 +252,7 @@ fn control_counts_from_start_to_stop_over_a_private_socket_despite_a_stale_one()
     needs!();
     let scratch = Scratch::with("faults");
     let control = Control(&scratch);
-    control.order("start").fails(69, "no counting is prepared");
+    control.order("start").fails(64, "no counting is prepared");
     let directory = scratch.path(&format!("pmctop-{}", rustix::process::geteuid().as_raw()));
     drop(std::os::unix::net::UnixListener::bind(directory.join("socket")).unwrap());
     assert_eq!(fs::metadata(&directory).unwrap().permissions().mode() & 0o777, 0o700);
@@ -261,14 +261,14 @@ fn control_counts_from_start_to_stop_over_a_private_socket_despite_a_stale_one()
     let prepare = format!("prepare -e faults --format json -p {},{}", early.pid(), timely.pid());
     control.order(&prepare).ok();
     fs::write(scratch.path("kept"), "as it was").unwrap();
-    control.order(&format!("{prepare} -o kept")).fails(69, "already prepared");
+    control.order(&format!("{prepare} -o kept")).fails(64, "already prepared");
     take_faults(&mut early);
     control.order("start").ok();
     control.order("start").fails(64, "already started");
     take_faults(&mut timely);
     let table = Table::parse(&control.order("stop").ok());
     assert_near(table.sum("faults", None), 12_000.0, 120.0, &table);
-    control.order("stop").fails(69, "no counting is prepared");
+    control.order("stop").fails(64, "no counting is prepared");
     control.order(&format!("{prepare} -o kept -c 60000")).fails(64, "CPU 60000");
     assert_eq!(fs::read_to_string(scratch.path("kept")).unwrap(), "as it was");
 

@@ -78,8 +78,7 @@ impl Directory {
 }
 
 fn not_prepared() -> crate::failure::Failure {
-    Status::Unavailable
-        .because("no counting is prepared: first run 'pmctop stat --control prepare' with a target")
+    Status::Usage.because("no counting is prepared: first run 'pmctop stat --control prepare' with a target")
 }
 
 pub fn start() -> Result<u8> {
@@ -113,7 +112,7 @@ pub fn prepare(args: &Args, request: impl FnOnce() -> Result<Request>) -> Result
     let directory = Directory::own()?;
     let lock = directory.lock()?;
     lock.try_lock().map_err(|_| {
-        Status::Unavailable.because("counting is already prepared: end it with 'pmctop stat --control stop'")
+        Status::Usage.because("counting is already prepared: end it with 'pmctop stat --control stop'")
     })?;
     let request = request()?;
     let (mut readiness, ready) = io::pipe().or_fail(Status::System, "cannot make a pipe")?;
