@@ -22,10 +22,23 @@ pub struct Args {
     kind: Kind,
 }
 
-const EXIT_STATUS: &str = r".SH EXIT STATUS
+const DESCRIPTION: &str = r".SH DESCRIPTION
+pmctop samples the machine, a command or running processes, and shows live where the time or any other event goes.
+It finds callers from unwind tables, so programs need no frame pointers, and it can go back to an earlier moment.
+It also counts events exactly, records logs that replay on any machine, and reads the recordings of perf, hwpmc and tprof.
+.PP
+Without a hardware PMU it samples the clock in place of cycles or instructions, and without privilege it samples your
+own processes. It says so in both cases.
+";
+
+const ENDING: &str = r".SH EXIT STATUS
 That of the command, or 128 plus its signal; 126 or 127 if it cannot run; 0 if q or \-l ended it.
 Without a command: 0, or 64 for wrong usage, 65 bad data, 66 no input, 69 an unavailable event,
 71 a system error, 73 an output that cannot be written, 77 no permission.
+.SH SEE ALSO
+.BR perf (1),
+.BR perf_event_open (2),
+.BR capabilities (7)
 ";
 
 pub fn run(args: &Args, mut command: clap::Command) -> Result<()> {
@@ -51,8 +64,13 @@ fn manual(command: clap::Command, out: &mut dyn Write) -> io::Result<()> {
     page.render_name_section(out)?;
     let verbatim = |text: &str| format!(".nf\n{}\n.fi", text.replace('-', r"\-"));
     writeln!(out, ".SH SYNOPSIS\n{}", verbatim(&super::USAGE.replace("\n       ", "\n")))?;
+    out.write_all(DESCRIPTION.as_bytes())?;
     writeln!(out, ".SH EXAMPLES\n{}", verbatim(examples))?;
     page.render_options_section(out)?;
+    writeln!(out, ".SH KEYS")?;
+    for binding in crate::ui::BINDINGS {
+        writeln!(out, ".TP\n\\fB{}\\fR\n{}", binding.keys.replace('-', r"\-"), binding.help)?;
+    }
     for subcommand in command.get_subcommands() {
         let (page, mut text) = (Man::new(subcommand.clone()), Vec::new());
         page.render_synopsis_section(&mut text)?;
@@ -61,5 +79,5 @@ fn manual(command: clap::Command, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, ".SH PMCTOP {}", subcommand.get_name().to_uppercase())?;
         out.write_all(String::from_utf8_lossy(&text).replace(".SH ", ".SS ").as_bytes())?;
     }
-    out.write_all(EXIT_STATUS.as_bytes())
+    out.write_all(ENDING.as_bytes())
 }

@@ -16,5 +16,6 @@ mod update;
 mod views;
 
 pub use draw::{draw, plain_frame};
+pub use keys::BINDINGS;
 pub use state::{Health, Run, Settings, State};
 pub use update::{Effect, Input};
