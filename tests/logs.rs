@@ -87,6 +87,16 @@ fn the_kept_log_of_version_1_still_reads_and_has_every_kind_as_documented() {
 }
 
 #[test]
+fn the_kept_recording_of_version_1_still_has_its_samples_names_and_lines() {
+    let (scratch, log) = (Scratch::new(), format!("'{KEPT}/split.log'"));
+    let stacks = scratch.stacks(&format!("{log} --no-inline"));
+    let counts: Vec<_> = stacks.0.iter().map(|(_, samples)| *samples).collect();
+    assert_eq!(counts, [1196, 598, 202]);
+    stacks.assert_split();
+    assert!(scratch.pmctop(&format!("-R {log} -F -")).ok().contains("/split.c"));
+}
+
+#[test]
 fn unknown_kinds_are_skipped_and_a_newer_major_version_is_refused() {
     let log = write(&records());
     let with_unknown =
