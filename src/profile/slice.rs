@@ -21,7 +21,7 @@ pub struct Slice {
     others: Vec<(usize, Fact)>,
     /// The samples without their stacks, for what is drawn over many intervals.
     pub by_thread: HashMap<(EventId, Cpu, ThreadId), Cost>,
-    pub by_pmc: HashMap<(EventId, Cpu), Cost>,
+
     pub counters: Counters,
 }
 
@@ -33,7 +33,7 @@ impl Slice {
             samples: Vec::new(),
             others: Vec::new(),
             by_thread: HashMap::default(),
-            by_pmc: HashMap::default(),
+
             counters: Counters::default(),
         }
     }
@@ -42,7 +42,7 @@ impl Slice {
         let &Sample { time, event, cpu, thread, period, joined, .. } = sample;
         self.samples.push(Packed { cell, offset: (time.0 - self.start.0) as u32, period, joined });
         *self.by_thread.entry((event, cpu, thread)).or_default() += Cost::of(period);
-        *self.by_pmc.entry((event, cpu)).or_default() += Cost::of(period);
+
         self.counters.add(&Fact::Sample(*sample));
     }
 
@@ -100,7 +100,7 @@ impl Slice {
     pub(super) fn bytes(&self) -> usize {
         self.samples.capacity() * size_of::<Packed>()
             + self.others.capacity() * (size_of::<(usize, Fact)>() + 64)
-            + (self.by_thread.capacity() + self.by_pmc.capacity()) * 33
+            + self.by_thread.capacity() * 33
             + self.counters.bytes()
     }
 }

@@ -72,9 +72,10 @@ impl AddAssign for Trouble {
     }
 }
 
-/// All that is added up besides samples.
+/// All that is added up without regard to stacks.
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
+    pub by_pmc: HashMap<(EventId, Cpu), Cost>,
     pub troubles: HashMap<(EventId, Cpu), Trouble>,
     /// Without a thread, the whole counter.
     pub readings: HashMap<(EventId, Cpu, Option<ThreadId>), Reading>,
@@ -83,7 +84,12 @@ pub struct Counters {
 impl Counters {
     pub(super) fn add(&mut self, fact: &Fact) {
         match *fact {
-            Fact::Sample(Sample { event, cpu, joined: 1.., .. }) => self.trouble(event, cpu).joined += 1,
+            Fact::Sample(Sample { event, cpu, period, joined, .. }) => {
+                *self.by_pmc.entry((event, cpu)).or_default() += Cost::of(period);
+                if joined > 0 {
+                    self.trouble(event, cpu).joined += 1;
+                }
+            }
             Fact::Loss(Loss { event, cpu, kind, .. }) => *self.trouble(event, cpu) += kind.into(),
             Fact::Count(ref count) if count.occasion == Occasion::Interval => {
                 *self.readings.entry((count.event, count.cpu, count.thread)).or_default() += count.reading;
@@ -98,6 +104,7 @@ impl Counters {
 
     /// Adds `other`, with its threads as `rename` gives them.
     pub(super) fn merge(&mut self, other: &Self, mut rename: impl FnMut(ThreadId) -> ThreadId) {
+        other.by_pmc.iter().for_each(|(&pmc, &cost)| *self.by_pmc.entry(pmc).or_default() += cost);
         other.troubles.iter().for_each(|(&(event, cpu), &trouble)| *self.trouble(event, cpu) += trouble);
         for (&(event, cpu, thread), &reading) in &other.readings {
             *self.readings.entry((event, cpu, thread.map(&mut rename))).or_default() += reading;
@@ -114,7 +121,7 @@ impl Counters {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.troubles.capacity() * 33 + self.readings.capacity() * 41
+        self.by_pmc.capacity() * 25 + self.troubles.capacity() * 33 + self.readings.capacity() * 41
     }
 }
 

@@ -119,7 +119,7 @@ impl Engine {
 
 fn stacks<'a>(
     (data, query): (Data<'a>, &'a Query),
-    weigh: fn(Cost) -> Weight,
+    weigh: impl Fn(Cost) -> Weight,
 ) -> impl Iterator<Item = (StackId, Weight)> {
     data.selected(query.pmc, &query.narrowing).map(move |(cell, cost)| (cell.stack, weigh(cost)))
 }
@@ -141,7 +141,7 @@ fn baseline<'a>(
             (other, other.tally(&Span::Total), Pmc { event, ..pmc })
         }
     };
-    let is_sampled = Data { profile, tally: &tally }.cells().any(|(cell, _)| pmc.has(cell.event, cell.cpu));
+    let is_sampled = tally.counters.by_pmc.keys().any(|&(event, cpu)| pmc.has(event, cpu));
     let is_counted =
         tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
     (is_sampled || is_counted).then_some((profile, tally, Query { pmc, ..query }))

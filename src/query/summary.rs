@@ -30,9 +30,9 @@ impl Summary {
     pub(super) fn of(data: Data, tree: &Tree, query: &Query, is_compared: bool) -> Self {
         let about = data.profile.about();
         let (mut pmc_samples, mut all_samples, mut reading) = (0, 0, Reading::default());
-        for (cell, cost) in data.cells() {
+        for (&(event, cpu), cost) in &data.tally.counters.by_pmc {
             all_samples += cost.samples;
-            pmc_samples += if query.pmc.has(cell.event, cell.cpu) { cost.samples } else { 0 };
+            pmc_samples += if query.pmc.has(event, cpu) { cost.samples } else { 0 };
         }
         let wholes = data
             .tally
@@ -121,7 +121,7 @@ impl Timeline {
                 has_loss: false,
             };
             for slice in profile.slices(&bar.intervals) {
-                let sampled = slice.by_pmc.iter().map(|(&key, cost)| (key, cost.period));
+                let sampled = slice.counters.by_pmc.iter().map(|(&key, cost)| (key, cost.period));
                 let wholes = slice.counters.readings.iter().filter(|((_, _, thread), _)| thread.is_none());
                 let counted =
                     wholes.map(|(&(event, cpu, _), reading)| ((event, cpu), reading.scaled().unwrap_or(0)));
