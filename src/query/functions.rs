@@ -108,41 +108,45 @@ pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
         ids.into_iter().chain(leaf).any(|id| labeller.labels()[id] == *label)
     };
     let at: Vec<_> = tables.locations.iter().map(|(id, _)| [is_it(id, false), is_it(id, true)]).collect();
-    let mut is_under = Vec::with_capacity(tables.stacks.len());
+    // By stack, as `at` is by location: whether it has the function as a caller, and as a sample.
+    let mut has = Vec::<[bool; 2]>::with_capacity(tables.stacks.len());
     for (_, frame) in tables.stacks.iter() {
-        is_under.push(
-            at[frame.location.index()][0] || frame.caller.is_some_and(|caller| is_under[caller.index()]),
-        );
+        let is_under = frame.caller.is_some_and(|caller| has[caller.index()][0]);
+        has.push(at[frame.location.index()].map(|is_here| is_here | is_under));
+    }
+    let mut by_thread = vec![Cost::default(); tables.threads.len()];
+    for (cell, cost) in data.selected(query.pmc, &query.narrowing) {
+        by_thread[cell.thread.index()] += if has[cell.stack.index()][1] { cost } else { Cost::default() };
     }
     let mut by_process = HashMap::<_, Cost>::default();
-    for (cell, cost) in data.selected(query.pmc, &query.narrowing) {
-        if is_under[cell.stack.index()] || at[tables.stacks[cell.stack].location.index()][1] {
-            *by_process.entry(tables.threads[cell.thread].process).or_default() += cost;
-        }
+    for ((_, thread), cost) in tables.threads.iter().zip(by_thread).filter(|(_, cost)| cost.samples > 0) {
+        *by_process.entry(thread.process).or_default() += cost;
     }
     let (process, _) = by_process.into_iter().max_by_key(|&(process, cost)| (cost, process))?;
     Some(Owner::of_process(&tables.processes[process]))
 }
 
 fn add_callers(rows: &mut [FunctionRow], row_of: &[Option<usize>], tree: &Tree, query: &Query) {
-    let mut calls = HashMap::<_, Weight>::default();
-    for &(id, own) in &tree.sampled {
+    let mut calls = HashMap::<_, u64>::default();
+    for (id, own) in tree.sampled() {
         let link = tree.link(id);
-        if let Some(row) =
-            row_of[link.label.index()].filter(|_| own.cost.samples > 0 && link.parent != Tree::ROOT)
-        {
-            *calls.entry((row, tree.link(link.parent).label)).or_default() += own;
+        if row_of[link.label.index()].is_some() && link.parent != Tree::ROOT && own.cost.samples > 0 {
+            let period = calls.entry((link.label, link.caller)).or_default();
+            *period = period.saturating_add(own.cost.period);
         }
     }
+    let calls = || {
+        calls
+            .iter()
+            .filter_map(|(&(callee, caller), &period)| Some((row_of[callee.index()]?, period, caller)))
+    };
     // A function may have thousands of callers, and only the first and those over the threshold are shown.
     let (mut largest, mut counts) = (vec![0; rows.len()], vec![0; rows.len()]);
-    for (&(row, _), weight) in &calls {
-        largest[row] = weight.cost.period.max(largest[row]);
+    for (row, period, _) in calls() {
+        largest[row] = period.max(largest[row]);
         counts[row] += 1;
     }
-    let mut calls: Vec<_> = calls
-        .into_iter()
-        .map(|((row, caller), weight)| (row, weight.cost.period, caller))
+    let mut calls: Vec<_> = calls()
         .filter(|&(row, period, _)| {
             period == largest[row] || percent(period, tree.whole().period) >= query.threshold
         })

@@ -14,6 +14,8 @@ pub const ROOT: NodeId = 0;
 pub struct Link {
     pub parent: NodeId,
     pub label: LabelId,
+    /// The parent's label, which would cost a cache miss to look up.
+    pub caller: LabelId,
     /// Whether the same label is further out too.
     pub is_recursive: bool,
 }
@@ -34,20 +36,23 @@ pub struct Shape {
     kin: Vec<Kin>,
     /// The children that are not their parent's first.
     index: HashMap<(NodeId, LabelId), NodeId>,
-    /// By stack: its node as a caller and as a sample, or the root until that is needed.
-    of_stack: Vec<[NodeId; 2]>,
+    /// By stack: its node, or the root until that is needed.
+    as_caller: Vec<NodeId>,
+    as_sample: Vec<NodeId>,
 }
 
 impl Shape {
     pub fn new(naming: Naming) -> Self {
         let mut known = Known::new(naming);
-        let root = Link { parent: ROOT, label: known.labels.intern(Label::root()), is_recursive: false };
+        let label = known.labels.intern(Label::root());
+        let root = Link { parent: ROOT, label, caller: label, is_recursive: false };
         Self {
             known,
             links: vec![root],
             kin: vec![Kin::default()],
             index: HashMap::default(),
-            of_stack: Vec::new(),
+            as_caller: Vec::new(),
+            as_sample: Vec::new(),
         }
     }
 
@@ -78,11 +83,12 @@ impl Shape {
         mut take: impl FnMut(NodeId, T),
     ) {
         let mut labeller = Labeller::resume(tables, std::mem::take(&mut self.known));
-        self.of_stack.resize(tables.stacks.len(), [ROOT; 2]);
+        self.as_caller.resize(tables.stacks.len(), ROOT);
+        self.as_sample.resize(tables.stacks.len(), ROOT);
         let mut unplaced = Vec::new();
-        items.for_each(|(stack, item)| match self.of_stack[stack.index()] {
-            [_, ROOT] => take(self.add_stack(tables, stack, &mut labeller, &mut unplaced), item),
-            [_, node] => take(node, item),
+        items.for_each(|(stack, item)| match self.as_sample[stack.index()] {
+            ROOT => take(self.add_stack(tables, stack, &mut labeller, &mut unplaced), item),
+            node => take(node, item),
         });
         self.known = labeller.into_known();
     }
@@ -96,20 +102,20 @@ impl Shape {
     ) -> NodeId {
         let Frame { caller, location } = tables.stacks[stack];
         let callers = std::iter::successors(caller, |&id| tables.stacks[id].caller);
-        unplaced.extend(callers.take_while(|id| self.of_stack[id.index()][0] == ROOT));
+        unplaced.extend(callers.take_while(|id| self.as_caller[id.index()] == ROOT));
         while let Some(id) = unplaced.pop() {
             let frame = tables.stacks[id];
-            self.of_stack[id.index()][0] = self.descend(frame.caller, labeller.frames(frame.location));
+            self.as_caller[id.index()] = self.descend(frame.caller, labeller.frames(frame.location));
         }
         let (leaf, frames) = (labeller.leaf(location), labeller.frames(location));
         let holder = self.descend(caller, &frames[..frames.len() - 1]);
         let node = self.child(holder, leaf);
-        self.of_stack[stack.index()][1] = node;
+        self.as_sample[stack.index()] = node;
         node
     }
 
     fn descend(&mut self, caller: Option<StackId>, labels: &[LabelId]) -> NodeId {
-        let from = caller.map_or(ROOT, |id| self.of_stack[id.index()][0]);
+        let from = caller.map_or(ROOT, |id| self.as_caller[id.index()]);
         labels.iter().fold(from, |node, &label| self.child(node, label))
     }
 
@@ -137,7 +143,7 @@ impl Shape {
         };
         let next_sibling = std::mem::replace(slot, new);
         let is_recursive = labels_met & bit != 0 && self.ancestry(parent).any(|link| link.label == label);
-        self.links.push(Link { parent, label, is_recursive });
+        self.links.push(Link { parent, label, caller: self.links[parent as usize].label, is_recursive });
         self.kin.push(Kin { first_child: ROOT, next_sibling, labels_met: labels_met | bit });
         new
     }

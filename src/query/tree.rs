@@ -39,7 +39,7 @@ impl Weight {
     }
 
     pub(super) fn is_zero(&self) -> bool {
-        self.cost.samples == 0 && self.before == 0
+        (self.cost.samples | self.before) == 0
     }
 }
 
@@ -83,8 +83,9 @@ impl Hidden {
 pub struct Tree {
     shape: Arc<Shape>,
     totals: Vec<Weight>,
-    /// The nodes that have weight of their own, in order.
-    pub sampled: Vec<(NodeId, Weight)>,
+    /// The nodes that have weight of their own, in order, and those weights.
+    sampled: Vec<NodeId>,
+    owns: Vec<Weight>,
     /// By label. A sample that has one twice, as in recursion, counts once in its total.
     pub own_by_label: Vec<Weight>,
     pub total_by_label: Vec<Weight>,
@@ -96,6 +97,17 @@ fn add_at(weights: &mut Vec<Weight>, node: NodeId, weight: Weight) {
         weights.resize(node as usize + 1, Weight::default());
     }
     weights[node as usize] += weight;
+}
+
+/// Without a branch, which could not be predicted.
+fn with_weight(weights: &[Weight]) -> Vec<NodeId> {
+    let (mut ids, mut count) = (vec![ROOT; weights.len()], 0);
+    for (id, weight) in (0..).zip(weights) {
+        ids[count] = id;
+        count += usize::from(!weight.is_zero());
+    }
+    ids.truncate(count);
+    ids
 }
 
 impl Tree {
@@ -114,13 +126,15 @@ impl Tree {
 
     /// `weights` are the nodes' own, and become their totals.
     fn add_up(shape: Arc<Shape>, mut weights: Vec<Weight>) -> Self {
-        weights.resize(shape.links.len(), Weight::default());
+        let links = &shape.links;
+        weights.resize(links.len(), Weight::default());
         let by_label = || vec![Weight::default(); shape.labels().len()];
-        let (mut own_by_label, mut total_by_label) = (by_label(), by_label());
-        let mut sampled = Vec::with_capacity(weights.len());
-        sampled.extend((0..).zip(weights.iter().copied()).filter(|(_, own)| !own.is_zero()));
-        sampled.iter().for_each(|&(id, own)| own_by_label[shape.links[id as usize].label.index()] += own);
-        for (id, link) in shape.links.iter().enumerate().skip(1).rev() {
+        let (sampled, mut own_by_label, mut total_by_label) = (with_weight(&weights), by_label(), by_label());
+        let owns = Vec::from_iter(sampled.iter().map(|&id| weights[id as usize]));
+        for (&id, &own) in sampled.iter().zip(&owns) {
+            own_by_label[links[id as usize].label.index()] += own;
+        }
+        for (id, link) in links.iter().enumerate().skip(1).rev() {
             let total = weights[id];
             if !total.is_zero() {
                 weights[link.parent as usize] += total;
@@ -128,7 +142,7 @@ impl Tree {
                     if link.is_recursive { Weight::default() } else { total };
             }
         }
-        Self { shape, totals: weights, sampled, own_by_label, total_by_label, has_baseline: false }
+        Self { shape, totals: weights, sampled, owns, own_by_label, total_by_label, has_baseline: false }
     }
 
     /// Its shares then tell their change.
@@ -139,7 +153,7 @@ impl Tree {
     /// With another recording's tree as the baseline. Functions of another build are matched by name.
     pub(super) fn overlaid(self, before: &Self) -> Self {
         let (mut shape, mut owns) = (Shape::clone(&self.shape), Vec::new());
-        self.sampled.iter().for_each(|&(id, own)| add_at(&mut owns, id, own));
+        self.sampled().for_each(|(id, own)| add_at(&mut owns, id, own));
         let by_name: HashMap<_, _> =
             self.shape.labels().iter().map(|(id, label)| (label.names(), id)).collect();
         let ours = |(_, label): (_, &Label)| {
@@ -151,8 +165,8 @@ impl Tree {
         for link in &before.shape.links[1..] {
             ours.push(shape.child(ours[link.parent as usize], labels[link.label.index()]));
         }
-        for (id, own) in &before.sampled {
-            add_at(&mut owns, ours[*id as usize], Weight::in_baseline(own.cost));
+        for (id, own) in before.sampled() {
+            add_at(&mut owns, ours[id as usize], Weight::in_baseline(own.cost));
         }
         Self::add_up(shape.into(), owns).compared(true)
     }
@@ -161,10 +175,9 @@ impl Tree {
     /// is many times our size, so a node under `least` percent gets no children, unless one of the
     /// `opened` paths starts as its own does.
     pub fn inverted(&self, least: f64, opened: &[PathId]) -> Self {
-        let (mut shape, mut sampled, mut totals) = (self.shape.bare(), Vec::new(), vec![self.totals[0]]);
+        let (mut shape, mut totals) = (self.shape.bare(), vec![self.totals[0]]);
         // A node to open, whether all under it is, and its stacks: each one's place in `sampled`, and next frame.
-        let mut unopened =
-            vec![(ROOT, false, (0..).zip(self.sampled.iter().map(|&(id, _)| id)).collect::<Vec<(u32, _)>>())];
+        let mut unopened = vec![(ROOT, false, Vec::from_iter((0u32..).zip(self.sampled.iter().copied())))];
         let mut child_of = vec![ROOT; self.labels().len()];
         while let Some((parent, in_full, stacks)) = unopened.pop() {
             let first = totals.len() as NodeId;
@@ -173,11 +186,11 @@ impl Tree {
                 if child_of[link.label.index()] < first {
                     child_of[link.label.index()] = shape.add_child(parent, link.label);
                 }
-                add_at(&mut totals, child_of[link.label.index()], self.sampled[leaf as usize].1);
+                add_at(&mut totals, child_of[link.label.index()], self.owns[leaf as usize]);
             }
             let open = |child: NodeId| {
                 let total = totals[child as usize];
-                sampled.extend((parent == ROOT).then_some((child, total)));
+
                 let start =
                     || PathId::default().then(&self.labels()[shape.links[child as usize].label]).whole;
                 let in_full =
@@ -193,7 +206,10 @@ impl Tree {
             unopened.extend(children.into_iter().flatten());
         }
         let (own_by_label, total_by_label) = (self.own_by_label.clone(), self.total_by_label.clone());
-        Self { shape: shape.into(), totals, sampled, own_by_label, total_by_label, ..*self }
+        let mut sampled = Vec::from_iter(shape.children(ROOT));
+        sampled.sort_unstable();
+        let owns = sampled.iter().map(|&id| totals[id as usize]).collect();
+        Self { shape: shape.into(), totals, owns, sampled, own_by_label, total_by_label, ..*self }
     }
 
     pub fn labels(&self) -> &Table<LabelId, Label> {
@@ -209,9 +225,12 @@ impl Tree {
     }
 
     pub fn own(&self, id: NodeId) -> Weight {
-        self.sampled
-            .binary_search_by_key(&id, |&(id, _)| id)
-            .map_or(Weight::default(), |at| self.sampled[at].1)
+        self.sampled.binary_search(&id).map_or(Weight::default(), |at| self.owns[at])
+    }
+
+    /// The nodes that have weight of their own.
+    pub fn sampled(&self) -> impl Iterator<Item = (NodeId, Weight)> {
+        self.sampled.iter().copied().zip(self.owns.iter().copied())
     }
 
     pub fn total(&self, id: NodeId) -> Weight {
@@ -242,8 +261,7 @@ impl Tree {
     /// The cost of the calls that `other_end` picks, by the label that it gives them. It is given
     /// the caller and the callee. A sample that has one call twice counts for it once.
     pub fn calls(&self, other_end: impl Fn(LabelId, LabelId) -> Option<LabelId>) -> Vec<Weight> {
-        let end =
-            |link: Link| other_end(self.link(link.parent).label, link.label).filter(|_| link.parent != ROOT);
+        let end = |link: Link| other_end(link.caller, link.label).filter(|_| link.parent != ROOT);
         let mut weights = vec![Weight::default(); self.labels().len()];
         for id in self.nodes() {
             let link = self.link(id);
