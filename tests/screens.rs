@@ -242,7 +242,7 @@ fn no_color_leaves_no_colour_in_any_view() {
     }
 }
 
-/// Ten minutes in which every second has a new process with stacks of its own.
+/// Ten minutes in which every second has a new process with stacks of its own, and a thread for each sample.
 fn churn() -> Vec<u8> {
     let mut story = Story::new(1, &["cpu-clock"]);
     for second in 0..600 {
@@ -256,7 +256,7 @@ fn churn() -> Vec<u8> {
                 Time(second * 1_000_000 + sample),
                 0,
                 0,
-                200 + 100 * second as i32,
+                200 + (100 * second + sample) as i32,
                 &frames,
                 1000 + sample,
             );
@@ -285,7 +285,10 @@ fn history_and_memory_are_bounded_and_the_totals_stay_exact() {
     let last = |profile: &Profile| pmctop::pipeline::save_history(profile, &(599..=599)).unwrap();
     assert_eq!([last(&short), last(&tight)], [last(&whole), last(&whole)]);
     assert!(table(short, "nn").lines().any(|line| line.contains("- node") && line.contains("exited")));
-    assert!(table(tight, "").contains("[rare stacks]"));
+    let steady = |table: &str| table.lines().find(|line| line.contains("steady")).unwrap()[1..].to_owned();
+    let (tight, whole) = (table(tight, ""), table(whole, ""));
+    assert!(tight.contains("[rare stacks]"));
+    assert!(steady(&tight).split_whitespace().eq(steady(&whole).split_whitespace()), "{tight}{whole}");
 }
 
 fn any_input() -> impl Strategy<Value = Input> {

@@ -6,8 +6,28 @@ use super::*;
 pub struct Copier {
     pub out: Emitter,
     segment: u32,
-    stacks: HashMap<StackId, StackId>,
-    locations: HashMap<LocationId, LocationId>,
+    stacks: Copies<StackId>,
+    locations: Copies<LocationId>,
+}
+
+/// The new id of each old one that has been copied.
+pub struct Copies<I>(Vec<Option<I>>);
+
+impl<I> Default for Copies<I> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<I: Id> Copies<I> {
+    pub fn get(&self, original: I) -> Option<I> {
+        *self.0.get(original.index())?
+    }
+
+    pub fn insert(&mut self, original: I, copy: I) -> I {
+        self.0.resize(self.0.len().max(original.index() + 1), None);
+        *self.0[original.index()].insert(copy)
+    }
 }
 
 impl Copier {
@@ -34,23 +54,20 @@ impl Copier {
 
     pub fn stack(&mut self, from: &Tables, stack: StackId) -> StackId {
         if std::mem::replace(&mut self.segment, self.out.segment()) != self.segment {
-            self.stacks.clear();
-            self.locations.clear();
+            (self.stacks, self.locations) = Default::default();
         }
         let callers = std::iter::successors(Some(stack), |&id| from.stacks[id].caller);
         let mut copy = None;
         let is_missing = |id: &StackId| {
-            copy = self.stacks.get(id).copied();
+            copy = self.stacks.get(*id);
             copy.is_none()
         };
         let missing: Vec<_> = callers.take_while(is_missing).collect();
         for id in missing.into_iter().rev() {
             let original = from.stacks[id].location;
-            let location =
-                self.locations.get(&original).copied().unwrap_or_else(|| self.location(from, original));
+            let location = self.locations.get(original).unwrap_or_else(|| self.location(from, original));
             self.locations.insert(original, location);
-            let caller = copy;
-            self.stacks.insert(id, *copy.insert(self.out.stack(caller, location)));
+            copy = Some(self.stacks.insert(id, self.out.stack(copy, location)));
         }
         copy.expect("a stack has a frame")
     }

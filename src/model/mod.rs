@@ -15,7 +15,7 @@ mod text;
 
 pub use catalog::{About, Catalog};
 pub use code::*;
-pub use copier::Copier;
+pub use copier::{Copier, Copies};
 pub use emitter::Emitter;
 pub use ids::*;
 pub use raw::*;

@@ -14,9 +14,9 @@ struct Compactor<'a> {
     old: &'a Profile,
     copier: Copier,
     cells: Table<CellId, Cell>,
-    threads: HashMap<ThreadId, ThreadId>,
-    /// The new id of each old cell that has been copied.
-    moved: Vec<Option<CellId>>,
+    threads: Copies<ThreadId>,
+    moved: Copies<CellId>,
+    folded: Option<StackId>,
 }
 
 impl Profile {
@@ -27,35 +27,60 @@ impl Profile {
             return;
         }
         self.shorten_history_to(budget);
-        let foldable = self.lifetimes.keys().filter(|&&lifetime| self.is_foldable(lifetime)).count();
-        if self.bytes() > budget || foldable >= MIN_FOLDABLE {
-            self.compact(0);
-        }
         // Well under the budget, so that the next segment does not need all this again.
-        while self.bytes() > budget / 4 * 3 && self.oldest >= self.latest_interval() {
-            let before = self.cells.len();
-            let mut samples: Vec<_> = self.total.iter().map(|cost| cost.samples).collect();
-            samples.sort_unstable();
-            self.compact(samples.get(before / 2).copied().unwrap_or(0));
+        let is_pressed = |this: &Self| this.bytes() > budget / 4 * 3 && this.oldest >= this.latest_interval();
+        let foldable = self.lifetimes.keys().filter(|&&lifetime| self.is_foldable(lifetime)).count();
+        // Keys wait for each copy, so none is made that would only have to be made again.
+        let is_due = match is_pressed(self) {
+            true => self.spare_cells() >= self.cells.len() / 4,
+            false => self.bytes() > budget || foldable >= MIN_FOLDABLE,
+        };
+        if is_due {
+            self.compact(|_| false);
+        }
+        while is_pressed(self) {
+            let (before, samples) = (self.cells.len(), self.stack_samples_by_cell());
+            let mut sorted = samples.clone();
+            sorted.sort_unstable();
+            self.compact(|cell| samples[cell.index()] <= sorted[before / 2]);
             if self.cells.len() * 10 >= before * 9 {
                 break;
             }
         }
     }
 
+    /// At most how many cells a copy can save without folding a stack.
+    fn spare_cells(&self) -> usize {
+        let threads = self.tables().threads.iter();
+        let is_dead =
+            Vec::from_iter(threads.map(|(id, _)| self.is_foldable(self.tables().process_of(id).lifetime)));
+        let cells = self.cells.iter().zip(&self.total);
+        cells.filter(|((_, cell), cost)| cost.samples == 0 || is_dead[cell.thread.index()]).count()
+    }
+
+    /// On all threads and CPUs, as a stack that many short processes share is not rare.
+    fn stack_samples_by_cell(&self) -> Vec<u64> {
+        let mut by_stack = vec![0; self.tables().stacks.len()];
+        for ((_, cell), cost) in self.cells.iter().zip(&self.total) {
+            by_stack[cell.stack.index()] += cost.samples;
+        }
+        self.cells.iter().map(|(_, cell)| by_stack[cell.stack.index()]).collect()
+    }
+
     fn is_foldable(&self, lifetime: Lifetime) -> bool {
         self.ended_at(lifetime).is_some_and(|end| end < self.start_of(self.oldest))
     }
 
-    /// Folds the stacks that have `rare` samples or fewer, unless the history or a pin has them.
-    fn compact(&mut self, rare: u64) {
+    /// Folds the stacks of the rare cells, unless the history or a pin has them.
+    fn compact(&mut self, is_rare: impl Fn(CellId) -> bool) {
         let mut history = std::mem::take(&mut self.history);
         let mut new = Compactor {
             old: self,
             copier: Copier::default(),
             cells: Table::default(),
-            threads: HashMap::default(),
-            moved: vec![None; self.total.len()],
+            threads: Copies::default(),
+            moved: Copies::default(),
+            folded: None,
         };
         history.iter_mut().for_each(|slice| new.slice(slice));
         let mut pins = self.pins.clone();
@@ -65,7 +90,7 @@ impl Profile {
         }
         let mut total = Vec::new();
         for (index, &cost) in self.total.iter().enumerate().filter(|(_, cost)| cost.samples > 0) {
-            let cell = new.cell(CellId::at(index), cost.samples <= rare);
+            let cell = new.cell(CellId::at(index), is_rare(CellId::at(index)));
             total.resize(new.cells.len(), Cost::default());
             total[cell.index()] += cost;
         }
@@ -84,12 +109,12 @@ impl Profile {
 
 impl Compactor<'_> {
     fn thread(&mut self, thread: ThreadId) -> ThreadId {
+        if let Some(copy) = self.threads.get(thread) {
+            return copy;
+        }
         let tables = self.old.tables();
-        *self.threads.entry(thread).or_insert_with(|| {
-            let process = tables.process_of(thread);
-            if !self.old.is_foldable(process.lifetime) {
-                return self.copier.thread(tables, thread);
-            }
+        let process = tables.process_of(thread);
+        let copy = if self.old.is_foldable(process.lifetime) {
             let name = process.name.clone();
             let process = self.copier.out.process(&Process {
                 lifetime: Lifetime::NONE,
@@ -98,24 +123,29 @@ impl Compactor<'_> {
                 cgroup: None,
             });
             self.copier.out.thread(&Thread { process, tid: Tid::UNKNOWN, name })
-        })
+        } else {
+            self.copier.thread(tables, thread)
+        };
+        self.threads.insert(thread, copy)
     }
 
     fn cell(&mut self, id: CellId, fold: bool) -> CellId {
-        if let Some(moved) = self.moved[id.index()] {
+        if let Some(moved) = self.moved.get(id) {
             return moved;
         }
         let cell = *self.old.cell(id);
         let stack = if fold {
-            let marker = self.copier.out.marker(FOLDED);
-            self.copier.out.stack(None, marker)
+            *self.folded.get_or_insert_with(|| {
+                let marker = self.copier.out.marker(FOLDED);
+                self.copier.out.stack(None, marker)
+            })
         } else {
             self.copier.stack(self.old.tables(), cell.stack)
         };
         // Only the tables are wanted, not the stream that would define them.
         self.copier.out.take();
         let thread = self.thread(cell.thread);
-        *self.moved[id.index()].insert(self.cells.intern(Cell { thread, stack, ..cell }))
+        self.moved.insert(id, self.cells.intern(Cell { thread, stack, ..cell }))
     }
 
     fn counters(&mut self, old: &Counters) -> Counters {
