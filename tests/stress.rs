@@ -82,6 +82,9 @@ fn two_pmctops_at_once_each_see_the_truth() {
 /// Watches the machine under a load for ten minutes, with top and a recording side by side.
 fn levels_off(load: &str) {
     const LENGTH: Duration = Duration::from_secs(600);
+    // Side by side, a small machine may not finish one build early in the run, and new binaries would look like a leak.
+    static MACHINE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _alone = MACHINE.lock();
     let scratch = Scratch::new();
     let mut load = Running::start(&mut scratch.shell(load));
     let mut recorder = Running::start(&mut scratch.shell("exec $PMCTOP -S cpu-clock -O run.log"));
