@@ -21,7 +21,6 @@ pub struct Slice {
     others: Vec<(usize, Fact)>,
     /// The samples without their stacks, for what is drawn over many intervals.
     pub by_thread: HashMap<(EventId, Cpu, ThreadId), Cost>,
-
     pub counters: Counters,
 }
 
@@ -33,7 +32,6 @@ impl Slice {
             samples: Vec::new(),
             others: Vec::new(),
             by_thread: HashMap::default(),
-
             counters: Counters::default(),
         }
     }
@@ -42,7 +40,6 @@ impl Slice {
         let &Sample { time, event, cpu, thread, period, joined, .. } = sample;
         self.samples.push(Packed { cell, offset: (time.0 - self.start.0) as u32, period, joined });
         *self.by_thread.entry((event, cpu, thread)).or_default() += Cost::of(period);
-
         self.counters.add(&Fact::Sample(*sample));
     }
 

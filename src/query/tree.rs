@@ -189,13 +189,12 @@ impl Tree {
                 add_at(&mut totals, child_of[link.label.index()], self.owns[leaf as usize]);
             }
             let open = |child: NodeId| {
-                let total = totals[child as usize];
-
                 let start =
                     || PathId::default().then(&self.labels()[shape.links[child as usize].label]).whole;
                 let in_full =
                     in_full || parent == ROOT && opened.iter().any(|path| path.first_step == start());
-                (in_full || self.share(total).size() >= least).then_some((child, in_full, Vec::new()))
+                let is_large = self.share(totals[child as usize]).size() >= least;
+                (in_full || is_large).then_some((child, in_full, Vec::new()))
             };
             let mut children: Vec<_> = (first..totals.len() as NodeId).map(open).collect();
             for (&(leaf, _), link) in stacks.iter().zip(links).filter(|(_, link)| link.parent != ROOT) {
