@@ -15,6 +15,13 @@ fn dumped(dump: &str, keyword: &str) -> Vec<f64> {
     lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
 }
 
+/// Checks a row's total, as in `9.01k`, to 1%. A task takes a few faults of its own besides the workload's.
+#[track_caller]
+fn assert_total(row: &str, expected: f64) {
+    let thousands = row.split_whitespace().find_map(|word| word.strip_suffix('k')?.parse::<f64>().ok());
+    assert_near(1000.0 * thousands.expect(row), expected, expected / 100.0, row);
+}
+
 #[test]
 fn rows_add_up_to_the_running_total_and_the_commands_status_comes_through() {
     needs!();
@@ -124,10 +131,11 @@ fn the_processes_view_has_exact_rows_for_exited_processes_and_their_threads() {
     let scratch = Scratch::with("faults");
     let mut top = Pty::pmctop(&scratch, "-T -d -p faults --accumulate sh -c './faults; true'");
     top.sees("the command has exited");
-    let row = top.sees_line(&[" faults ", "12.1k", "exited"]);
+    let row = top.sees_line(&[" faults ", "exited"]);
+    assert_total(&row, 12_100.0);
     assert!(!row.contains('~') && !top.screen().contains("in no known task"), "{}", top.screen());
-    top.press("\r").sees_line(&["large", "9.00k"]);
-    top.sees_line(&["small", "3.0"]);
+    assert_total(&top.press("\r").sees_line(&["large"]), 9000.0);
+    assert_total(&top.sees_line(&["small"]), 3000.0);
     assert_eq!(top.press("q").exit_status(), 0);
 }
 
@@ -136,7 +144,8 @@ fn plain_frames_show_counts_beside_samples() {
     needs!();
     let frames = Scratch::with("faults").pmctop("-P cpu-clock -p faults --accumulate ./faults").ok();
     let last = frames.lines().rfind(|line| line.contains(" faults ")).unwrap();
-    assert!(frames.contains("%SAMP") && last.contains(" 12.1k ") && last.contains('~'), "{frames}");
+    assert!(frames.contains("%SAMP") && last.contains('~'), "{frames}");
+    assert_total(last, 12_100.0);
 }
 
 #[test]
