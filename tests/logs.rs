@@ -171,14 +171,14 @@ fn a_full_disk_ends_the_recording_and_leaves_a_readable_log() {
 fn filter_splits_a_log_in_two_and_keeps_no_trace_of_the_other_part() {
     needs!();
     let scratch = Scratch::with("split");
-    let all = scratch.record("sh -c 'cp split secret; ./secret 0.2; ./split 0.2'");
+    let all = scratch.record("sh -c 'cp split stranger; ./stranger 0.2; ./split 0.2'");
     scratch.pmctop("filter run.log kept --comm split").ok();
     scratch.pmctop("filter --exclude --comm split run.log rest").ok();
     let (kept, rest) = (scratch.stacks("kept"), scratch.stacks("rest"));
     assert_eq!(kept, scratch.stacks("run.log --comm split"));
     assert_eq!((kept.total() + rest.total(), rest.count(";split;")), (all.total(), 0));
     kept.assert_share(";hash_block;", 50.0..=70.0);
-    assert!(!format!("{:?}", read(&fs::read(scratch.path("kept")).unwrap())).contains("secret"));
+    assert!(!format!("{:?}", read(&fs::read(scratch.path("kept")).unwrap())).contains("stranger"));
 }
 
 #[test]

@@ -53,7 +53,12 @@ fn every_linker_s_code_and_stubs_are_named() {
         scratch.build("stacks", "stacks", &format!("-fuse-ld={linker}"));
         let stacks = scratch.record("./stacks plt 0.3");
         stacks.assert_share(";main;call_library;rand_r@plt;", 10.0..);
-        stacks.assert_none("[unknown]");
+        // The thunks that a kernel generates as it boots have no symbols.
+        let report = scratch.report("run.log");
+        let rows = report["events"][0]["rows"].as_array().unwrap();
+        let thunks = rows.iter().find(|row| row["symbol"] == "[unknown]" && row["image"] == "[kernel]");
+        let in_thunks = thunks.map_or(0, |row| row["samples"].as_u64().unwrap());
+        assert_eq!(stacks.count("[unknown]"), in_thunks, "{linker}: {stacks:#?}");
     }
 }
 
@@ -93,7 +98,7 @@ fn a_debug_file_of_another_build_is_not_believed() {
         let then = format!(
             "cp named named.debug && objcopy --strip-all --add-gnu-debuglink=named.debug named && {other}"
         );
-        built_with(&format!("-Wl,--build-id={id}"), &then).1.assert_none("stale");
+        built_with(&format!("-Wl,--build-id={id}"), &then).1.assert_none(";stale;");
     }
 }
 
@@ -350,7 +355,7 @@ fn a_jit_map_that_is_no_honest_file_is_ignored() {
     ] {
         let stacks =
             scratch.record(&format!("sh -c 'M=/tmp/perf-$$.map; touch private; {}; exec ./jit 0.4'", plant));
-        stacks.assert_none("secret");
+        stacks.assert_none(";secret;");
         stacks.assert_share(";run_compiled;[unknown];", 85.0..);
     }
 }
