@@ -57,23 +57,27 @@ fn log(distinct: usize) -> Vec<u8> {
     story.log(Time(SECONDS * 1_000_000))
 }
 
-fn milliseconds(distinct: usize) -> Vec<(f64, &'static str)> {
+fn milliseconds(distinct: usize) -> Vec<f64> {
     let scratch = Scratch::new();
     std::fs::write(scratch.path("large.log"), log(distinct)).unwrap();
     // A stream that stays open is shown as live.
     let mut top = Pty::run(&scratch, "(cat large.log; sleep 3600) | $PMCTOP --memory 2048 --accumulate -R -");
     top.sees(&format!("Samples: {} ", SECONDS * SAMPLES_A_SECOND));
     let keys = KEYS.split(' ').cycle().take(ROUNDS * KEYS.split(' ').count());
-    keys.map(|key| (top.time_to_answer(key).as_secs_f64() * 1e3, key)).collect()
+    keys.map(|key| top.time_to_answer(key).as_secs_f64() * 1e3).collect()
 }
 
 pub fn run() {
     let mut most = 16.0;
     for distinct in [100_000, 1_000_000] {
         let times = milliseconds(distinct);
-        let at = |share| quantile(times.iter().map(|(time, _)| *time).collect(), share);
+        let at = |share| quantile(times.clone(), share);
         state(&format!("key to screen with {distinct} stacks, p99: ms"), at(0.99), Some(most));
         state("  median: ms", at(0.5), None);
+        let median =
+            |place| quantile(times.iter().copied().skip(place).step_by(times.len() / ROUNDS).collect(), 0.5);
+        let medians = (0..times.len() / ROUNDS).map(median);
+        state("  the slowest key's median: ms", medians.fold(0.0, f64::max), None);
         state("  slowest: ms", at(1.0), None);
         most = 10.0 * at(0.99);
     }

@@ -204,15 +204,25 @@ impl Profile {
 
     pub fn tally(&self, span: &Span) -> Tally {
         match span {
-            Span::Total => Tally::new(self.cleared_at, self.now, &self.total, self.total_counters.clone()),
+            Span::Total => Tally::new(
+                self.cleared_at,
+                self.now,
+                tally::sampled_cells(&self.total),
+                self.total_counters.clone(),
+            ),
             Span::Latest => self.tally(&Span::Intervals(self.latest_interval()..=self.latest_interval())),
             Span::Pinned(pin) => self.pins.get(pin).cloned().unwrap_or_default(),
             Span::Intervals(range) => {
-                let (mut costs, mut counters) =
-                    (vec![Cost::default(); self.total.len()], Counters::default());
-                self.slices(range).for_each(|slice| slice.add_to(&mut costs, &mut counters));
+                let (slices, mut counters) = (self.slices(range), Counters::default());
+                slices.clone().for_each(|slice| counters.merge(&slice.counters, |thread| thread));
+                let count = slices.clone().map(|slice| slice.costs().len()).sum();
                 let (from, to) = self.bounds(range);
-                Tally::new(from, to, &costs, counters)
+                Tally::new(
+                    from,
+                    to,
+                    tally::add_up(slices.flat_map(Slice::costs), count, self.total.len()),
+                    counters,
+                )
             }
         }
     }

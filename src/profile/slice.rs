@@ -53,11 +53,8 @@ impl Slice {
         self.others.shrink_to_fit();
     }
 
-    pub(super) fn add_to(&self, costs: &mut [Cost], counters: &mut Counters) {
-        for &Packed { cell, period, .. } in &self.samples {
-            costs[cell.index()] += Cost::of(period);
-        }
-        counters.merge(&self.counters, |thread| thread);
+    pub(super) fn costs(&self) -> impl ExactSizeIterator<Item = (CellId, Cost)> {
+        self.samples.iter().map(|&Packed { cell, period, .. }| (cell, Cost::of(period)))
     }
 
     /// All facts but the samples.

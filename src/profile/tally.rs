@@ -133,15 +133,35 @@ pub struct Tally {
     pub counters: Counters,
 }
 
+/// The cells that have samples, from a cost for every cell.
+pub(super) fn sampled_cells(by_cell: &[Cost]) -> Vec<(CellId, Cost)> {
+    let mut costs = Vec::with_capacity(by_cell.len());
+    let hit = by_cell.iter().enumerate().filter(|(_, cost)| cost.samples > 0);
+    costs.extend(hit.map(|(index, &cost)| (CellId::at(index), cost)));
+    costs.shrink_to_fit();
+    costs
+}
+
+/// Adds up so many samples by cell. A few are sorted, which spares a table of all the cells.
+pub(super) fn add_up(
+    samples: impl Iterator<Item = (CellId, Cost)>,
+    count: usize,
+    cells: usize,
+) -> Vec<(CellId, Cost)> {
+    if count * 8 < cells {
+        let mut samples = Vec::from_iter(samples);
+        samples.sort_unstable_by_key(|&(cell, _)| cell);
+        let sum = |same: &[(CellId, Cost)]| (same[0].0, same.iter().map(|&(_, cost)| cost).sum());
+        return samples.chunk_by(|a, b| a.0 == b.0).map(sum).collect();
+    }
+    let mut by_cell = vec![Cost::default(); cells];
+    samples.for_each(|(cell, cost)| by_cell[cell.index()] += cost);
+    sampled_cells(&by_cell)
+}
+
 impl Tally {
-    pub(super) fn new(from: Time, to: Time, by_cell: &[Cost], counters: Counters) -> Self {
-        let hit = by_cell.iter().enumerate().filter(|(_, cost)| cost.samples > 0);
-        Self {
-            from,
-            to: to.max(from),
-            costs: hit.map(|(index, &cost)| (CellId::at(index), cost)).collect(),
-            counters,
-        }
+    pub(super) fn new(from: Time, to: Time, costs: Vec<(CellId, Cost)>, counters: Counters) -> Self {
+        Self { from, to: to.max(from), costs, counters }
     }
 
     pub fn seconds(&self) -> f64 {
@@ -150,5 +170,26 @@ impl Tally {
 
     pub(super) fn bytes(&self) -> usize {
         self.costs.capacity() * size_of::<(CellId, Cost)>() + self.counters.bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::BTreeMap;
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn samples_add_up_alike_among_few_cells_and_many(samples in prop::collection::vec((0..20usize, 0..9u64), 3..60)) {
+            let samples = samples.iter().map(|&(cell, period)| (CellId::at(cell), Cost::of(period)));
+            let mut truth = BTreeMap::<_, Cost>::new();
+            samples.clone().for_each(|(cell, cost)| *truth.entry(cell).or_default() += cost);
+            for cells in [20, 1000] {
+                prop_assert_eq!(add_up(samples.clone(), samples.len(), cells), Vec::from_iter(truth.clone()));
+            }
+        }
     }
 }

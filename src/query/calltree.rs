@@ -1,7 +1,8 @@
 //! The call tree as rows, open down to the threshold.
 
 use super::shape::NodeId;
-use super::tree::{Hidden, PathId, Share, Tree};
+use super::share::{Hidden, Share};
+use super::tree::{PathId, Tree};
 use super::{Label, Query};
 use crate::model::Id;
 
@@ -48,18 +49,20 @@ impl Opener<'_> {
     /// The children that get a row, and those that do not. A search shows the paths to its
     /// matches, and what is under those as usual.
     fn split(&self, id: NodeId, under_match: bool, show_all: bool) -> (Vec<NodeId>, Hidden) {
-        let (mut children, mut hidden) = (self.tree.ranked_children(id), Hidden::default());
-        children.retain(|&child| {
-            let share = self.tree.share(self.tree.total(child));
-            let shown = match &self.search {
-                Some((_, leads_to_match)) if !under_match => leads_to_match[child as usize],
-                _ => share.size() >= self.query.threshold,
-            };
-            if !(shown || show_all) {
-                hidden.add(share.percent);
+        let (tree, mut hidden) = (self.tree, Hidden::default());
+        let is_shown = |&child: &NodeId| {
+            let shown = show_all
+                || match &self.search {
+                    Some((_, leads_to_match)) if !under_match => leads_to_match[child as usize],
+                    _ => tree.share(tree.total(child)).size() >= self.query.threshold,
+                };
+            if !shown {
+                hidden.add(tree.total(child).period, tree.whole());
             }
-            shown || show_all
-        });
+            shown
+        };
+        let mut children: Vec<_> = tree.children(id).filter(is_shown).collect();
+        children.sort_by_key(|&child| (std::cmp::Reverse(tree.total(child).period), tree.label(child)));
         (children, hidden)
     }
 }
@@ -96,21 +99,20 @@ impl Calltree {
             unvisited.pop()
         {
             if rows.len() == MAX_ROWS {
-                hidden.add(tree.share(tree.total(id)).percent);
+                hidden.add(tree.total(id).period, tree.whole());
                 continue;
             }
             let mut skipped = 0;
             let (children, hidden) = loop {
                 path = path.then(tree.label(id));
                 under_match |= opener.is_match(id);
-                let (children, hidden) = opener.split(id, under_match, false);
+                let (children, mut hidden) = opener.split(id, under_match, false);
                 let is_link = tree.share(tree.own(id)).percent <= query.threshold && !opener.is_match(id);
                 match children[..] {
                     [] if toggled.contains(&path) => break opener.split(id, under_match, true),
                     _ if toggled.contains(&path) => {
-                        let percent =
-                            tree.children(id).map(|child| tree.share(tree.total(child)).percent).sum();
-                        break (Vec::new(), Hidden { rows: children.len() + hidden.rows, percent });
+                        children.iter().for_each(|&child| hidden.add(tree.total(child).period, tree.whole()));
+                        break (Vec::new(), hidden);
                     }
                     [only] if skip_links && is_link => (id, skipped) = (only, skipped + 1),
                     _ => break (children, hidden),

@@ -1,6 +1,6 @@
 //! One event's functions, CPU by CPU.
 
-use super::tree::Hidden;
+use super::share::Hidden;
 use super::{Data, Label, Labeller, Query, percent};
 use crate::model::*;
 use crate::profile::Cost;
@@ -54,7 +54,7 @@ impl Cpus {
         for (id, (cost, parts)) in functions {
             let (label, share) = (&labeller.labels()[id], percent(cost.period, whole.period));
             if !query.is_search() && share < query.threshold {
-                hidden.add(share);
+                hidden.add(cost.period, whole.period);
             } else if query.matches(&[&label.name, &label.image]) {
                 let mut by_cpu = BTreeMap::new();
                 parts.into_iter().for_each(|(cpu, samples)| *by_cpu.entry(cpu).or_default() += samples);

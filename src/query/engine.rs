@@ -1,7 +1,7 @@
 //! Answers queries, reusing the costly steps from one to the next.
 
 use super::shape::Shape;
-use super::tree::{Tree, Weight};
+use super::tree::Tree;
 use super::*;
 use std::sync::Arc;
 
@@ -21,6 +21,8 @@ impl<K, V> Default for Memo<K, V> {
     }
 }
 
+/// Samples, and a query in their profile's terms.
+type Asked<'a> = (Data<'a>, &'a Query);
 type TallyKey = (u32, Span);
 type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
 
@@ -32,12 +34,8 @@ struct Shapes {
 }
 
 impl Shapes {
-    fn tree(
-        &mut self,
-        profile: &Profile,
-        naming: Naming,
-        samples: impl Iterator<Item = (StackId, Weight)>,
-    ) -> Tree {
+    fn tree<'a>(&mut self, now: Asked<'a>, before: Option<Asked<'a>>) -> Tree {
+        let (profile, naming) = (now.0.profile, now.1.naming);
         let are_ids_good =
             std::mem::replace(&mut self.compactions, profile.compactions()) == self.compactions;
         self.kept.retain(|(_, shape)| are_ids_good && !shape.is_outdated(profile.tables()));
@@ -45,7 +43,7 @@ impl Shapes {
             self.kept.push((naming, Shape::new(naming).into()));
             self.kept.len() - 1
         });
-        Tree::of_stacks(&mut self.kept[at].1, profile.tables(), samples)
+        Tree::of_cells(&mut self.kept[at].1, profile.tables(), cells(now), before.map(cells))
     }
 }
 
@@ -55,6 +53,7 @@ pub struct Engine {
     /// Of the profile, and of the other recording that is its baseline.
     shapes: [Shapes; 2],
     tally: Memo<TallyKey, Tally>,
+    baseline: Memo<u32, Tally>,
     tree: Memo<TreeKey, (Tree, Summary)>,
     inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
 }
@@ -68,22 +67,23 @@ impl Engine {
     pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
         let tally_key = (profile.generation(), query.span.clone());
         let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
-        let before = query.with_baseline.then(|| baseline(profile, other, query)).flatten();
-        let before = before.as_ref().map(|(profile, tally, query)| (Data { profile, tally }, query));
+        let before = query.with_baseline.then(|| {
+            let tally = self.baseline.get(profile.generation(), || match other {
+                Some(other) => other.tally(&Span::Total),
+                None => profile.tally(&Span::Pinned(Pin::Baseline)),
+            });
+            Data { profile: other.unwrap_or(profile), tally }
+        });
+        let asked_before = before.and_then(|before| for_baseline(profile, before, query));
+        let before = before.zip(asked_before.as_ref());
         let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
         let (tree, summary) = self.tree.get(key.clone(), || {
-            let ([ours, theirs], now) = (&mut self.shapes, stacks((data, query), Weight::of));
-            let tree = match before.zip(other) {
-                Some((before, other)) => {
-                    let before = theirs.tree(other, query.naming, stacks(before, Weight::of));
-                    ours.tree(profile, query.naming, now).overlaid(&before)
-                }
-                None => {
-                    let then = before.into_iter().flat_map(|before| stacks(before, Weight::in_baseline));
-                    ours.tree(profile, query.naming, now.chain(then)).compared(before.is_some())
-                }
+            let ([ours, theirs], now) = (&mut self.shapes, (data, query));
+            let tree = match before.filter(|_| other.is_some()) {
+                Some(before) => ours.tree(now, None).overlaid(&theirs.tree(before, None)),
+                None => ours.tree(now, before),
             };
-            let summary = Summary::of(data, &tree, query, before.is_some());
+            let summary = Summary::of(data, tree.census, query, before.is_some());
             (tree, summary)
         });
         let shown = match query.inversion() {
@@ -117,32 +117,22 @@ impl Engine {
     }
 }
 
-fn stacks<'a>(
-    (data, query): (Data<'a>, &'a Query),
-    weigh: impl Fn(Cost) -> Weight,
-) -> impl Iterator<Item = (StackId, Weight)> {
-    data.selected(query.pmc, &query.narrowing).map(move |(cell, cost)| (cell.stack, weigh(cost)))
+fn cells<'a>((data, query): Asked<'a>) -> impl Iterator<Item = (CellId, StackId, Cost)> {
+    data.selected(query.pmc, &query.narrowing).map(|(id, cell, cost)| (id, cell.stack, cost))
 }
 
-/// With the query in its own terms. Against nothing, every share would seem to be growth.
-fn baseline<'a>(
-    profile: &'a Profile,
-    other: Option<&'a Profile>,
-    query: &Query,
-) -> Option<(&'a Profile, Tally, Query)> {
-    let (pmc, mut query) = (query.pmc, query.clone());
-    let (profile, tally, pmc) = match other {
-        None => (profile, profile.tally(&Span::Pinned(Pin::Baseline)), pmc),
-        Some(other) => {
-            let ours = profile.about().events.get(pmc.event.index())?;
-            let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
-            let (event, _) = other.about().events().find(|(_, event)| is_it(event))?;
-            query.narrowing.owner = query.narrowing.owner.as_ref().map(Owner::namesakes);
-            (other, other.tally(&Span::Total), Pmc { event, ..pmc })
-        }
-    };
+/// The query in the baseline's terms. Against nothing, every share would seem to be growth.
+fn for_baseline(profile: &Profile, before: Data, query: &Query) -> Option<Query> {
+    let mut query = query.clone();
+    if !std::ptr::eq(profile, before.profile) {
+        let ours = profile.about().events.get(query.pmc.event.index())?;
+        let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
+        (query.pmc.event, _) = before.profile.about().events().find(|(_, event)| is_it(event))?;
+        query.narrowing.owner = query.narrowing.owner.as_ref().map(Owner::namesakes);
+    }
+    let (pmc, tally) = (query.pmc, before.tally);
     let is_sampled = tally.counters.by_pmc.keys().any(|&(event, cpu)| pmc.has(event, cpu));
     let is_counted =
         tally.counters.readings.iter().any(|(&(event, cpu, _), at)| pmc.has(event, cpu) && at.value > 0);
-    (is_sampled || is_counted).then_some((profile, tally, Query { pmc, ..query }))
+    (is_sampled || is_counted).then_some(query)
 }

@@ -1,10 +1,14 @@
 //! The call tree as the boxes of a flame graph.
 
 use super::shape::NodeId;
-use super::tree::{PathId, Share, Tree};
+use super::share::Share;
+use super::tree::{PathId, Tree};
 use super::{Label, Query};
 use crate::model::Id;
 use std::collections::BinaryHeap;
+
+/// In columns: anything narrower gets no box.
+const NARROWEST: f64 = 0.5;
 
 #[derive(Clone, Debug)]
 pub struct FlameBox {
@@ -41,7 +45,8 @@ impl Flame {
             std::iter::successors(Some(focus), |&id| (id != Tree::ROOT).then(|| tree.link(id).parent))
                 .collect();
         let zoomed = above.len() - 1;
-        let per_column = tree.total(focus).cost.period.max(1) as f64 / f64::from(columns);
+        let per_column = tree.total(focus).period.max(1) as f64 / f64::from(columns);
+        let width = |id| tree.total(id).period as f64 / per_column;
         let mut boxes: Vec<FlameBox> = Vec::new();
         let mut unvisited = vec![(Tree::ROOT, None, 0f64, f64::from(columns))];
         above.pop();
@@ -62,13 +67,16 @@ impl Flame {
                 unvisited.push((next, index, left, right));
                 continue;
             }
-            // By name, so that a box stays in its place while the shares change.
             let mut children: Vec<_> = tree.children(id).collect();
+            if children.iter().all(|&child| width(child) < NARROWEST) {
+                continue;
+            }
+            // By name, so that a box stays in its place while the shares change.
             children.sort_by_key(|&child| tree.label(child));
             let (first, mut edge) = (unvisited.len(), left);
             for child in children {
-                let next = (edge + tree.total(child).cost.period as f64 / per_column).min(right);
-                if next - edge >= 0.5 && next.round() > edge.round() {
+                let next = (edge + width(child)).min(right);
+                if next - edge >= NARROWEST && next.round() > edge.round() {
                     unvisited.push((child, index, edge, next));
                 }
                 edge = next;
@@ -86,9 +94,8 @@ fn find(tree: &Tree, wanted: PathId) -> Option<NodeId> {
         if path == wanted {
             return Some(id);
         }
-        let children = tree
-            .children(id)
-            .map(|child| (tree.total(child).cost.period, child, path.then(tree.label(child))));
+        let children =
+            tree.children(id).map(|child| (tree.total(child).period, child, path.then(tree.label(child))));
         unvisited.extend(children.filter(|(period, ..)| *period > 0));
     }
     None

@@ -1,6 +1,7 @@
 //! Functions by cost, and the callers and callees of one.
 
-use super::tree::{Hidden, Share, Tree, Weight};
+use super::share::{Hidden, Share, Weight};
+use super::tree::Tree;
 use super::{Data, Label, Labeller, Order, Owner, Query, percent};
 use crate::model::*;
 use crate::profile::{Cell, Cost};
@@ -10,7 +11,6 @@ pub struct FunctionRow {
     pub label: Label,
     pub own: Share,
     pub total: Share,
-    pub samples: u64,
     /// Who made the calls in which the self cost arose, as shares of everything.
     pub callers: Vec<(Text, f64)>,
     /// Whether more than one function called, even if only one is over the threshold.
@@ -29,12 +29,10 @@ pub struct Functions {
 
 impl FunctionRow {
     fn new(tree: &Tree, id: LabelId, own: Weight, total: Weight) -> Self {
-        let (label, samples) = (tree.labels()[id].clone(), own.cost.samples);
         Self {
-            label,
+            label: tree.labels()[id].clone(),
             own: tree.share(own),
             total: tree.share(total),
-            samples,
             callers: Vec::new(),
             has_several_callers: false,
             periods: Vec::new(),
@@ -44,11 +42,10 @@ impl FunctionRow {
 
 impl Functions {
     pub(super) fn of(data: Data, tree: &Tree, query: &Query, order: Order, all_events: bool) -> Self {
-        let (owns, totals) = (&tree.own_by_label, &tree.total_by_label);
         let (mut rows, mut hidden) = (Vec::new(), Hidden::default());
-        let mut row_of = vec![None; owns.len()];
+        let mut row_of = vec![None; tree.labels().len()];
         for (id, label) in tree.labels().iter() {
-            let (own, total) = (owns[id.index()], totals[id.index()]);
+            let (own, total) = (tree.own_of(id), tree.total_of(id));
             let judged = if order == Order::Total || query.is_search() { total } else { own };
             if judged.is_zero() || !query.matches(&[&label.name, &label.image]) {
                 continue;
@@ -57,7 +54,7 @@ impl Functions {
                 row_of[id.index()] = Some(rows.len());
                 rows.push(FunctionRow::new(tree, id, own, total));
             } else {
-                hidden.add(tree.share(own).percent);
+                hidden.add(own.period, tree.whole());
             }
         }
         add_callers(&mut rows, &row_of, tree, query);
@@ -102,12 +99,13 @@ impl Functions {
 /// The process with most of the cost of the stacks that have a function.
 pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
     let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), query.naming));
-    let mut is_it = |location, as_leaf: bool| {
-        let leaf = as_leaf.then(|| labeller.leaf(location));
-        let ids = labeller.frames(location).to_vec();
-        ids.into_iter().chain(leaf).any(|id| labeller.labels()[id] == *label)
+    let is_at = |location| {
+        let (leaf, frames) = (labeller.leaf(location), labeller.frames(location).to_vec());
+        let is_it = |&id: &LabelId| labeller.labels()[id] == *label;
+        let is_frame = frames.iter().any(is_it);
+        [is_frame, is_frame || is_it(&leaf)]
     };
-    let at: Vec<_> = tables.locations.iter().map(|(id, _)| [is_it(id, false), is_it(id, true)]).collect();
+    let at: Vec<_> = tables.locations.iter().map(|(id, _)| id).map(is_at).collect();
     // By stack, as `at` is by location: whether it has the function as a caller, and as a sample.
     let mut has = Vec::<[bool; 2]>::with_capacity(tables.stacks.len());
     for (_, frame) in tables.stacks.iter() {
@@ -115,7 +113,7 @@ pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
         has.push(at[frame.location.index()].map(|is_here| is_here | is_under));
     }
     let mut by_thread = vec![Cost::default(); tables.threads.len()];
-    for (cell, cost) in data.selected(query.pmc, &query.narrowing) {
+    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
         by_thread[cell.thread.index()] += if has[cell.stack.index()][1] { cost } else { Cost::default() };
     }
     let mut by_process = HashMap::<_, Cost>::default();
@@ -127,42 +125,29 @@ pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
 }
 
 fn add_callers(rows: &mut [FunctionRow], row_of: &[Option<usize>], tree: &Tree, query: &Query) {
-    let mut calls = HashMap::<_, u64>::default();
-    for (id, own) in tree.sampled() {
-        let link = tree.link(id);
-        if row_of[link.label.index()].is_some() && link.parent != Tree::ROOT && own.cost.samples > 0 {
-            let period = calls.entry((link.label, link.caller)).or_default();
-            *period = period.saturating_add(own.cost.period);
+    let calls = tree.sort_calls(row_of, |link, own| (link.caller, own.period));
+    let mut by_caller = vec![0u64; row_of.len()];
+    for (row, mut calls) in rows.iter_mut().zip(calls) {
+        for &(caller, period) in &calls {
+            by_caller[caller.index()] = by_caller[caller.index()].saturating_add(period);
         }
-    }
-    let calls = || {
+        // The first call of each caller takes its sum.
         calls
-            .iter()
-            .filter_map(|(&(callee, caller), &period)| Some((row_of[callee.index()]?, period, caller)))
-    };
-    // A function may have thousands of callers, and only the first and those over the threshold are shown.
-    let (mut largest, mut counts) = (vec![0; rows.len()], vec![0; rows.len()]);
-    for (row, period, _) in calls() {
-        largest[row] = period.max(largest[row]);
-        counts[row] += 1;
-    }
-    let mut calls: Vec<_> = calls()
-        .filter(|&(row, period, _)| {
-            period == largest[row] || percent(period, tree.whole().period) >= query.threshold
-        })
-        .map(|(row, period, caller)| (row, period, &tree.labels()[caller].name))
-        .collect();
-    calls.sort_unstable_by_key(|&(row, period, name)| (row, std::cmp::Reverse(period), name));
-    for callers in calls.chunk_by(|a, b| a.0 == b.0) {
-        let shares =
-            callers.iter().map(|&(_, period, name)| (name.clone(), percent(period, tree.whole().period)));
-        let row = &mut rows[callers[0].0];
-        row.callers = shares
-            .enumerate()
-            .take_while(|(rank, (_, share))| *rank == 0 || *share >= query.threshold)
-            .map(|(_, caller)| caller)
-            .collect();
-        row.has_several_callers = counts[callers[0].0] > 1;
+            .iter_mut()
+            .for_each(|(caller, period)| *period = std::mem::take(&mut by_caller[caller.index()]));
+        calls.retain(|&(_, period)| period > 0);
+        row.has_several_callers = calls.len() > 1;
+        // A function may have thousands of callers, and only the first and those over the threshold are shown.
+        let largest = calls.iter().map(|&(_, period)| period).max();
+        let is_large = |period| percent(period, tree.whole()) >= query.threshold;
+        calls.retain(|&(_, period)| Some(period) == largest || is_large(period));
+        calls.sort_unstable_by_key(|&(caller, period)| {
+            (std::cmp::Reverse(period), &tree.labels()[caller].name)
+        });
+        calls.truncate(calls.partition_point(|&(_, period)| is_large(period)).max(1));
+        let named =
+            |(caller, period)| (Text::clone(&tree.labels()[caller].name), percent(period, tree.whole()));
+        row.callers = calls.into_iter().map(named).collect();
     }
 }
 
@@ -178,7 +163,6 @@ pub struct Neighbours {
 impl Neighbours {
     pub(super) fn of(tree: &Tree, query: &Query, label: &Label) -> Self {
         let id = tree.labels().find(label);
-        let owns = &tree.own_by_label;
         let side = |calls: Vec<Weight>| {
             let mut side = Functions { rows: Vec::new(), hidden: Hidden::default(), periods: Vec::new() };
             for ((other, label), weight) in
@@ -186,10 +170,10 @@ impl Neighbours {
             {
                 match query.is_search() || tree.share(weight).size() >= query.threshold {
                     true if query.matches(&[&label.name, &label.image]) => {
-                        side.rows.push(FunctionRow::new(tree, other, owns[other.index()], weight))
+                        side.rows.push(FunctionRow::new(tree, other, tree.own_of(other), weight))
                     }
                     true => {}
-                    false => side.hidden.add(tree.share(weight).percent),
+                    false => side.hidden.add(weight.period, tree.whole()),
                 }
             }
             side.rows.sort_by(|a, b| {
@@ -197,8 +181,7 @@ impl Neighbours {
             });
             side
         };
-        let (own, total) =
-            id.map(|id| (owns[id.index()], tree.total_by_label[id.index()])).unwrap_or_default();
+        let (own, total) = id.map(|id| (tree.own_of(id), tree.total_of(id))).unwrap_or_default();
         Self {
             callers: side(tree.calls(|caller, callee| (Some(callee) == id).then_some(caller))),
             function: FunctionRow {

@@ -11,9 +11,11 @@ mod flame;
 mod functions;
 mod label;
 mod metrics;
+mod periods;
 mod processes;
 mod report;
 mod shape;
+mod share;
 mod summary;
 mod tree;
 mod trie;
@@ -30,8 +32,9 @@ pub use label::{Label, Labeller, Leaves, Naming};
 pub use metrics::{Ratio, ratios, ratios_of};
 pub use processes::{Amount, Owner, ProcessRow, Processes};
 pub use report::{EventReport, Key, Value, report};
+pub use share::{Hidden, Share};
 pub use summary::{Bar, Summary, Timeline};
-pub use tree::{Hidden, PathId, Share};
+pub use tree::PathId;
 pub use trie::Trie;
 
 use crate::model::*;
@@ -205,15 +208,18 @@ impl<'a> Data<'a> {
     ) -> HashMap<(LocationId, K), Cost> {
         let locations: Vec<_> = self.tables().stacks.iter().map(|(_, frame)| frame.location).collect();
         let mut costs = HashMap::<_, Cost>::default();
-        for (cell, cost) in self.narrowed(narrowing) {
-            let location = locations[cell.stack.index()];
-            key(cell).into_iter().for_each(|key| *costs.entry((location, key)).or_default() += cost);
-        }
+        self.narrowed(narrowing).for_each(|(cell, cost)| {
+            if let Some(key) = key(cell) {
+                *costs.entry((locations[cell.stack.index()], key)).or_default() += cost;
+            }
+        });
         costs
     }
 
-    fn selected(self, pmc: Pmc, narrowing: &Narrowing) -> impl Iterator<Item = (&'a Cell, Cost)> {
-        self.narrowed(narrowing).filter(move |(cell, _)| pmc.has(cell.event, cell.cpu))
+    fn selected(self, pmc: Pmc, narrowing: &Narrowing) -> impl Iterator<Item = (CellId, &'a Cell, Cost)> {
+        let keeps = narrowing.test(self.tables());
+        let cells = self.tally.costs.iter().map(|&(id, cost)| (id, self.profile.cell(id), cost));
+        cells.filter(move |(_, cell, _)| pmc.has(cell.event, cell.cpu) && keeps(cell))
     }
 }
 

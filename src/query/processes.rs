@@ -1,6 +1,6 @@
 //! Every event by process, or by the threads of one process.
 
-use super::tree::{Hidden, Share};
+use super::share::{Hidden, Share};
 use super::{Data, Order, Query, Span, percent};
 use crate::model::*;
 use hdrhistogram::Histogram;
@@ -237,7 +237,7 @@ impl Processes {
                 .map(|(part, whole)| percent(part.value, whole.value))
                 .fold(share.size(), f64::max);
             if !query.is_search() && largest < query.threshold {
-                result.hidden.add(share.percent);
+                result.hidden.add(amounts[event].value, result.totals[event].value);
                 add_all(&mut result.hidden_amounts, &amounts);
             } else if query.matches(&[&owner.name, &owner.tid.map_or(owner.pid.0, |tid| tid.0).to_string()]) {
                 let has_exited =

@@ -29,6 +29,15 @@ struct Kin {
     labels_met: u64,
 }
 
+/// Where a stack ends, and what the header tells of such stacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    /// The root, until the stack is needed.
+    pub node: NodeId,
+    pub is_cut: bool,
+    pub is_unresolved: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Shape {
     known: Known,
@@ -36,9 +45,10 @@ pub struct Shape {
     kin: Vec<Kin>,
     /// The children that are not their parent's first.
     index: HashMap<(NodeId, LabelId), NodeId>,
-    /// By stack: its node, or the root until that is needed.
-    as_caller: Vec<NodeId>,
-    as_sample: Vec<NodeId>,
+    /// By stack.
+    as_caller: Vec<Place>,
+    /// By cell and not by stack, so that a tally reads it in order.
+    by_cell: Vec<Place>,
 }
 
 impl Shape {
@@ -52,7 +62,7 @@ impl Shape {
             kin: vec![Kin::default()],
             index: HashMap::default(),
             as_caller: Vec::new(),
-            as_sample: Vec::new(),
+            by_cell: Vec::new(),
         }
     }
 
@@ -75,48 +85,54 @@ impl Shape {
         self.known.is_outdated(tables)
     }
 
-    /// Passes on each item with the node of its stack.
+    /// Passes on each item with the place of its cell's stack.
     pub fn place<T>(
         &mut self,
         tables: &Tables,
-        items: impl Iterator<Item = (StackId, T)>,
-        mut take: impl FnMut(NodeId, T),
+        items: impl Iterator<Item = (CellId, StackId, T)>,
+        mut take: impl FnMut(Place, T),
     ) {
         let mut labeller = Labeller::resume(tables, std::mem::take(&mut self.known));
-        self.as_caller.resize(tables.stacks.len(), ROOT);
-        self.as_sample.resize(tables.stacks.len(), ROOT);
+        self.as_caller.resize(tables.stacks.len(), Place::default());
         let mut unplaced = Vec::new();
-        items.for_each(|(stack, item)| match self.as_sample[stack.index()] {
-            ROOT => take(self.add_stack(tables, stack, &mut labeller, &mut unplaced), item),
-            node => take(node, item),
+        items.for_each(|(cell, stack, item)| {
+            if self.by_cell.get(cell.index()).is_none_or(|place| place.node == ROOT) {
+                self.add_cell(tables, cell, stack, &mut labeller, &mut unplaced);
+            }
+            take(self.by_cell[cell.index()], item);
         });
         self.known = labeller.into_known();
     }
 
-    fn add_stack(
+    #[cold]
+    fn add_cell(
         &mut self,
         tables: &Tables,
+        cell: CellId,
         stack: StackId,
         labeller: &mut Labeller,
         unplaced: &mut Vec<StackId>,
-    ) -> NodeId {
-        let Frame { caller, location } = tables.stacks[stack];
-        let callers = std::iter::successors(caller, |&id| tables.stacks[id].caller);
-        unplaced.extend(callers.take_while(|id| self.as_caller[id.index()] == ROOT));
+    ) {
+        let sampled = tables.stacks[stack];
+        let callers = std::iter::successors(sampled.caller, |&id| tables.stacks[id].caller);
+        unplaced.extend(callers.take_while(|id| self.as_caller[id.index()].node == ROOT));
         while let Some(id) = unplaced.pop() {
             let frame = tables.stacks[id];
-            self.as_caller[id.index()] = self.descend(frame.caller, labeller.frames(frame.location));
+            self.as_caller[id.index()] = self.descend(tables, frame, labeller.frames(frame.location));
         }
-        let (leaf, frames) = (labeller.leaf(location), labeller.frames(location));
-        let holder = self.descend(caller, &frames[..frames.len() - 1]);
-        let node = self.child(holder, leaf);
-        self.as_sample[stack.index()] = node;
-        node
+        let (leaf, frames) = (labeller.leaf(sampled.location), labeller.frames(sampled.location));
+        let holder = self.descend(tables, sampled, &frames[..frames.len() - 1]);
+        let is_unresolved = tables.image_at(sampled.location).kind == ImageKind::Unknown;
+        self.by_cell.resize(self.by_cell.len().max(cell.index() + 1), Place::default());
+        self.by_cell[cell.index()] = Place { node: self.child(holder.node, leaf), is_unresolved, ..holder };
     }
 
-    fn descend(&mut self, caller: Option<StackId>, labels: &[LabelId]) -> NodeId {
-        let from = caller.map_or(ROOT, |id| self.as_caller[id.index()]);
-        labels.iter().fold(from, |node, &label| self.child(node, label))
+    /// From the place of a frame's caller.
+    fn descend(&mut self, tables: &Tables, frame: Frame, labels: &[LabelId]) -> Place {
+        let outermost =
+            || Place { is_cut: &*tables.image_at(frame.location).path == Image::CUT, ..Place::default() };
+        let from = frame.caller.map_or_else(outermost, |id| self.as_caller[id.index()]);
+        Place { node: labels.iter().fold(from.node, |node, &label| self.child(node, label)), ..from }
     }
 
     /// Most nodes have one child, which is found without the index.

@@ -1,6 +1,6 @@
 //! What is said above every view: how much was seen, how much was not, and when.
 
-use super::{Data, Query, percent, tree::Tree};
+use super::{Data, Query, percent, tree::Census};
 use crate::model::*;
 use crate::profile::{Cost, Profile, Trouble};
 use std::{ops::RangeInclusive, time::Duration};
@@ -27,7 +27,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn of(data: Data, tree: &Tree, query: &Query, is_compared: bool) -> Self {
+    pub(super) fn of(data: Data, census: Census, query: &Query, is_compared: bool) -> Self {
         let about = data.profile.about();
         let (mut pmc_samples, mut all_samples, mut reading) = (0, 0, Reading::default());
         for (&(event, cpu), cost) in &data.tally.counters.by_pmc {
@@ -41,17 +41,15 @@ impl Summary {
             .iter()
             .filter(|&(&(event, cpu, thread), _)| thread.is_none() && query.pmc.has(event, cpu));
         wholes.for_each(|(_, &part)| reading += part);
-        let unknown = tree.labels().iter().filter(|(_, label)| label.kind == ImageKind::Unknown);
-        let cut = tree.children(Tree::ROOT).filter(|&id| &*tree.label(id).name == Image::CUT);
         let event_cpus = about.events.get(query.pmc.event.index()).map_or(0, |event| event.cpus.len());
         Self {
             from: data.tally.from,
             to: data.tally.to,
-            cost: tree.whole(),
+            cost: census.cost,
             pmc_samples,
             all_samples,
-            unresolved: unknown.map(|(id, _)| tree.own_by_label[id.index()].cost.samples).sum(),
-            cut_samples: cut.map(|id| tree.total(id).cost.samples).sum(),
+            unresolved: census.unresolved,
+            cut_samples: census.cut,
             trouble: data.tally.counters.trouble_of(query.pmc.event, query.pmc.cpu),
             reading,
             is_compared,

@@ -1,11 +1,12 @@
 //! The call tree of a set of samples, by function. Most views and outputs are read off it.
 
+use super::periods::{Periods, add_at};
 use super::shape::{Link, NodeId, ROOT, Shape};
+use super::share::{Share, Weight};
 use super::{Label, percent};
 use crate::model::*;
 use crate::profile::Cost;
 use std::hash::BuildHasher;
-use std::ops::AddAssign;
 use std::sync::Arc;
 
 /// A path from the root, by its labels, so that it means the same in the next tree.
@@ -22,138 +23,62 @@ impl PathId {
     }
 }
 
-/// A cost, and the period that the same thing had in the baseline.
+/// What the header tells of a tree's samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weight {
+pub struct Census {
     pub cost: Cost,
-    before: u64,
-}
-
-impl Weight {
-    pub(super) fn of(cost: Cost) -> Self {
-        Self { cost, before: 0 }
-    }
-
-    pub(super) fn in_baseline(cost: Cost) -> Self {
-        Self { cost: Cost::default(), before: cost.period }
-    }
-
-    pub(super) fn is_zero(&self) -> bool {
-        (self.cost.samples | self.before) == 0
-    }
-}
-
-impl AddAssign for Weight {
-    fn add_assign(&mut self, other: Self) {
-        self.cost += other.cost;
-        self.before = self.before.saturating_add(other.before);
-    }
-}
-
-/// A percentage, and by how many points it exceeds the baseline's.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Share {
-    pub percent: f64,
-    pub change: Option<f64>,
-}
-
-impl Share {
-    /// What the threshold is compared with: something that has vanished is worth a row too.
-    pub(super) fn size(&self) -> f64 {
-        self.percent.max(self.change.map_or(0.0, f64::abs))
-    }
-}
-
-/// The rows that the threshold left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Hidden {
-    pub rows: usize,
-    pub percent: f64,
-}
-
-impl Hidden {
-    pub(super) fn add(&mut self, percent: f64) {
-        self.rows += 1;
-        self.percent += percent;
-    }
+    pub cut: u64,
+    pub unresolved: u64,
 }
 
 /// Weights on a shape. The nodes that have none are passed over.
 #[derive(Clone, Debug)]
 pub struct Tree {
     shape: Arc<Shape>,
-    totals: Vec<Weight>,
-    /// The nodes that have weight of their own, in order, and those weights.
-    sampled: Vec<NodeId>,
-    owns: Vec<Weight>,
-    /// By label. A sample that has one twice, as in recursion, counts once in its total.
-    pub own_by_label: Vec<Weight>,
-    pub total_by_label: Vec<Weight>,
-    has_baseline: bool,
+    now: Periods,
+    before: Option<Periods>,
+    pub census: Census,
 }
 
-fn add_at(weights: &mut Vec<Weight>, node: NodeId, weight: Weight) {
-    if weights.len() <= node as usize {
-        weights.resize(node as usize + 1, Weight::default());
-    }
-    weights[node as usize] += weight;
-}
-
-/// Without a branch, which could not be predicted.
-fn with_weight(weights: &[Weight]) -> Vec<NodeId> {
-    let (mut ids, mut count) = (vec![ROOT; weights.len()], 0);
-    for (id, weight) in (0..).zip(weights) {
-        ids[count] = id;
-        count += usize::from(!weight.is_zero());
-    }
-    ids.truncate(count);
-    ids
+/// Each node's own period. It adds to the shape what it lacks.
+fn weigh(
+    shape: &mut Arc<Shape>,
+    tables: &Tables,
+    cells: impl Iterator<Item = (CellId, StackId, Cost)>,
+) -> (Vec<u64>, Census) {
+    let (mut own, mut census) = (vec![0; shape.links.len()], Census::default());
+    Arc::make_mut(shape).place(tables, cells, |place, cost| {
+        add_at(&mut own, place.node, cost.period);
+        census.cost += cost;
+        census.cut += cost.samples * u64::from(place.is_cut);
+        census.unresolved += cost.samples * u64::from(place.is_unresolved);
+    });
+    (own, census)
 }
 
 impl Tree {
     pub const ROOT: NodeId = ROOT;
 
-    /// Adds to the shape what it lacks.
-    pub fn of_stacks(
+    /// With a baseline, its shares tell their change.
+    pub fn of_cells<I: Iterator<Item = (CellId, StackId, Cost)>>(
         shape: &mut Arc<Shape>,
         tables: &Tables,
-        samples: impl Iterator<Item = (StackId, Weight)>,
+        now: I,
+        before: Option<I>,
     ) -> Self {
-        let mut owns = vec![Weight::default(); shape.links.len()];
-        Arc::make_mut(shape).place(tables, samples, |node, weight| add_at(&mut owns, node, weight));
-        Self::add_up(shape.clone(), owns)
+        let (now, census) = weigh(shape, tables, now);
+        let before = before.map(|cells| weigh(shape, tables, cells).0);
+        Self::add_up(shape.clone(), now, before, census)
     }
 
-    /// `weights` are the nodes' own, and become their totals.
-    fn add_up(shape: Arc<Shape>, mut weights: Vec<Weight>) -> Self {
-        let links = &shape.links;
-        weights.resize(links.len(), Weight::default());
-        let by_label = || vec![Weight::default(); shape.labels().len()];
-        let (sampled, mut own_by_label, mut total_by_label) = (with_weight(&weights), by_label(), by_label());
-        let owns = Vec::from_iter(sampled.iter().map(|&id| weights[id as usize]));
-        for (&id, &own) in sampled.iter().zip(&owns) {
-            own_by_label[links[id as usize].label.index()] += own;
-        }
-        for (id, link) in links.iter().enumerate().skip(1).rev() {
-            let total = weights[id];
-            if !total.is_zero() {
-                weights[link.parent as usize] += total;
-                total_by_label[link.label.index()] +=
-                    if link.is_recursive { Weight::default() } else { total };
-            }
-        }
-        Self { shape, totals: weights, sampled, owns, own_by_label, total_by_label, has_baseline: false }
-    }
-
-    /// Its shares then tell their change.
-    pub(super) fn compared(self, has_baseline: bool) -> Self {
-        Self { has_baseline, ..self }
+    fn add_up(shape: Arc<Shape>, now: Vec<u64>, before: Option<Vec<u64>>, census: Census) -> Self {
+        let add_up = |own| Periods::add_up(&shape, own);
+        Self { now: add_up(now), before: before.map(add_up), shape, census }
     }
 
     /// With another recording's tree as the baseline. Functions of another build are matched by name.
     pub(super) fn overlaid(self, before: &Self) -> Self {
-        let (mut shape, mut owns) = (Shape::clone(&self.shape), Vec::new());
-        self.sampled().for_each(|(id, own)| add_at(&mut owns, id, own));
+        let mut shape = Shape::clone(&self.shape);
         let by_name: HashMap<_, _> =
             self.shape.labels().iter().map(|(id, label)| (label.names(), id)).collect();
         let ours = |(_, label): (_, &Label)| {
@@ -165,50 +90,86 @@ impl Tree {
         for link in &before.shape.links[1..] {
             ours.push(shape.child(ours[link.parent as usize], labels[link.label.index()]));
         }
-        for (id, own) in before.sampled() {
-            add_at(&mut owns, ours[id as usize], Weight::in_baseline(own.cost));
-        }
-        Self::add_up(shape.into(), owns).compared(true)
+        let mut then = Vec::new();
+        ours.into_iter().zip(&before.now.own).for_each(|(id, &own)| add_at(&mut then, id, own));
+        Self::add_up(shape.into(), self.now.own, Some(then), self.census)
     }
 
     /// The same samples with the sampled function at the root, and callers as children. In full it
     /// is many times our size, so a node under `least` percent gets no children, unless one of the
     /// `opened` paths starts as its own does.
     pub fn inverted(&self, least: f64, opened: &[PathId]) -> Self {
-        let (mut shape, mut totals) = (self.shape.bare(), vec![self.totals[0]]);
-        // A node to open, whether all under it is, and its stacks: each one's place in `sampled`, and next frame.
-        let mut unopened = vec![(ROOT, false, Vec::from_iter((0u32..).zip(self.sampled.iter().copied())))];
+        let mut shape = self.shape.bare();
+        let is_opened = |label: LabelId| {
+            opened.iter().any(|path| path.first_step == PathId::default().then(&self.labels()[label]).whole)
+        };
+        // The first level is known by label, so only the stacks under its open nodes are walked.
+        let mut totals = vec![self.total(ROOT)];
+        let (mut open, mut bin_of) = (Vec::new(), vec![None; self.labels().len()]);
+        for (label, _) in self.labels().iter().filter(|&(label, _)| !self.own_of(label).is_zero()) {
+            let (node, total, in_full) = (shape.add_child(ROOT, label), self.own_of(label), is_opened(label));
+            totals.push(total);
+            if in_full || self.share(total).size() >= least {
+                bin_of[label.index()] = Some(open.len());
+                open.push((node, in_full));
+            }
+        }
+        let (first_level, stacks) = (totals.len(), self.sort_calls(&bin_of, |link, own| (own, link)));
+        // A node to open, whether all under it is, and its stacks: each one's weight, and last frame taken.
+        let mut unopened = Vec::from_iter(open.into_iter().zip(stacks));
         let mut child_of = vec![ROOT; self.labels().len()];
-        while let Some((parent, in_full, stacks)) = unopened.pop() {
+        while let Some(((parent, in_full), stacks)) = unopened.pop() {
             let first = totals.len() as NodeId;
-            let links: Vec<_> = stacks.iter().map(|&(_, frame)| self.link(frame)).collect();
-            for (&(leaf, _), link) in stacks.iter().zip(&links) {
-                if child_of[link.label.index()] < first {
-                    child_of[link.label.index()] = shape.add_child(parent, link.label);
+            for &(own, Link { caller, .. }) in &stacks {
+                if child_of[caller.index()] < first {
+                    child_of[caller.index()] = shape.add_child(parent, caller);
+                    totals.push(Weight::default());
                 }
-                add_at(&mut totals, child_of[link.label.index()], self.owns[leaf as usize]);
+                totals[child_of[caller.index()] as usize] += own;
             }
             let open = |child: NodeId| {
-                let start =
-                    || PathId::default().then(&self.labels()[shape.links[child as usize].label]).whole;
-                let in_full =
-                    in_full || parent == ROOT && opened.iter().any(|path| path.first_step == start());
                 let is_large = self.share(totals[child as usize]).size() >= least;
-                (in_full || is_large).then_some((child, in_full, Vec::new()))
+                (in_full || is_large).then_some(((child, in_full), Vec::new()))
             };
             let mut children: Vec<_> = (first..totals.len() as NodeId).map(open).collect();
-            for (&(leaf, _), link) in stacks.iter().zip(links).filter(|(_, link)| link.parent != ROOT) {
-                if let Some((_, _, stacks)) = &mut children[(child_of[link.label.index()] - first) as usize] {
-                    stacks.push((leaf, link.parent));
+            for (own, Link { parent: frame, caller, .. }) in stacks {
+                if let Some((_, stacks)) = &mut children[(child_of[caller.index()] - first) as usize] {
+                    stacks.extend(Some((own, self.link(frame))).filter(|(_, link)| link.parent != ROOT));
                 }
             }
             unopened.extend(children.into_iter().flatten());
         }
-        let (own_by_label, total_by_label) = (self.own_by_label.clone(), self.total_by_label.clone());
-        let mut sampled = Vec::from_iter(shape.children(ROOT));
-        sampled.sort_unstable();
-        let owns = sampled.iter().map(|&id| totals[id as usize]).collect();
-        Self { shape: shape.into(), totals, owns, sampled, own_by_label, total_by_label, ..*self }
+        let side = |upright: &Periods, part: fn(&Weight) -> u64| {
+            upright.inverted(totals.iter().map(part).collect(), first_level)
+        };
+        Self {
+            shape: shape.into(),
+            now: side(&self.now, |weight| weight.period),
+            before: self.before.as_ref().map(|before| side(before, |weight| weight.before)),
+            census: self.census,
+        }
+    }
+
+    /// Sorts the calls in which samples fell by the bin of the function called, if it has one.
+    /// Bins are numbered in the order of their labels.
+    pub fn sort_calls<T>(&self, bin_of: &[Option<usize>], item: impl Fn(Link, Weight) -> T) -> Vec<Vec<T>> {
+        let (mut picked, mut count, mut sizes) = (vec![ROOT; self.size()], 0, vec![0; bin_of.len()]);
+        // Without a branch, which could not be predicted.
+        for (id, &Link { parent, label, .. }) in (0..).zip(&self.shape.links) {
+            let is_picked = bin_of[label.index()].is_some() & (parent != ROOT) & !self.own(id).is_zero();
+            picked[count] = id;
+            count += usize::from(is_picked);
+            sizes[label.index()] += u32::from(is_picked);
+        }
+        let sizes = bin_of.iter().zip(sizes).filter(|(bin, _)| bin.is_some());
+        let mut bins = Vec::from_iter(sizes.map(|(_, size)| Vec::with_capacity(size as usize)));
+        for &id in &picked[..count] {
+            let link = self.link(id);
+            if let Some(bin) = bin_of[link.label.index()] {
+                bins[bin].push(item(link, self.own(id)));
+            }
+        }
+        bins
     }
 
     pub fn labels(&self) -> &Table<LabelId, Label> {
@@ -223,22 +184,29 @@ impl Tree {
         &self.labels()[self.link(id).label]
     }
 
-    pub fn own(&self, id: NodeId) -> Weight {
-        self.sampled.binary_search(&id).map_or(Weight::default(), |at| self.owns[at])
+    fn weight(&self, pick: impl Fn(&Periods) -> u64) -> Weight {
+        Weight { period: pick(&self.now), before: self.before.as_ref().map_or(0, pick) }
     }
 
-    /// The nodes that have weight of their own.
-    pub fn sampled(&self) -> impl Iterator<Item = (NodeId, Weight)> {
-        self.sampled.iter().copied().zip(self.owns.iter().copied())
+    pub fn own(&self, id: NodeId) -> Weight {
+        self.weight(|periods| periods.own[id as usize])
     }
 
     pub fn total(&self, id: NodeId) -> Weight {
-        self.totals[id as usize]
+        self.weight(|periods| periods.total[id as usize])
+    }
+
+    pub fn own_of(&self, label: LabelId) -> Weight {
+        self.weight(|periods| periods.own_by_label[label.index()])
+    }
+
+    pub fn total_of(&self, label: LabelId) -> Weight {
+        self.weight(|periods| periods.total_by_label[label.index()])
     }
 
     /// More than any node's id.
     pub fn size(&self) -> usize {
-        self.totals.len()
+        self.shape.links.len()
     }
 
     /// All but the root, parents before their children.
@@ -250,20 +218,12 @@ impl Tree {
         self.shape.children(id).filter(|&id| !self.total(id).is_zero())
     }
 
-    /// The children, costliest first.
-    pub fn ranked_children(&self, id: NodeId) -> Vec<NodeId> {
-        let mut children: Vec<_> = self.children(id).collect();
-        children.sort_by_key(|&id| (std::cmp::Reverse(self.total(id).cost), self.label(id)));
-        children
-    }
-
     /// The cost of the calls that `other_end` picks, by the label that it gives them. It is given
     /// the caller and the callee. A sample that has one call twice counts for it once.
     pub fn calls(&self, other_end: impl Fn(LabelId, LabelId) -> Option<LabelId>) -> Vec<Weight> {
         let end = |link: Link| other_end(link.caller, link.label).filter(|_| link.parent != ROOT);
         let mut weights = vec![Weight::default(); self.labels().len()];
-        for id in self.nodes() {
-            let link = self.link(id);
+        for (id, &link) in (0..).zip(&self.shape.links) {
             let is_repeat = |key: &LabelId| {
                 link.is_recursive && self.shape.ancestry(link.parent).any(|above| end(above) == Some(*key))
             };
@@ -288,14 +248,18 @@ impl Tree {
         sum
     }
 
-    pub fn whole(&self) -> Cost {
-        self.total(ROOT).cost
+    /// The period of all the samples.
+    pub fn whole(&self) -> u64 {
+        self.total(ROOT).period
     }
 
     pub fn share(&self, weight: Weight) -> Share {
         let whole = self.total(ROOT);
-        let now = percent(weight.cost.period, whole.cost.period);
-        Share { percent: now, change: self.has_baseline.then(|| now - percent(weight.before, whole.before)) }
+        let now = percent(weight.period, whole.period);
+        Share {
+            percent: now,
+            change: self.before.as_ref().map(|_| now - percent(weight.before, whole.before)),
+        }
     }
 }
 
@@ -312,12 +276,12 @@ mod tests {
                 let location = out.marker(&letter.to_string());
                 Some(out.stack(caller, location))
             });
-            ids.push((id.unwrap(), Weight::of(Cost::of(1))));
+            ids.push((CellId::at(ids.len()), id.unwrap(), Cost::of(1)));
         }
         let (tables, mut shape) = (out.into_tables(), Arc::new(Shape::new(Default::default())));
-        Tree::of_stacks(&mut shape, &tables, ids.iter().rev().copied());
+        Tree::of_cells(&mut shape, &tables, ids.iter().rev().copied(), None);
         let half = stacks.len().div_ceil(2);
-        (Tree::of_stacks(&mut shape, &tables, ids[..half].iter().copied()), &stacks[..half])
+        (Tree::of_cells(&mut shape, &tables, ids[..half].iter().copied(), None), &stacks[..half])
     }
 
     fn stacks() -> impl Strategy<Value = Vec<String>> {
@@ -332,10 +296,10 @@ mod tests {
             let (tree, stacks) = tree_of(&stacks);
             let count = |part: &str| stacks.iter().filter(|stack| stack.contains(part)).count() as u64;
             for (id, label) in tree.labels().iter().skip(1) {
-                prop_assert_eq!(tree.total_by_label[id.index()].cost.samples, count(&label.name));
+                prop_assert_eq!(tree.total_of(id).period, count(&label.name));
                 let calls = tree.calls(|caller, callee| (caller == id).then_some(callee));
                 for (callee, other) in tree.labels().iter().skip(1) {
-                    prop_assert_eq!(calls[callee.index()].cost.samples, count(&format!("{}{}", label.name, other.name)));
+                    prop_assert_eq!(calls[callee.index()].period, count(&format!("{}{}", label.name, other.name)));
                 }
             }
         }
@@ -348,9 +312,9 @@ mod tests {
             for id in inverted.nodes() {
                 let ending: String = inverted.shape.ancestry(id).map(|link| &*tree.labels()[link.label].name).collect();
                 let such = || stacks.iter().filter(|stack| stack.ends_with(&ending));
-                prop_assert_eq!(inverted.total(id).cost.samples, such().count() as u64);
+                prop_assert_eq!(inverted.total(id).period, such().count() as u64);
                 let is_open = inverted.share(inverted.total(id)).percent >= least || ending.ends_with(&*opened.name);
-                let callers: u64 = inverted.children(id).map(|id| inverted.total(id).cost.samples).sum();
+                let callers: u64 = inverted.children(id).map(|id| inverted.total(id).period).sum();
                 prop_assert_eq!(callers, such().filter(|stack| is_open && **stack != ending).count() as u64);
             }
         }
