@@ -141,25 +141,28 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
     needs!("rustc");
     let scratch = Scratch::with("stacks");
     let script = format!("./stacks working 0.5 200; /usr/bin/python3 $WORKLOADS/mixed.py 1; {COMPILE}");
-    let (raws, started) = raw_samples(scratch.shell(&script), Some(65_528));
-    let full = resolve(&raws, started, usize::MAX);
-    let (mut joined, mut wrong) = (0, 0);
-    for window in [16 << 10, 32 << 10] {
-        let (joined_before, wrong_before) = (joined, wrong);
-        for ((stack, added), (truth, unseen)) in resolve(&raws, started, window).iter().zip(&full) {
-            let truth = &truth[..truth.len() - unseen];
-            if *added > 0 && truth.len() > stack.len() - added {
-                joined += 1;
-                wrong += u32::from(stack.iter().zip(truth).any(|(ours, true_one)| ours != true_one));
+    // For each window, the stacks that were joined, and those that were joined wrongly.
+    let mut counts = [16 << 10, 32 << 10].map(|window| (window, 0, 0));
+    // Wrong joins come in bursts, so one run is too few to tell their rate.
+    for _ in 0..4 {
+        let (raws, started) = raw_samples(scratch.shell(&script), Some(65_528));
+        let full = resolve(&raws, started, usize::MAX);
+        for (window, joined, wrong) in &mut counts {
+            for ((stack, added), (truth, unseen)) in resolve(&raws, started, *window).iter().zip(&full) {
+                let truth = &truth[..truth.len() - unseen];
+                if *added > 0 && truth.len() > stack.len() - added {
+                    *joined += 1;
+                    *wrong += u32::from(stack.iter().zip(truth).any(|(ours, true_one)| ours != true_one));
+                }
             }
         }
-        println!(
-            "{window} bytes: {} of {} joined stacks are wrong",
-            wrong - wrong_before,
-            joined - joined_before
-        );
     }
-    assert!(joined > 500 && wrong * 1000 < joined, "{wrong} of {joined}");
+    let (mut all_joined, mut all_wrong) = (0, 0);
+    for (window, joined, wrong) in counts {
+        println!("{window} bytes: {wrong} of {joined} joined stacks are wrong");
+        (all_joined, all_wrong) = (all_joined + joined, all_wrong + wrong);
+    }
+    assert!(all_joined > 2000 && all_wrong * 1000 < all_joined, "{counts:?}");
 }
 
 #[test]
