@@ -336,6 +336,15 @@ fn a_baseline_without_the_event_shows_no_growth() {
 }
 
 #[test]
+fn samples_without_weight_are_counted_and_the_empty_table_says_why() {
+    let mut story = Story::new(1, &["cycles"]);
+    story.sample(Time(1), 0, 0, 101, "main work", 0);
+    let profile = load(&story.log(Time(1_000_000)), RETENTION);
+    let text = Screen::of(profile, Settings::default(), NARROW).press("ca").text();
+    assert!(text.contains("Samples: 1 ") && text.contains("each has a period of 0"), "{text}");
+}
+
+#[test]
 fn a_search_reaches_into_the_parts_of_an_inverted_tree_that_were_not_shown() {
     let text = Screen::new(WIDE).press("canv+++++/vfs_read\r").text();
     assert!(text.contains("copy_to_user") && text.contains("└vfs_read"), "{text}");

@@ -122,7 +122,8 @@ fn why_empty(state: &State, answer: &Answer) -> &'static str {
             "the event is counted, not sampled, so it has no functions"
         }
         _ if !state.search.is_empty() => "nothing matches the search: esc clears it",
-        _ if answer.summary.cost.samples > 0 => "everything is under the threshold: - lowers it",
+        _ if answer.summary.cost.period > 0 => "everything is under the threshold: - lowers it",
+        _ if answer.summary.cost.samples > 0 => "the samples have no weight: each has a period of 0",
         _ if answer.summary.pmc_samples > 0 => "the filter leaves no samples: esc clears it",
         _ => "no samples in this time",
     }
