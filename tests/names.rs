@@ -332,7 +332,7 @@ fn nameless_jit_code_is_one_row_with_a_hint() {
 fn node_s_functions_are_named_with_its_flag() {
     needs!("node");
     let script = "function mix(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 31 + i) | 0; return s }\
-                  while (process.cpuUsage().user < 1e6) mix(1e7)";
+                  for (const start = process.cpuUsage(); process.cpuUsage(start).user < 2e6;) mix(1e7)";
     let stacks = Scratch::new().record(&format!(
         "sh -c 'node --perf-basic-prof -e \"{script}\" & wait; sleep 0.3; rm /tmp/perf-$!.map'"
     ));

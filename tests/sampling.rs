@@ -79,11 +79,15 @@ fn main_holds_its_share_in_every_interval_and_recursion_counts_once() {
     scratch.record("./stacks working 1 20");
     let mut top = pty::Pty::pmctop(&scratch, "-R run.log -w 0.25");
     top.press("s").sees("sorted by inclusive");
-    for (key, time) in [("\x1b[H]", "0.2-0.5s"), ("]", "0.5-0.8s"), ("\x1b[F", "accumulate")] {
-        let screen = top.press(key).sees(time);
-        for function in ["main", "work_and_descend"] {
-            assert!((98.0..=100.0).contains(&column(&screen, function, 1)), "{screen}");
-        }
+    for (key, time, range) in [
+        ("\x1b[H]", "0.2-0.5s", "--from 0.25 --to 0.5"),
+        ("]", "0.5-0.8s", "--from 0.5 --to 0.75"),
+        ("\x1b[F", "accumulate", ""),
+    ] {
+        let (screen, stacks) = (top.press(key).sees(time), scratch.stacks(&format!("run.log {range}")));
+        assert!((98.0..=100.0).contains(&column(&screen, "main", 1)), "{screen}");
+        // The workload reads its clock outside the recursion.
+        assert_near(column(&screen, "work_and_descend", 1), stacks.share(";work_and_descend;"), 0.1, &screen);
     }
 }
 
@@ -147,7 +151,7 @@ fn a_target_is_found_by_each_pattern_with_its_present_children() {
 fn system_wide_sampling_keeps_to_its_cpus_and_leaves_out_idle_time() {
     needs_root!();
     let scratch = Scratch::with("split");
-    scratch.pmctop("-O run.log -c 0 -S cpu-clock sh -c 'taskset -c 0 ./split 0.3; sleep 0.3'").ok();
+    scratch.pmctop("-O run.log -c 0 -S cpu-clock sh -c 'taskset -c 0 ./split 1; sleep 0.3'").ok();
     let report = scratch.report("run.log --by cpu,comm");
     assert_eq!(
         (share_of(&report["events"][0], "cpu", 0), share_of(&report["events"][0], "comm", "swapper")),
