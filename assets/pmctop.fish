@@ -151,9 +151,9 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l sysroot -d 'Lo
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s p -l pid -d 'Only these processes' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s C -l merge-cpus -d 'Do not tell CPUs apart'
-complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s L -l merge-threads -d 'Do not tell threads apart'
-complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s P -l merge-processes -d 'Do not tell processes apart'
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s C -l merge-cpus -d 'Do not separate CPUs'
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s L -l merge-threads -d 'Do not separate threads'
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s P -l merge-processes -d 'Do not separate processes'
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s s -l per-symbol -d 'A row for each function, not for each address'
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s k -l kernel -d 'Only the samples in the kernel'
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s h -l help -d 'Print help'

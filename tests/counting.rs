@@ -76,7 +76,7 @@ fn an_interrupt_gives_a_last_row_and_each_pattern_finds_its_target() {
 }
 
 #[test]
-fn children_count_only_with_d_and_their_absence_is_told() {
+fn children_count_only_with_d_and_their_absence_is_reported() {
     needs!();
     let scratch = Scratch::with("faults");
     let [without, with] =

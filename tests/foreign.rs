@@ -57,8 +57,11 @@ fn the_corpus_reads_as_its_own_tools_read_it_from_a_file_a_pipe_and_a_filtered_c
             let other: Value = serde_json::from_str(&scratch.sh(&line).ok()).unwrap();
             assert_eq!(other["events"], report["events"], "{name}: {feed}");
         }
-        let trouble = ["damaged", "missing:", "out of order"];
-        assert!(!trouble.iter().any(|word| report["notices"].to_string().contains(word)), "{name}: {report}");
+        let end_notice = ["damaged", "missing:", "out of order"];
+        assert!(
+            !end_notice.iter().any(|word| report["notices"].to_string().contains(word)),
+            "{name}: {report}"
+        );
         let named = counts(&scratch.report("in"), "symbol").into_keys();
         let named: Vec<_> = named.filter(|name| !name.contains("0x") && !name.starts_with('[')).collect();
         assert!(named.iter().all(|name| name == "null"), "{name} got this machine's names: {named:?}");

@@ -64,11 +64,11 @@ fn log_records() {
 
 #[test]
 fn perf_data() {
-    let shapes = [(false, false), (false, true), (true, false), (true, true)];
+    let variants = [(false, false), (false, true), (true, false), (true, true)];
     fuzz(
         "perf_data",
         bodies::perf_data,
-        &shapes.map(|(is_pipe, is_packed)| made_up::perf_data(is_pipe, is_packed)),
+        &variants.map(|(is_pipe, is_packed)| made_up::perf_data(is_pipe, is_packed)),
     );
 }
 

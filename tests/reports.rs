@@ -347,10 +347,10 @@ mod foreign {
 
     /// Holds for pmcstat's own output too, which shows that it is pmcstat's layout.
     fn assert_layout(callgraph: &str) {
-        let shape = regex_lite::Regex::new(r"^( *)(100\.0|\d\d\.\d\d)%  (\[\d+\] +)\S").unwrap();
+        let layout = regex_lite::Regex::new(r"^( *)(100\.0|\d\d\.\d\d)%  (\[\d+\] +)\S").unwrap();
         assert!(callgraph.starts_with("@ ") && callgraph.ends_with("\n\n"));
         for line in callgraph.lines().filter(|line| !line.is_empty() && !line.starts_with("@ ")) {
-            let parts = shape.captures(line).unwrap_or_else(|| panic!("{line:?}"));
+            let parts = layout.captures(line).unwrap_or_else(|| panic!("{line:?}"));
             assert_eq!(parts[3].len(), 11 + parts[1].len(), "{line:?}");
             assert!(!parts[1].is_empty() || line.contains(" @ "), "{line:?}");
         }

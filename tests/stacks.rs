@@ -3,7 +3,7 @@
 #[macro_use]
 mod support;
 use pmctop::model::*;
-use pmctop::resolve::{Machine, Resolver};
+use pmctop::resolve::{LiveHost, Resolver};
 use support::*;
 
 const COMPILE: &str = "rustc -O -C codegen-units=1 --edition 2021 $WORKLOADS/generic.rs";
@@ -116,7 +116,7 @@ fn most_of_rustc_s_stacks_are_whole() {
 
 /// The addresses of each sample's stack, innermost first, and how many of them were joined on.
 fn resolve(raws: &[Raw], started: std::time::Instant, window: usize) -> Vec<(Vec<u64>, usize)> {
-    let mut resolver = Resolver::new(Box::new(Machine::new(started)), false);
+    let mut resolver = Resolver::new(Box::new(LiveHost::new(started)), false);
     for mut raw in raws.iter().cloned() {
         if let RawKind::Sample(RawSample { dump: Some(dump), .. }) = &mut raw.kind {
             dump.bytes.truncate(window);
@@ -143,7 +143,7 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
     let script = format!("./stacks working 0.5 200; /usr/bin/python3 $WORKLOADS/mixed.py 1; {COMPILE}");
     // For each window, the stacks that were joined, and those that were joined wrongly.
     let mut counts = [16 << 10, 32 << 10].map(|window| (window, 0, 0));
-    // Wrong joins come in bursts, so one run is too few to tell their rate.
+    // Wrong joins come in bursts, so one run is too few to measure their rate.
     for _ in 0..4 {
         let (raws, started) = raw_samples(scratch.shell(&script), Some(65_528));
         let full = resolve(&raws, started, usize::MAX);

@@ -377,7 +377,7 @@ fn threads_that_exit_on_several_cpus_at_once_keep_their_own_counts() {
 }
 
 #[test]
-fn control_tells_how_the_run_went() {
+fn control_reports_how_the_run_went() {
     needs!();
     let scratch = Scratch::new();
     let control = Control(&scratch);

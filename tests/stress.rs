@@ -54,7 +54,7 @@ fn after_being_stopped_for_five_seconds_names_are_right_and_the_rest_is_counted(
 }
 
 #[test]
-fn a_user_with_little_locked_memory_can_run_two_pmctops_or_is_told_why_not() {
+fn a_user_with_little_locked_memory_can_run_two_pmctops_or_learns_why_not() {
     needs_root!("setpriv");
     let scratch = Scratch::with("named");
     let user = scratch.as_a_user();

@@ -9,7 +9,7 @@ use crossbeam_channel::{Sender, bounded, never};
 use pmctop::model::*;
 use pmctop::pipeline::{self, Message, Resolving};
 use pmctop::profile::{Profile, Retention};
-use pmctop::resolve::{Machine, Resolver};
+use pmctop::resolve::{LiveHost, Resolver};
 use pmctop::source::Source;
 use pmctop::source::live::{Batch, Content, Item, Merger};
 use pmctop::{failure::Result, query::Engine, ui};
@@ -67,7 +67,7 @@ impl Source for Simulated {
 
 /// Draws a frame for each interval, as top does, and returns the profile.
 fn show(source: Simulated, recorded: Instant) -> Profile {
-    let resolver = move || Resolver::new(Box::new(Machine::new(recorded)), false);
+    let resolver = move || Resolver::new(Box::new(LiveHost::new(recorded)), false);
     let open = move || Box::new(Resolving::new(Box::new(source), resolver(), never())) as _;
     let (interval, history) = (Duration::from_secs(1), Duration::from_secs(600));
     let mut profile = Profile::new(Retention { interval, history, budget_bytes: 256 << 20 });

@@ -1,6 +1,6 @@
 //! `pmctop analyze`.
 
-use super::{destination::Output, reading::Reading, say};
+use super::{destination::Output, reading::InputArgs, say};
 use crate::failure::Result;
 use crate::model::{Id, Text};
 use crate::output::analyze::{self, Grouping};
@@ -18,11 +18,11 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let recording = args.reading.open(&args.log, false)?;
+    let recording = args.input_args.open(&args.log, false)?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     let loaded = recording.load()?;
     loaded.warn();

@@ -1,7 +1,7 @@
 //! `pmctop diff`.
 
 use super::destination::{Output, is_dash};
-use super::reading::{Inlining, Reading};
+use super::reading::{Inlining, InputArgs};
 use super::{say, values};
 use crate::failure::{Result, Status};
 use crate::model::Event;
@@ -30,7 +30,7 @@ pub struct Args {
     #[command(flatten)]
     inlining: Inlining,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 fn are_comparable(one: &Event, other: &Event) -> bool {
@@ -46,7 +46,7 @@ fn notices(side: &str, own: Subject, other: Subject) -> Vec<String> {
     for (id, event) in own.events() {
         let is_alone = !other.events().any(|(_, partner)| are_comparable(event, partner));
         let alone = is_alone.then(|| format!("{} has no counterpart, and is left out", event.name));
-        for notice in own.caveats(id).into_iter().chain(alone) {
+        for notice in own.notices(id).into_iter().chain(alone) {
             if !notices.contains(&notice) {
                 notices.push(notice);
             }
@@ -65,8 +65,8 @@ pub fn run(args: &Args) -> Result<()> {
         return Err(Status::Usage.because("only one of the recordings can be standard input"));
     }
     let naming = args.inlining.naming(false);
-    let before = args.reading.open(&args.before, naming.inline)?;
-    let after = args.reading.open(&args.after, naming.inline)?;
+    let before = args.input_args.open(&args.before, naming.inline)?;
+    let after = args.input_args.open(&args.after, naming.inline)?;
     let output = Output::create(args.output.as_deref(), &[&before.inputs[..], &after.inputs].concat())?;
     let (before, after) = (before.load()?, after.load()?);
     let (before, after) = (before.subject(naming), after.subject(naming));

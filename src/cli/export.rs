@@ -1,9 +1,9 @@
 //! `pmctop export`.
 
-use super::reading::{Inlining, Loaded, Reading, Recording};
+use super::reading::{Inlining, InputArgs, Loaded, Recording};
 use super::{destination::Output, say, values};
 use crate::failure::{Result, Status};
-use crate::output::folded::{self, Weight};
+use crate::output::folded::{self, Weighting};
 use crate::output::{
     firefox::{self, Trace},
     pprof, svg,
@@ -35,15 +35,15 @@ pub struct Args {
     #[arg(long, value_parser = values::word::<Format>())]
     format: Option<Format>,
     /// What a folded line counts
-    #[arg(long, value_parser = values::word::<Weight>(), default_value = "samples")]
-    weight: Weight,
+    #[arg(long, value_parser = values::word::<Weighting>(), default_value = "samples")]
+    weight: Weighting,
     /// Write to a file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     inlining: Inlining,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
     let named = ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending));
     let format = args.format.or(named.map(|(_, format)| format)).unwrap_or(Format::Folded);
     let naming = args.inlining.naming(true);
-    let recording = args.reading.open(&args.log, naming.inline || format == Format::Pprof)?;
+    let recording = args.input_args.open(&args.log, naming.inline || format == Format::Pprof)?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     if format == Format::Pprof && output.is_terminal() {
         return Err(

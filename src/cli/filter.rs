@@ -1,7 +1,7 @@
 //! `pmctop filter`.
 
 use super::destination::{self, Output};
-use super::reading::{Reading, Recording};
+use super::reading::{InputArgs, Recording};
 use super::{say, sinks::Notices};
 use crate::failure::{Result, Status};
 use crate::model::{Fact, Record, Text};
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     exclude: bool,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 /// Writes the log. It is created only once the input has proved to be of use.
@@ -57,7 +57,7 @@ impl Sink for Writing {
         const MAX_WAITING: usize = 1 << 16;
         self.has_data |=
             records.iter().any(|record| matches!(record, Record::Fact(Fact::Sample(_) | Fact::Count(_))));
-        self.waiting.extend(self.excerpt.retell(records.to_vec()));
+        self.waiting.extend(self.excerpt.rewrite(records.to_vec()));
         if self.has_data || self.waiting.len() > MAX_WAITING { self.write() } else { Ok(()) }
     }
 
@@ -76,8 +76,8 @@ impl Sink for Writing {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let selection = &args.reading.selection;
-    let filter = selection.filter(&args.reading.cpu)?;
+    let selection = &args.input_args.selection;
+    let filter = selection.filter(&args.input_args.cpu)?;
     if args.exclude && filter == Filter::default() {
         return Err(
             Status::Usage.because("--exclude needs a filter that says what to leave out, such as --comm")

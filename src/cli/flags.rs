@@ -1,7 +1,7 @@
 //! The flags of `pmctop` without a subcommand: pmcstat's, and our own long ones.
 
 use super::reading::{Inlining, Selection};
-use super::values::{self, Cpus};
+use super::values::{self, CpuList};
 use crate::source::live::Stacks;
 use clap::ArgAction::Append;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
@@ -38,7 +38,7 @@ pub struct Flags {
     pub period: Vec<u64>,
     /// Measure only these CPUs, such as 0,2 or 0-3; * is all. With -R, a filter
     #[arg(short = 'c', long = "cpu", id = "cpus", value_name = "CPUS", value_parser = values::cpus, help_heading = LATER)]
-    pub cpus: Vec<Cpus>,
+    pub cpus: Vec<CpuList>,
     /// Toggle: include the targets' descendants
     #[arg(short = 'd', long, action = Append, num_args = 0, default_missing_value = "true", help_heading = LATER)]
     pub descendants: Vec<bool>,

@@ -93,7 +93,7 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// Tells the user something. Standard error may be closed, and that is no reason to stop.
+/// Prints a message for the user. Standard error may be closed, and that is no reason to stop.
 fn say(message: impl Display) {
     _ = writeln!(std::io::stderr(), "pmctop: {message}");
 }

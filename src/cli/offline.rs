@@ -211,7 +211,7 @@ struct GmonFiles {
 
 impl GmonFiles {
     fn write(&self, subject: Subject, images: &[gmon::ImageFiles]) -> Result<()> {
-        let layout = gmon::Layout::new(&subject.about().host, self.wide);
+        let layout = gmon::GmonLayout::new(&subject.about().host, self.wide);
         for (image, gmon) in
             images.iter().flat_map(|image| image.events.iter().map(move |gmon| (image, gmon)))
         {

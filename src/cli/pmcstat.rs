@@ -14,7 +14,7 @@ use crate::pipeline::{self, Control, Message, Opener, Recorder, Resolving};
 use crate::pmc::Sysfs;
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Leaves};
-use crate::resolve::{Machine, Resolver};
+use crate::resolve::{LiveHost, Resolver};
 use crate::source::live::{self, Counting, Prepared, Request};
 use crate::ui::{Run, Settings};
 use clap::ArgMatches;
@@ -334,7 +334,7 @@ impl Session<'_> {
         let open: Opener = Box::new(move || {
             Box::new(Resolving::new(
                 Box::new(live),
-                Resolver::new(Box::new(Machine::new(started)), with_lines),
+                Resolver::new(Box::new(LiveHost::new(started)), with_lines),
                 requests,
             ))
         });

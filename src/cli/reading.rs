@@ -1,12 +1,12 @@
 //! What all readers of recordings share: the input, the filters, and loading a whole profile.
 
 use super::destination::{duplicate, is_dash, network_address};
-use super::values::{self, Cpus, Ids};
+use super::values::{self, CpuList, Ids};
 use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
 use crate::model::{Pid, Text, Tid};
 use crate::output::Subject;
-use crate::pipeline::{self, Control, Filtered, Input, Lookup, Message, Opener};
+use crate::pipeline::{self, Control, Filtered, InputFile, Lookup, Message, Opener};
 use crate::profile::{Profile, Retention, Span, Tally};
 use crate::query::{Filter, Naming};
 use crossbeam_channel::Receiver;
@@ -64,10 +64,10 @@ fn event_name(text: &str) -> Result<(u32, Text), &'static str> {
 
 /// The flags of a subcommand that reads a recording. Without a subcommand, `--cpu` is `-c`.
 #[derive(clap::Args, Debug)]
-pub struct Reading {
+pub struct InputArgs {
     /// Only these CPUs
     #[arg(long, value_name = "CPUS", value_parser = values::cpus, help_heading = FILTERS)]
-    pub cpu: Vec<Cpus>,
+    pub cpu: Vec<CpuList>,
     #[command(flatten)]
     pub selection: Selection,
 }
@@ -89,7 +89,7 @@ impl Inlining {
 }
 
 impl Selection {
-    pub fn filter(&self, cpus: &[Cpus]) -> Result<Filter> {
+    pub fn filter(&self, cpus: &[CpuList]) -> Result<Filter> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
             return Err(Status::Usage.because("--from must be before --to"));
         }
@@ -180,7 +180,7 @@ impl Recording {
             event_names: selection.event_name.clone(),
             with_lines,
         };
-        let (open, applied) = (Input { name, file }.open(lookup, controls)?, filter.clone());
+        let (open, applied) = (InputFile { name, file }.open(lookup, controls)?, filter.clone());
         let parts = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         let others = parts.chain(selection.kallsyms.clone()).filter_map(|path| path.metadata().ok());
         let inputs = [metadata].into_iter().chain(others).collect();
@@ -200,7 +200,7 @@ impl Recording {
     }
 }
 
-impl Reading {
+impl InputArgs {
     pub fn open(&self, path: &Path, with_lines: bool) -> Result<Recording> {
         Recording::open(
             path,
@@ -249,9 +249,9 @@ impl Loaded {
     /// Says on standard error what the output itself may have no place for.
     pub fn warn(&self) {
         let mut notices = Notices::default();
-        self.profile.about().notices.iter().for_each(|notice| notices.tell(notice));
-        self.tally.counters.troubles.values().for_each(|&trouble| notices.trouble += trouble);
-        notices.tell_trouble();
+        self.profile.about().notices.iter().for_each(|notice| notices.print(notice));
+        self.tally.counters.qualities.values().for_each(|&quality| notices.quality += quality);
+        notices.print_losses();
         if self.tally.costs.is_empty() {
             say(if self.filter == Filter::default() {
                 "the recording has no samples"

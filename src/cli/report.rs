@@ -1,6 +1,6 @@
 //! `pmctop report`.
 
-use super::reading::{Inlining, Reading};
+use super::reading::{Inlining, InputArgs};
 use super::{destination::Output, values};
 use crate::failure::Result;
 use crate::output::{self, TableFormat};
@@ -26,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     inlining: Inlining,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> Result<()> {
         .filter(|(at, key)| !args.by[..*at].contains(key))
         .map(|(_, &key)| key)
         .collect();
-    let recording = args.reading.open(&args.log, naming.inline || keys.contains(&Key::Line))?;
+    let recording = args.input_args.open(&args.log, naming.inline || keys.contains(&Key::Line))?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     let loaded = recording.load()?;
     // The text has all that the warnings would say.

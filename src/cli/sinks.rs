@@ -4,7 +4,7 @@ use super::{destination::Output, say};
 use crate::failure::Result;
 use crate::model::*;
 use crate::output::Sink;
-use crate::profile::Trouble;
+use crate::profile::SampleQuality;
 use std::io::{self, Write};
 
 /// A format that writes as the records pass.
@@ -29,31 +29,31 @@ pub fn streaming(
     Box::new(Streaming(output, write))
 }
 
-/// Tells standard error of each notice, and at the end of what was lost.
+/// Prints each notice on standard error, and at the end what was lost.
 #[derive(Default)]
 pub struct Notices {
-    told: HashSet<Text>,
-    pub trouble: Trouble,
+    printed: HashSet<Text>,
+    pub quality: SampleQuality,
 }
 
 impl Notices {
-    pub fn tell(&mut self, notice: &Text) {
-        if self.told.len() < About::MAX_NOTICES && self.told.insert(notice.clone()) {
+    pub fn print(&mut self, notice: &Text) {
+        if self.printed.len() < About::MAX_NOTICES && self.printed.insert(notice.clone()) {
             say(notice);
         }
     }
 
-    pub fn tell_trouble(&self) {
-        if self.trouble.lost > 0 {
+    pub fn print_losses(&self) {
+        if self.quality.lost > 0 {
             say(format_args!(
                 "{} samples were lost: a recording at a lower rate, or with smaller stack copies, loses fewer",
-                self.trouble.lost
+                self.quality.lost
             ));
         }
-        if self.trouble.throttled_nanos > 0 {
+        if self.quality.throttled_nanos > 0 {
             say(format_args!(
                 "the kernel throttled sampling for {} ms: use a lower rate",
-                self.trouble.throttled_nanos.div_ceil(1_000_000)
+                self.quality.throttled_nanos.div_ceil(1_000_000)
             ));
         }
     }
@@ -63,8 +63,8 @@ impl Sink for Notices {
     fn take(&mut self, records: &[Record]) -> Result<()> {
         for record in records {
             match record {
-                Record::Meta(Meta::Notice(notice)) => self.tell(notice),
-                Record::Fact(Fact::Loss(loss)) => self.trouble += loss.kind.into(),
+                Record::Meta(Meta::Notice(notice)) => self.print(notice),
+                Record::Fact(Fact::Loss(loss)) => self.quality += loss.kind.into(),
                 _ => {}
             }
         }
@@ -72,7 +72,7 @@ impl Sink for Notices {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.tell_trouble();
+        self.print_losses();
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! `pmctop summary`.
 
-use super::{destination::Output, reading::Reading, say, values};
+use super::{destination::Output, reading::InputArgs, say, values};
 use crate::failure::Result;
 use crate::output::summary::{self, Form};
 use crate::query::Naming;
@@ -23,11 +23,11 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    reading: Reading,
+    input_args: InputArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let recording = args.reading.open(&args.log, false)?;
+    let recording = args.input_args.open(&args.log, false)?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     let loaded = recording.load()?;
     loaded.warn();

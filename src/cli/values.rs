@@ -70,19 +70,19 @@ pub fn stack_bytes(text: &str) -> Parsed<u32> {
 
 /// `None` stands for all.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cpus(pub Option<Vec<Cpu>>);
+pub struct CpuList(pub Option<Vec<Cpu>>);
 
-pub fn cpus(text: &str) -> Parsed<Cpus> {
+pub fn cpus(text: &str) -> Parsed<CpuList> {
     match text.trim() {
-        "*" | "-1" => Ok(Cpus(None)),
+        "*" | "-1" => Ok(CpuList(None)),
         list => parse_cpu_list(list)
-            .map(|cpus| Cpus(Some(cpus)))
+            .map(|cpus| CpuList(Some(cpus)))
             .ok_or("expected CPUs such as 0,2 or 0-3, or *".to_owned()),
     }
 }
 
 /// The CPUs of a flag that may be repeated, or `None` for all.
-pub fn union(lists: &[Cpus]) -> Option<Vec<Cpu>> {
+pub fn union(lists: &[CpuList]) -> Option<Vec<Cpu>> {
     let mut cpus = lists.iter().map(|cpus| cpus.0.clone()).collect::<Option<Vec<_>>>()?.concat();
     cpus.sort();
     cpus.dedup();

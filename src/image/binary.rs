@@ -99,7 +99,7 @@ impl Binary {
     }
 
     /// If this is the kernel and its symbols could not be had, why not.
-    pub fn complaint(&self) -> Option<String> {
+    pub fn notice(&self) -> Option<String> {
         match &self.source {
             Source::Kallsyms(kallsyms, None) if self.symbols.get()?.kernel.is_none() => {
                 Some(kallsyms.why_empty())

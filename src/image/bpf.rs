@@ -66,7 +66,7 @@ fn functions(id: u32) -> Option<Vec<Symbol>> {
         size: size_of::<ProgramInfo>() as u32,
         info: &raw mut info as u64,
     };
-    // SAFETY: the info and both arrays outlive the call, and have the sizes that it is told.
+    // SAFETY: the info and both arrays outlive the call, and have the sizes that it is given.
     unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut request) }?;
     let own_name = String::from_utf8_lossy(info.name.split(|&byte| byte == 0).next()?);
     let name = format!("bpf_prog_{:016x}_{own_name}", u64::from_be_bytes(info.tag));

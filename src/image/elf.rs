@@ -1,7 +1,7 @@
 //! The layout of an ELF file, of either width and byte order. Its contents are read on demand.
 
 use super::file::Contents;
-use crate::model::{Architecture, BuildId, Segment};
+use crate::model::{Architecture, BuildId, CodeRange};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, ReadCache, ReadCacheOps, ReadRef, elf};
 use std::ops::Range;
@@ -20,11 +20,11 @@ pub struct Elf {
     pub is_relocatable: bool,
     pub entry: u64,
     pub build_id: Option<BuildId>,
-    pub interpreter: Option<Segment>,
+    pub interpreter: Option<CodeRange>,
     /// The executable segments.
-    pub code: Vec<Segment>,
-    pub loads: Vec<Segment>,
-    pub eh_frame_hdr: Option<Segment>,
+    pub code: Vec<CodeRange>,
+    pub loads: Vec<CodeRange>,
+    pub eh_frame_hdr: Option<CodeRange>,
     pub sections: Vec<Section>,
 }
 
@@ -59,7 +59,7 @@ impl Elf {
         let programs = header.program_headers(endian, data).ok()?;
         let of_type =
             |kind| programs.iter().filter(move |program| program.p_type(endian) == kind).take(MAX_SEGMENTS);
-        let segment = |program: &H::ProgramHeader| Segment {
+        let segment = |program: &H::ProgramHeader| CodeRange {
             offset: program.p_offset(endian).into(),
             address: program.p_vaddr(endian).into(),
             size: program.p_filesz(endian).into(),

@@ -67,7 +67,7 @@ pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
         .checked_add(Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32))
 }
 
-/// The generation of the file's inode, where the file system tells it.
+/// The generation of the file's inode, where the file system provides it.
 pub fn generation(file: &File) -> Option<u32> {
     let mut value: libc::c_long = 0;
     // SAFETY: the request writes at most a long, to the one that it is given.

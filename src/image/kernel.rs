@@ -176,7 +176,7 @@ fn parse_modules(list: &str) -> Vec<KernelModule> {
     };
     let mut modules: Vec<_> = list.lines().filter_map(module).collect();
     modules.sort_by_key(|module| module.start);
-    // The size includes data, which since Linux 6.4 lies elsewhere.
+    // The size includes data, which since Linux 6.4 is allocated apart.
     for next in 1..modules.len() {
         modules[next - 1].end = modules[next - 1].end.min(modules[next].start);
     }

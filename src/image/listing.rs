@@ -27,17 +27,17 @@ pub fn listing(
         Ok(instructions) => Listing { instructions, ..Listing::default() },
         Err(why) => Listing {
             instructions: recorded,
-            caveat: Some(format!("{why}, so only what was recorded is shown")),
+            notice: Some(format!("{why}, so only what was recorded is shown")),
             ..Listing::default()
         },
     };
     if size > MAX_FUNCTION_BYTES {
-        listing.caveat.get_or_insert(format!(
+        listing.notice.get_or_insert(format!(
             "only the first {} KiB of this function are disassembled",
             MAX_FUNCTION_BYTES >> 10
         ));
     }
-    // Without the very binary there is no telling whether the source is that of the recording.
+    // Without the very binary nothing shows that the source is that of the recording.
     if let Ok(binary) = &binary
         && let Some(built) = binary.elf().and_then(|elf| elf.contents.metadata())
     {
@@ -105,7 +105,7 @@ fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
         line.file.iter().for_each(|file| wanted.entry(file.clone()).or_default().push(line.line));
     }
     if wanted.is_empty() {
-        listing.caveat.get_or_insert("the binary has no line information: build it with -g".to_owned());
+        listing.notice.get_or_insert("the binary has no line information: build it with -g".to_owned());
     }
     for (path, numbers) in wanted {
         let Some((text, metadata)) =
@@ -115,7 +115,7 @@ fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
         };
         if metadata.mtime() > built.mtime() {
             listing
-                .caveat
+                .notice
                 .get_or_insert(format!("{path} is newer than the binary, so its lines may have moved"));
         }
         let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();

@@ -18,7 +18,7 @@ impl Stack<'_> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Value {
+pub enum RuleValue {
     Undefined,
     Register(u16, i64),
     /// Saved at this distance from the canonical frame address.
@@ -30,10 +30,10 @@ pub enum Value {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
-    pub frame_address: Value,
-    pub return_address: Value,
+    pub frame_address: RuleValue,
+    pub return_address: RuleValue,
     /// The other registers that differ in the caller.
-    pub saved: Box<[(u16, Value)]>,
+    pub saved: Box<[(u16, RuleValue)]>,
     /// The "caller" was interrupted by a signal, so its address is no return address.
     pub is_signal_frame: bool,
 }
@@ -53,11 +53,11 @@ impl Rule {
     pub fn of_stub(architecture: Architecture) -> Self {
         let (sp, _) = architecture.stack_and_frame_pointer();
         let (pushed, return_address) = match architecture {
-            Architecture::X86_64 => (8, Value::SavedAt(-8)),
-            Architecture::Aarch64 => (0, Value::Register(LINK_REGISTER, 0)),
+            Architecture::X86_64 => (8, RuleValue::SavedAt(-8)),
+            Architecture::Aarch64 => (0, RuleValue::Register(LINK_REGISTER, 0)),
         };
         Self {
-            frame_address: Value::Register(sp, pushed),
+            frame_address: RuleValue::Register(sp, pushed),
             return_address,
             saved: [].into(),
             is_signal_frame: false,
@@ -79,9 +79,9 @@ impl Rule {
             _ => return None,
         };
         Some(Self {
-            frame_address: Value::Register(sp, start),
-            return_address: Value::SavedAt(ip * 8),
-            saved: (0..).zip(slots).map(|(number, slot)| (number, Value::SavedAt(slot * 8))).collect(),
+            frame_address: RuleValue::Register(sp, start),
+            return_address: RuleValue::SavedAt(ip * 8),
+            saved: (0..).zip(slots).map(|(number, slot)| (number, RuleValue::SavedAt(slot * 8))).collect(),
             is_signal_frame: true,
         })
     }
@@ -90,7 +90,7 @@ impl Rule {
     /// function saved its caller's, and the rule knows how far that is from the stack pointer.
     pub fn stack_pointer(&self, architecture: Architecture, registers: &Registers) -> Option<u64> {
         let (sp, fp) = architecture.stack_and_frame_pointer();
-        let (Value::Register(base, size), (_, Value::SavedAt(distance))) =
+        let (RuleValue::Register(base, size), (_, RuleValue::SavedAt(distance))) =
             (&self.frame_address, self.saved.iter().find(|(number, _)| *number == fp)?)
         else {
             return None;
@@ -107,14 +107,14 @@ impl Rule {
         registers: &mut Registers,
         stack: Stack,
     ) -> Caller {
-        if matches!(self.return_address, Value::Undefined) {
+        if matches!(self.return_address, RuleValue::Undefined) {
             return Caller::None;
         }
         let callee = Callee { architecture, ip, registers, stack };
         let Some(frame) = callee.value(&self.frame_address, None) else { return Caller::Unknown };
         let Some(address) = callee.value(&self.return_address, Some(frame)) else { return Caller::Unknown };
         // Most rules only name slots, and need no copy of the registers to work from.
-        let needs_copy = self.saved.iter().any(|(_, value)| !matches!(value, Value::SavedAt(_)));
+        let needs_copy = self.saved.iter().any(|(_, value)| !matches!(value, RuleValue::SavedAt(_)));
         let copy = needs_copy.then(|| Box::new(*registers));
         registers.set(architecture.stack_and_frame_pointer().0, Some(frame));
         if architecture == Architecture::Aarch64 {
@@ -125,8 +125,8 @@ impl Rule {
             match *value {
                 // In an epilogue the rule still names the slot of a register that was popped. That
                 // slot is below the copy, and the register has its value back.
-                Value::SavedAt(distance) if frame.wrapping_add_signed(distance) < stack.base => {}
-                Value::SavedAt(distance) => {
+                RuleValue::SavedAt(distance) if frame.wrapping_add_signed(distance) < stack.base => {}
+                RuleValue::SavedAt(distance) => {
                     registers.set(*number, stack.word(frame.wrapping_add_signed(distance)))
                 }
                 _ => {
@@ -149,16 +149,16 @@ struct Callee<'a> {
 
 impl Callee<'_> {
     #[inline(always)]
-    fn value(&self, value: &Value, frame: Option<u64>) -> Option<u64> {
+    fn value(&self, value: &RuleValue, frame: Option<u64>) -> Option<u64> {
         match value {
-            Value::Undefined => None,
-            Value::Register(number, offset) => {
+            RuleValue::Undefined => None,
+            RuleValue::Register(number, offset) => {
                 Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
             }
-            Value::SavedAt(distance) => self.stack.word(frame?.wrapping_add_signed(*distance)),
-            Value::FrameAddress(distance) => Some(frame?.wrapping_add_signed(*distance)),
-            Value::Expression(code) => self.evaluate(code, frame),
-            Value::SavedAtExpression(code) => self.stack.word(self.evaluate(code, frame)?),
+            RuleValue::SavedAt(distance) => self.stack.word(frame?.wrapping_add_signed(*distance)),
+            RuleValue::FrameAddress(distance) => Some(frame?.wrapping_add_signed(*distance)),
+            RuleValue::Expression(code) => self.evaluate(code, frame),
+            RuleValue::SavedAtExpression(code) => self.stack.word(self.evaluate(code, frame)?),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A binary's call frame information: `.eh_frame`, with or without its index, then `.debug_frame`.
 
-use super::rule::{Rule, Value};
+use super::rule::{Rule, RuleValue};
 use super::{Binary, Contents, Elf, plt};
 use crate::model::Architecture;
 use gimli::{BaseAddresses, CfaRule, CieOrFde, RegisterRule, RunTimeEndian, UnwindSection};
@@ -225,13 +225,13 @@ fn compile<'a, S: UnwindSection<Slice<'a>>>(
     };
     let value = |number: u16, rule: &RegisterRule<usize>| {
         Some(match rule {
-            RegisterRule::SameValue => Value::Register(number, 0),
-            RegisterRule::Offset(distance) => Value::SavedAt(*distance),
-            RegisterRule::ValOffset(distance) => Value::FrameAddress(*distance),
-            RegisterRule::Register(other) => Value::Register(other.0, 0),
-            RegisterRule::Expression(expression) => Value::SavedAtExpression(code(expression)?),
-            RegisterRule::ValExpression(expression) => Value::Expression(code(expression)?),
-            _ => Value::Undefined,
+            RegisterRule::SameValue => RuleValue::Register(number, 0),
+            RegisterRule::Offset(distance) => RuleValue::SavedAt(*distance),
+            RegisterRule::ValOffset(distance) => RuleValue::FrameAddress(*distance),
+            RegisterRule::Register(other) => RuleValue::Register(other.0, 0),
+            RegisterRule::Expression(expression) => RuleValue::SavedAtExpression(code(expression)?),
+            RegisterRule::ValExpression(expression) => RuleValue::Expression(code(expression)?),
+            _ => RuleValue::Undefined,
         })
     };
     let link = entry.cie().return_address_register();
@@ -240,8 +240,8 @@ fn compile<'a, S: UnwindSection<Slice<'a>>>(
     let saved = row.registers().filter(|(register, _)| register.0 < general && *register != link);
     Some(Rule {
         frame_address: match row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => Value::Register(register.0, *offset),
-            CfaRule::Expression(expression) => Value::Expression(code(expression)?),
+            CfaRule::RegisterAndOffset { register, offset } => RuleValue::Register(register.0, *offset),
+            CfaRule::Expression(expression) => RuleValue::Expression(code(expression)?),
         },
         return_address: value(link.0, &row.register(link).unwrap_or(RegisterRule::SameValue))?,
         saved: saved

@@ -1,4 +1,4 @@
-//! Reads a log, stepping over damage. What is missing is told in notices among the records.
+//! Reads a log, stepping over damage. What is missing is reported in notices among the records.
 
 use super::block::{self, HEADER_BYTES, Header, SYNC};
 use super::codec::Codec;

@@ -47,13 +47,13 @@ impl fmt::Display for BuildId {
 
 /// An executable part of a file, and the address that the linker gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Segment {
+pub struct CodeRange {
     pub offset: u64,
     pub address: u64,
     pub size: u64,
 }
 
-impl Segment {
+impl CodeRange {
     /// The linker's address for a file offset. Segments of one file can be displaced differently.
     pub fn address_of(segments: &[Self], offset: u64) -> Option<u64> {
         segments.iter().find_map(|segment| {
@@ -69,9 +69,9 @@ pub struct Image {
     pub mode: Mode,
     pub path: Text,
     pub build_id: Option<BuildId>,
-    /// Tells apart images that agree in all else, such as two builds without a build id.
+    /// Distinguishes images that agree in all else, such as two builds without a build id.
     pub identity: u64,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<CodeRange>,
 }
 
 impl Image {
@@ -96,7 +96,7 @@ impl Image {
     /// The address that `objdump` shows for a location, or its offset where no file says.
     pub fn address(&self, location: &Location) -> u64 {
         let slack = u64::from(location.is_return);
-        Segment::address_of(&self.segments, location.instruction())
+        CodeRange::address_of(&self.segments, location.instruction())
             .map_or(location.offset, |address| address.wrapping_add(slack))
     }
 }
@@ -108,7 +108,7 @@ pub struct Location {
     pub offset: u64,
     /// Whether this is where a call returns to, which may lie past the end of the caller.
     pub is_return: bool,
-    /// Tells apart the functions that a JIT puts at one address over time.
+    /// Distinguishes the functions that a JIT puts at one address over time.
     pub version: u32,
 }
 
@@ -136,7 +136,7 @@ pub struct Function {
     /// In the addresses of [`Image::address`].
     pub start: u64,
     pub size: u64,
-    /// Demangled. Absent where only an unwind entry tells of the function.
+    /// Demangled. Absent where only an unwind entry describes the function.
     pub name: Option<Text>,
 }
 
@@ -165,8 +165,8 @@ impl<T> SourceLine<T> {
 pub struct Listing {
     pub instructions: Vec<Instruction>,
     pub source: super::HashMap<(Text, u32), Text>,
-    /// What is missing or doubtful, and why.
-    pub caveat: Option<String>,
+    /// What is missing or may be wrong, and why.
+    pub notice: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

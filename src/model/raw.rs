@@ -151,7 +151,7 @@ pub struct Mapping {
     pub file: FileId,
 }
 
-/// A file that was put into memory, as hwpmc tells of it.
+/// A file that was put into memory, as hwpmc reports it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Load {
     pub path: PathBuf,
@@ -172,7 +172,7 @@ pub enum Anchor {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FileId {
     BuildId(BuildId),
-    /// The generation tells apart the files that have had one inode number. It is 0 if unknown.
+    /// The generation distinguishes the files that have had one inode number. It is 0 if unknown.
     Inode {
         device: u64,
         inode: u64,

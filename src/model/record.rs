@@ -47,7 +47,7 @@ pub enum Fact {
     Loss(Loss),
     Change(Box<Change>),
     Placement(Box<Placement>),
-    /// Everything before this time has been told.
+    /// Everything before this time has been emitted.
     Progress(Time),
     /// This is an excerpt, and nothing before this time is in it.
     Began(Time),
@@ -105,7 +105,7 @@ impl Event {
     }
 
     /// The kernel takes a while to find the period for a frequency, and till then weights are wild.
-    pub fn doubt(&self, samples: u64) -> Option<String> {
+    pub fn few_samples_notice(&self, samples: u64) -> Option<String> {
         let is_rough =
             matches!(self.rate, Rate::Hertz(_)) && self.unit == Unit::Events && (1..50).contains(&samples);
         is_rough.then(|| {
@@ -188,7 +188,7 @@ pub struct Count {
     pub time: Time,
     pub event: EventId,
     pub cpu: Cpu,
-    /// Absent in the reading of a whole counter, which includes what is told of its threads.
+    /// Absent in the reading of a whole counter, which includes the parts of its threads.
     pub thread: Option<ThreadId>,
     pub occasion: Occasion,
     pub reading: Reading,
@@ -200,7 +200,7 @@ pub enum Occasion {
     Interval,
     /// One stay of a thread on a CPU.
     TimeSlice,
-    /// All that a process counted, told when it ends.
+    /// All that a process counted, emitted when it ends.
     Exit,
 }
 

@@ -8,13 +8,13 @@ use std::io::{self, Write};
 
 #[derive(clap::Args, Clone, Copy, Debug)]
 pub struct Grouping {
-    /// Do not tell CPUs apart
+    /// Do not separate CPUs
     #[arg(short = 'C', long)]
     merge_cpus: bool,
-    /// Do not tell threads apart
+    /// Do not separate threads
     #[arg(short = 'L', long)]
     merge_threads: bool,
-    /// Do not tell processes apart
+    /// Do not separate processes
     #[arg(short = 'P', long)]
     merge_processes: bool,
     /// A row for each function, not for each address

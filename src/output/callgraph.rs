@@ -10,7 +10,7 @@ use std::io::{self, Write};
 struct Entry {
     name: Text,
     path: Text,
-    /// Tells apart functions of one name.
+    /// Distinguishes functions of one name.
     label: LabelId,
 }
 

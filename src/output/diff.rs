@@ -3,7 +3,7 @@
 use super::{TableFormat, csv_text};
 use crate::model::*;
 use crate::query::Cost;
-use crate::query::diff::{Comparison, Pair, Row};
+use crate::query::diff::{Comparison, DiffRow, Pair};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -32,7 +32,7 @@ pub fn write(
 fn json_of(&Comparison { event, total, ref rows }: &Comparison) -> Value {
     let side =
         |cost: Cost| json!({"samples": cost.samples, "period": event.has_period().then_some(cost.period)});
-    let row = |Row { name, image, costs }: &Row| {
+    let row = |DiffRow { name, image, costs }: &DiffRow| {
         json!({
             "symbol": name,
             "image": image,
@@ -59,7 +59,7 @@ fn csv(comparisons: &[Comparison], out: &mut dyn Write) -> io::Result<()> {
         "event,symbol,image,samples_before,period_before,samples_after,period_after,share_change,share_is_noise,cost_is_noise"
     )?;
     for &Comparison { event, total, ref rows } in comparisons {
-        for Row { name, image, costs } in rows {
+        for DiffRow { name, image, costs } in rows {
             write!(out, "{},{},{}", csv_text(&event.name), csv_text(name), csv_text(image))?;
             for cost in [costs.before, costs.after] {
                 let period = if event.has_period() { cost.period.to_string() } else { String::new() };
@@ -113,7 +113,7 @@ fn text(
         "%BEFORE  %AFTER  POINTS  {:>width$} {:>width$} {:>width$}  {:images$}  SYMBOL",
         "BEFORE", "AFTER", "CHANGE ", "IMAGE"
     )?;
-    for Row { name, image, costs } in shown {
+    for DiffRow { name, image, costs } in shown {
         let (before, after) = costs.shares(total);
         write!(
             out,

@@ -12,8 +12,8 @@ const HAS_CALL_CHAINS: u32 = 0x80;
 #[derive(Default)]
 pub struct Dump {
     catalog: Catalog,
-    /// Each segment repeats the host and the events, which are told once.
-    told: Vec<Meta>,
+    /// Each segment repeats the host and the events, which are printed once.
+    printed: Vec<Meta>,
     placements: HashMap<(Lifetime, ImageId), Vec<Placement>>,
 }
 
@@ -31,8 +31,8 @@ impl Dump {
     pub fn write(&mut self, record: &Record, out: &mut dyn Write) -> io::Result<()> {
         match record {
             Record::Restart => self.placements.clear(),
-            Record::Meta(meta @ (Meta::Host(_) | Meta::Event(..))) if !self.told.contains(meta) => {
-                self.told.push(meta.clone());
+            Record::Meta(meta @ (Meta::Host(_) | Meta::Event(..))) if !self.printed.contains(meta) => {
+                self.printed.push(meta.clone());
                 write_meta(meta, out)?;
             }
             _ => {}

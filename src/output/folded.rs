@@ -6,7 +6,7 @@ use crate::query::{Cost, Labeller};
 use std::io::{self, Write};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Weight {
+pub enum Weighting {
     #[default]
     Samples,
     Period,
@@ -64,7 +64,7 @@ fn field(name: &Text) -> Text {
     }
 }
 
-pub fn write(subject: Subject, weight: Weight, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subject: Subject, weight: Weighting, out: &mut dyn Write) -> io::Result<()> {
     let Some((event, _)) = subject.main_event() else { return Ok(()) };
     let Folded { names, paths, costs } = Folded::of(subject, event);
     // Sorting by rank spares comparing, and holding, the text of every line.
@@ -77,7 +77,7 @@ pub fn write(subject: Subject, weight: Weight, out: &mut dyn Write) -> io::Resul
         let mut ranks: Vec<_> =
             steps.map(|step| step.name).chain([thread]).map(|name| rank[name.index()]).collect();
         ranks.reverse();
-        (ranks, if weight == Weight::Samples { cost.samples } else { cost.period })
+        (ranks, if weight == Weighting::Samples { cost.samples } else { cost.period })
     };
     let mut lines: Vec<_> = costs.into_iter().map(line).collect();
     lines.sort_unstable();

@@ -32,12 +32,12 @@ pub struct ImageFiles {
 }
 
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct GmonLayout {
     address_bytes: usize,
     bucket_bytes: usize,
 }
 
-impl Layout {
+impl GmonLayout {
     pub fn new(host: &Host, wide: bool) -> Self {
         let architecture = &*host.architecture;
         let is_32_bit = matches!(architecture, "i386" | "i486" | "i586" | "i686" | "arm")
@@ -119,14 +119,14 @@ impl Gmon {
         self.extent().1 > MAX_RANGE / BUCKET_SPAN
     }
 
-    pub fn overflows(&self, layout: Layout) -> bool {
-        self.buckets.values().any(|&samples| samples > Layout::largest(layout.bucket_bytes))
+    pub fn overflows(&self, layout: GmonLayout) -> bool {
+        self.buckets.values().any(|&samples| samples > GmonLayout::largest(layout.bucket_bytes))
     }
 
-    pub fn write(&self, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
-        let Layout { address_bytes, bucket_bytes } = layout;
+    pub fn write(&self, layout: GmonLayout, out: &mut dyn Write) -> io::Result<()> {
+        let GmonLayout { address_bytes, bucket_bytes } = layout;
         let put = |value: u64, bytes: usize, out: &mut dyn Write| {
-            out.write_all(&value.min(Layout::largest(bytes)).to_le_bytes()[..bytes])
+            out.write_all(&value.min(GmonLayout::largest(bytes)).to_le_bytes()[..bytes])
         };
         let skip = |buckets: u64, out: &mut dyn Write| {
             io::copy(&mut io::repeat(0).take(buckets * bucket_bytes as u64), out)

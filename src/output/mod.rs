@@ -88,11 +88,11 @@ impl<'a> Subject<'a> {
     }
 
     /// What a reader must know of an event's numbers: the notices, and what was lost.
-    pub fn caveats(self, event: EventId) -> Vec<String> {
-        let (name, trouble) = (&self.about().event(event).name, self.tally.counters.trouble_of(event, None));
-        let lost = (trouble.lost > 0).then(|| format!("{} samples of {name} were lost", trouble.lost));
-        let throttled = (trouble.throttled_nanos > 0)
-            .then(|| format!("{name} was throttled for {} ms", trouble.throttled_nanos.div_ceil(1_000_000)));
+    pub fn notices(self, event: EventId) -> Vec<String> {
+        let (name, quality) = (&self.about().event(event).name, self.tally.counters.quality_of(event, None));
+        let lost = (quality.lost > 0).then(|| format!("{} samples of {name} were lost", quality.lost));
+        let throttled = (quality.throttled_nanos > 0)
+            .then(|| format!("{name} was throttled for {} ms", quality.throttled_nanos.div_ceil(1_000_000)));
         self.about().notices.iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
     }
 }

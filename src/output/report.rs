@@ -67,10 +67,10 @@ fn json_of(report: &EventReport, keys: &[Key]) -> serde_json::Value {
         "unit": report.event.unit.name(),
         "samples": report.total.samples,
         "period": period(report, report.total),
-        "lost": report.trouble.lost,
+        "lost": report.quality.lost,
         "cut": report.cut_samples,
-        "joined": report.trouble.joined,
-        "throttled_ns": report.trouble.throttled_nanos,
+        "joined": report.quality.joined,
+        "throttled_ns": report.quality.throttled_nanos,
         "rows": report.rows.iter().map(row).collect::<Vec<_>>(),
     })
 }
@@ -93,21 +93,21 @@ fn csv(reports: &[EventReport], keys: &[Key], out: &mut dyn Write) -> io::Result
 }
 
 fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write) -> io::Result<()> {
-    let EventReport { event, total, trouble, .. } = report;
+    let EventReport { event, total, quality, .. } = report;
     write!(out, "# {}: {} samples", event.name, total.samples)?;
     period(report, *total).map_or(Ok(()), |period| write!(out, ", {period} {}", event.unit.name()))?;
-    let troubles = [
-        (trouble.lost, "lost"),
+    let marks = [
+        (quality.lost, "lost"),
         (report.cut_samples, "cut"),
-        (trouble.joined, "joined"),
-        (trouble.throttled_nanos.div_ceil(1_000_000), "ms throttled"),
+        (quality.joined, "joined"),
+        (quality.throttled_nanos.div_ceil(1_000_000), "ms throttled"),
     ];
-    troubles
+    marks
         .iter()
         .filter(|(amount, _)| *amount > 0)
         .try_for_each(|(amount, what)| write!(out, ", {amount} {what}"))?;
     writeln!(out)?;
-    event.doubt(total.samples).map_or(Ok(()), |doubt| writeln!(out, "# {doubt}"))?;
+    event.few_samples_notice(total.samples).map_or(Ok(()), |notice| writeln!(out, "# {notice}"))?;
     if report.rows.is_empty() {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use super::{TableFormat, csv_text};
 use crate::model::Reading;
-use crate::query::counts::{CountTable, Measure, Metric, Outcome, Row, Whose};
+use crate::query::counts::{CountRow, CountTable, Measure, Metric, Outcome, Whose};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
@@ -37,7 +37,7 @@ fn unit(measure: Measure) -> &'static str {
     }
 }
 
-fn reading(row: &Row) -> Option<Reading> {
+fn reading(row: &CountRow) -> Option<Reading> {
     if let Outcome::Counted(reading) = row.outcome { Some(reading) } else { None }
 }
 
@@ -45,16 +45,16 @@ fn coverage(reading: Reading) -> f64 {
     if reading.is_partial() { reading.running as f64 / reading.enabled as f64 } else { 1.0 }
 }
 
-fn ids(row: &Row) -> (Option<i32>, Option<i32>) {
+fn ids(row: &CountRow) -> (Option<i32>, Option<i32>) {
     if let Whose::Thread(pid, tid) = row.place.whose { (pid.known(), tid.known()) } else { (None, None) }
 }
 
-fn thread_name(row: &Row) -> Option<&str> {
+fn thread_name(row: &CountRow) -> Option<&str> {
     row.thread_name.as_deref().or((row.place.whose == Whose::Rest).then_some(REST))
 }
 
 /// What JSON and CSV share.
-fn fields(table: &CountTable, row: &Row) -> Vec<(&'static str, Value)> {
+fn fields(table: &CountTable, row: &CountRow) -> Vec<(&'static str, Value)> {
     let (reading, (pid, tid)) = (reading(row), ids(row));
     let mut fields = vec![("event", json!(row.event))];
     if table.splitting.per_thread {
@@ -78,7 +78,7 @@ fn fields(table: &CountTable, row: &Row) -> Vec<(&'static str, Value)> {
 }
 
 fn json_of(table: &CountTable) -> Value {
-    let row = |row: &Row| {
+    let row = |row: &CountRow| {
         let metric = |metric: &Metric| json!({"value": metric.value, "unit": unit(metric.measure)});
         let fields =
             fields(table, row).into_iter().chain([("metrics", row.metrics.iter().map(metric).collect())]);

@@ -41,7 +41,7 @@ impl Statistics {
                 cut += cost.samples;
             }
         }
-        let lost = subject.events().map(|(event, _)| subject.tally.counters.trouble_of(event, None).lost);
+        let lost = subject.events().map(|(event, _)| subject.tally.counters.quality_of(event, None).lost);
         let rows = [
             ("#exec/elf", self.execs),
             ("#samples/total", self.samples),

@@ -1,4 +1,4 @@
-//! A filtered stream told anew, so that it keeps no name or stack of what was left out.
+//! A filtered stream emitted anew, so that it keeps no name or stack of what was left out.
 
 use crate::model::*;
 use crate::query::Filter;
@@ -19,7 +19,7 @@ pub struct Excerpt {
     /// The processes that the filters name, and those that have kept a sample.
     named: HashSet<Lifetime>,
     sampled: HashSet<Lifetime>,
-    /// Those of the stream's present segment, and how many of them ours has been told.
+    /// Those of the stream's present segment, and how many of them ours has emitted.
     placements: HashMap<Lifetime, (Vec<Placement>, usize)>,
     segment: u32,
 }
@@ -30,7 +30,7 @@ impl Excerpt {
         Self { filter, ..Self::default() }
     }
 
-    pub fn retell(&mut self, records: Vec<Record>) -> Vec<Record> {
+    pub fn rewrite(&mut self, records: Vec<Record>) -> Vec<Record> {
         for record in records {
             match record {
                 Record::Restart => {
@@ -117,13 +117,13 @@ impl Excerpt {
         }
         self.copier.out.restart_if_due(sample.time);
         if std::mem::replace(&mut self.segment, self.copier.out.segment()) != self.segment {
-            self.placements.values_mut().for_each(|(_, told)| *told = 0);
+            self.placements.values_mut().for_each(|(_, emitted)| *emitted = 0);
         }
         let lifetime = tables.process_of(sample.thread).lifetime;
         self.sampled.insert(lifetime);
         for lifetime in [Lifetime::NONE, lifetime] {
-            let Some((placements, told)) = self.placements.get_mut(&lifetime) else { continue };
-            for &placement in &placements[std::mem::replace(told, placements.len())..] {
+            let Some((placements, emitted)) = self.placements.get_mut(&lifetime) else { continue };
+            for &placement in &placements[std::mem::replace(emitted, placements.len())..] {
                 self.copier.fact(tables, Fact::Placement(placement.into()));
             }
         }

@@ -14,7 +14,7 @@ pub struct Filtered {
     /// Whether the end of the range has been passed.
     is_over: bool,
     has_had_data: bool,
-    /// Until the user has been told that the samples have none.
+    /// Until a notice has said that the samples have no CPU.
     needs_cpus: bool,
 }
 
@@ -79,7 +79,7 @@ impl Stream for Filtered {
         for record in std::mem::take(&mut delivery.records) {
             self.pass(record, &mut delivery.records);
         }
-        // Events are told before their data, so a live stream need not end to show a mistake. But
+        // Events are emitted before their data, so a live stream need not end to show a mistake. But
         // the counters of a tprof file are known only from its samples.
         self.has_had_data |= is_first;
         if is_first && &*self.catalog.about.host.system != NETBSD {

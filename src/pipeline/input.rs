@@ -5,8 +5,8 @@ use crate::failure::{Context, Failure, Result, Status};
 use crate::image::Root;
 use crate::log::{self, LogReader};
 use crate::model::Text;
-use crate::resolve::{Elsewhere, Resolver};
-use crate::source::{Hwpmc, PerfData, Source, Tprof, TprofShape, Window};
+use crate::resolve::{RecordedHost, Resolver};
+use crate::source::{Hwpmc, PerfData, Source, Tprof, TprofLayout, Window};
 use crossbeam_channel::Receiver;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -44,7 +44,7 @@ pub struct Lookup {
     pub with_lines: bool,
 }
 
-pub struct Input {
+pub struct InputFile {
     pub name: Text,
     pub file: File,
 }
@@ -60,7 +60,7 @@ impl<R: Read> Stream for LogReader<R> {
     }
 }
 
-impl Input {
+impl InputFile {
     pub fn open(self, lookup: Lookup, controls: Receiver<Control>) -> Result<Opener> {
         let Lookup { sysroot, kallsyms, kernel_dir, event_names, with_lines } = lookup;
         let unusable = |flag, path| format!("cannot use {flag} {}", Text::of_path(path));
@@ -87,8 +87,8 @@ impl Input {
             {
                 Format::Log(input) => Box::new(move || Box::new(LogReader::new(input))),
                 Format::Foreign(source) => Box::new(move || {
-                    let world = Box::new(Elsewhere::new(root, kallsyms, kernel_dir, ended));
-                    Box::new(Resolving::new(source, Resolver::new(world, with_lines), controls))
+                    let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
+                    Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls))
                 }),
             },
         )
@@ -109,18 +109,18 @@ fn recognise(file: File, is_regular: bool, event_names: Vec<(u32, Text)>) -> Res
     } else if Hwpmc::recognises(head) {
         return Ok(Format::Foreign(Box::new(Hwpmc::open(input, !is_regular, event_names)?)));
     }
-    let mut shapes = TprofShape::candidates(&mut input);
-    if let Some(mut file) = seekable.filter(|_| !shapes.is_empty()) {
+    let mut layouts = TprofLayout::candidates(&mut input);
+    if let Some(mut file) = seekable.filter(|_| !layouts.is_empty()) {
         let mut check = || {
             let position = file.stream_position()?;
             file.seek(SeekFrom::Current(-(input.ready().len() as i64)))?;
-            TprofShape::narrow(&mut shapes, Window::new(file.try_clone()?));
+            TprofLayout::narrow(&mut layouts, Window::new(file.try_clone()?));
             file.seek(SeekFrom::Start(position))
         };
         check().or_fail(Status::NoInput, UNREADABLE)?;
     }
-    if let Some(&shape) = shapes.first() {
-        return Ok(Format::Foreign(Box::new(Tprof::new(input, shape))));
+    if let Some(&layout) = layouts.first() {
+        return Ok(Format::Foreign(Box::new(Tprof::new(input, layout))));
     }
     input.error.take().map_or(Ok(()), Err).or_fail(Status::NoInput, UNREADABLE)?;
     let head = input.ready();

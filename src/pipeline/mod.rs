@@ -3,14 +3,14 @@
 mod excerpt;
 mod filtering;
 mod input;
-mod recording;
+mod record;
 mod resolving;
 mod workers;
 
 pub use excerpt::Excerpt;
 pub use filtering::Filtered;
-pub use input::{Input, Lookup};
-pub use recording::{Recorder, save_history};
+pub use input::{InputFile, Lookup};
+pub use record::{Recorder, save_history};
 pub use resolving::{Control, Resolving};
 
 use crate::failure::{Result, Status};

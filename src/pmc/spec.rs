@@ -105,7 +105,7 @@ impl Spec {
         self.selector(cpu).is_some()
     }
 
-    /// A disabled counter of the event on one CPU, for the calling process until told otherwise.
+    /// A disabled counter of the event on one CPU, for the calling process by default.
     pub fn on(&self, cpu: Cpu) -> io::Result<Builder<'static>> {
         let mut builder = self.builder(self.selector(cpu).ok_or(rustix::io::Errno::NOENT)?);
         builder.one_cpu(cpu.0 as usize);
@@ -282,7 +282,7 @@ fn spread(event: &Generic, cores: &[&Pmu]) -> Vec<Selector> {
     if event.kind == sys::PERF_TYPE_SOFTWARE || cores.len() < 2 {
         return vec![selector(0, None)];
     }
-    // Arm's kernel picks the PMU by the CPU, and before Linux 6.6 refuses to be told.
+    // Arm's kernel picks the PMU by the CPU, and before Linux 6.6 refuses to be given one.
     cores
         .iter()
         .map(|pmu| selector(if pmu.name.starts_with("cpu_") { pmu.kind } else { 0 }, pmu.cpus.clone()))

@@ -6,7 +6,7 @@ mod slice;
 mod tally;
 
 pub use slice::Slice;
-pub use tally::{Cell, Cost, Counters, Tally, Trouble};
+pub use tally::{Cell, Cost, Counters, SampleQuality, Tally};
 
 use crate::model::*;
 use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};

@@ -71,13 +71,13 @@ impl Slice {
     }
 
     pub(super) fn facts<'a>(&'a self, cells: &'a Table<CellId, Cell>) -> impl Iterator<Item = Fact> + 'a {
-        let (mut others, mut told) = (self.others.iter().peekable(), 0);
+        let (mut others, mut emitted) = (self.others.iter().peekable(), 0);
         std::iter::from_fn(move || {
-            if let Some((_, fact)) = others.next_if(|(after, _)| *after <= told) {
+            if let Some((_, fact)) = others.next_if(|(after, _)| *after <= emitted) {
                 return Some(fact.clone());
             }
-            let Packed { cell, offset, period, joined } = *self.samples.get(told)?;
-            told += 1;
+            let Packed { cell, offset, period, joined } = *self.samples.get(emitted)?;
+            emitted += 1;
             let Cell { event, cpu, thread, stack } = cells[cell];
             Some(Fact::Sample(Sample {
                 time: Time(self.start.0 + u64::from(offset)),

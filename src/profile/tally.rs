@@ -48,14 +48,14 @@ impl std::iter::Sum for Cost {
 
 /// What makes the samples of one event on one CPU less than the whole truth.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Trouble {
+pub struct SampleQuality {
     pub lost: u64,
     pub throttled_nanos: u64,
     /// Samples whose outer frames were taken from earlier stacks.
     pub joined: u64,
 }
 
-impl From<LossKind> for Trouble {
+impl From<LossKind> for SampleQuality {
     fn from(kind: LossKind) -> Self {
         match kind {
             LossKind::Lost(lost) => Self { lost, ..Self::default() },
@@ -64,7 +64,7 @@ impl From<LossKind> for Trouble {
     }
 }
 
-impl AddAssign for Trouble {
+impl AddAssign for SampleQuality {
     fn add_assign(&mut self, other: Self) {
         self.lost = self.lost.saturating_add(other.lost);
         self.throttled_nanos = self.throttled_nanos.saturating_add(other.throttled_nanos);
@@ -76,7 +76,7 @@ impl AddAssign for Trouble {
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
     pub by_pmc: HashMap<(EventId, Cpu), Cost>,
-    pub troubles: HashMap<(EventId, Cpu), Trouble>,
+    pub qualities: HashMap<(EventId, Cpu), SampleQuality>,
     /// Without a thread, the whole counter.
     pub readings: HashMap<(EventId, Cpu, Option<ThreadId>), Reading>,
 }
@@ -87,10 +87,10 @@ impl Counters {
             Fact::Sample(Sample { event, cpu, period, joined, .. }) => {
                 *self.by_pmc.entry((event, cpu)).or_default() += Cost::of(period);
                 if joined > 0 {
-                    self.trouble(event, cpu).joined += 1;
+                    self.quality(event, cpu).joined += 1;
                 }
             }
-            Fact::Loss(Loss { event, cpu, kind, .. }) => *self.trouble(event, cpu) += kind.into(),
+            Fact::Loss(Loss { event, cpu, kind, .. }) => *self.quality(event, cpu) += kind.into(),
             Fact::Count(ref count) if count.occasion == Occasion::Interval => {
                 *self.readings.entry((count.event, count.cpu, count.thread)).or_default() += count.reading;
             }
@@ -98,30 +98,30 @@ impl Counters {
         }
     }
 
-    fn trouble(&mut self, event: EventId, cpu: Cpu) -> &mut Trouble {
-        self.troubles.entry((event, cpu)).or_default()
+    fn quality(&mut self, event: EventId, cpu: Cpu) -> &mut SampleQuality {
+        self.qualities.entry((event, cpu)).or_default()
     }
 
     /// Adds `other`, with its threads as `rename` gives them.
     pub(super) fn merge(&mut self, other: &Self, mut rename: impl FnMut(ThreadId) -> ThreadId) {
         other.by_pmc.iter().for_each(|(&pmc, &cost)| *self.by_pmc.entry(pmc).or_default() += cost);
-        other.troubles.iter().for_each(|(&(event, cpu), &trouble)| *self.trouble(event, cpu) += trouble);
+        other.qualities.iter().for_each(|(&(event, cpu), &quality)| *self.quality(event, cpu) += quality);
         for (&(event, cpu, thread), &reading) in &other.readings {
             *self.readings.entry((event, cpu, thread.map(&mut rename))).or_default() += reading;
         }
     }
 
-    /// The troubles of an event, on one CPU or on all.
-    pub fn trouble_of(&self, event: EventId, cpu: Option<Cpu>) -> Trouble {
-        let mut sum = Trouble::default();
+    /// The quality of an event's samples, on one CPU or on all.
+    pub fn quality_of(&self, event: EventId, cpu: Option<Cpu>) -> SampleQuality {
+        let mut sum = SampleQuality::default();
         let own =
-            self.troubles.iter().filter(|((of, on), _)| *of == event && cpu.is_none_or(|cpu| cpu == *on));
-        own.for_each(|(_, &trouble)| sum += trouble);
+            self.qualities.iter().filter(|((of, on), _)| *of == event && cpu.is_none_or(|cpu| cpu == *on));
+        own.for_each(|(_, &quality)| sum += quality);
         sum
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.by_pmc.capacity() * 25 + self.troubles.capacity() * 33 + self.readings.capacity() * 41
+        self.by_pmc.capacity() * 25 + self.qualities.capacity() * 33 + self.readings.capacity() * 41
     }
 }
 

@@ -1,12 +1,12 @@
 //! The call tree as rows, open down to the threshold.
 
-use super::shape::NodeId;
+use super::call_paths::NodeId;
 use super::share::{Hidden, Share};
 use super::tree::{PathId, Tree};
 use super::{Label, Query};
 use crate::model::Id;
 
-/// More than anyone scrolls through. The rest is told as hidden.
+/// More than anyone scrolls through. The rest is reported as hidden.
 const MAX_ROWS: usize = 20_000;
 
 #[derive(Clone, Debug)]

@@ -67,7 +67,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct CountRow {
     pub event: Text,
     pub place: Place,
     pub thread_name: Option<Text>,
@@ -87,7 +87,7 @@ pub struct CountTable {
     pub elapsed_deviation: Option<f64>,
     /// Whether a clock was counted, so that rates are by CPU time and not by elapsed time.
     pub rates_are_by_cpu_time: bool,
-    pub rows: Vec<Row>,
+    pub rows: Vec<CountRow>,
 }
 
 impl Counts {
@@ -161,7 +161,7 @@ impl CountTable {
         let formulas = Formulas::new(events, elapsed_nanos);
         let mut rows = Vec::new();
         for (index, event) in events.iter().enumerate() {
-            let row = |place: Place, outcome, metrics| Row {
+            let row = |place: Place, outcome, metrics| CountRow {
                 event: event.requested.clone(),
                 place,
                 thread_name: last.names.get(&place.whose).map(|(_, name)| name.clone()),

@@ -22,7 +22,7 @@ pub struct Pair {
     pub after: Cost,
 }
 
-pub struct Row {
+pub struct DiffRow {
     pub name: Text,
     pub image: Text,
     pub costs: Pair,
@@ -32,7 +32,7 @@ pub struct Comparison<'a> {
     pub event: &'a Event,
     pub total: Pair,
     /// The largest change first.
-    pub rows: Vec<Row>,
+    pub rows: Vec<DiffRow>,
 }
 
 impl Pair {
@@ -105,18 +105,18 @@ pub fn compare<'a>(
         side.keys().map(|(image, _)| image.clone()).collect()
     };
     let shared = &images(&old) & &images(&new);
-    let mut rows = BTreeMap::<_, Row>::new();
+    let mut rows = BTreeMap::<_, DiffRow>::new();
     for (side, is_after) in [(old, false), (new, true)] {
         for ((image, name), cost) in side {
             // A rebuilt file may have been renamed, so in one that a side lacks the function's name is enough.
             let home = (shared.contains(&image) || &*name == Label::UNKNOWN).then(|| image.clone());
-            let blank = Row { name: name.clone(), image: image.clone(), costs: Pair::default() };
+            let blank = DiffRow { name: name.clone(), image: image.clone(), costs: Pair::default() };
             let row = rows.entry((name, home)).or_insert(blank);
             row.image = image;
             *if is_after { &mut row.costs.after } else { &mut row.costs.before } += cost;
         }
     }
-    let size = |row: &Row| match sort {
+    let size = |row: &DiffRow| match sort {
         Sort::Share => row.costs.points(total).abs(),
         Sort::Cost => row.costs.change().abs() as f64,
     };

@@ -1,6 +1,6 @@
 //! Answers queries, reusing the costly steps from one to the next.
 
-use super::shape::Shape;
+use super::call_paths::CallPaths;
 use super::tree::Tree;
 use super::*;
 use std::sync::Arc;
@@ -26,21 +26,21 @@ type Asked<'a> = (Data<'a>, &'a Query);
 type TallyKey = (u32, Span);
 type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
 
-/// A shape for each naming that has been used.
+/// The call paths for each naming that has been used.
 #[derive(Default)]
-struct Shapes {
+struct PathCache {
     compactions: u32,
-    kept: Vec<(Naming, Arc<Shape>)>,
+    kept: Vec<(Naming, Arc<CallPaths>)>,
 }
 
-impl Shapes {
+impl PathCache {
     fn tree<'a>(&mut self, now: Asked<'a>, before: Option<Asked<'a>>) -> Tree {
         let (profile, naming) = (now.0.profile, now.1.naming);
         let are_ids_good =
             std::mem::replace(&mut self.compactions, profile.compactions()) == self.compactions;
-        self.kept.retain(|(_, shape)| are_ids_good && !shape.is_outdated(profile.tables()));
+        self.kept.retain(|(_, paths)| are_ids_good && !paths.is_outdated(profile.tables()));
         let at = self.kept.iter().position(|(known, _)| *known == naming).unwrap_or_else(|| {
-            self.kept.push((naming, Shape::new(naming).into()));
+            self.kept.push((naming, CallPaths::new(naming).into()));
             self.kept.len() - 1
         });
         Tree::of_cells(&mut self.kept[at].1, profile.tables(), cells(now), before.map(cells))
@@ -51,7 +51,7 @@ impl Shapes {
 #[derive(Default)]
 pub struct Engine {
     /// Of the profile, and of the other recording that is its baseline.
-    shapes: [Shapes; 2],
+    path_caches: [PathCache; 2],
     tally: Memo<TallyKey, Tally>,
     baseline: Memo<u32, Tally>,
     tree: Memo<TreeKey, (Tree, Summary)>,
@@ -60,7 +60,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn refresh(&mut self) {
-        *self = Self { shapes: std::mem::take(&mut self.shapes), ..Self::default() };
+        *self = Self { path_caches: std::mem::take(&mut self.path_caches), ..Self::default() };
     }
 
     /// The baseline is the pinned one, else the whole of `other`.
@@ -78,7 +78,7 @@ impl Engine {
         let before = before.zip(asked_before.as_ref());
         let key = (tally_key, query.pmc, query.narrowing.clone(), query.naming, query.with_baseline);
         let (tree, summary) = self.tree.get(key.clone(), || {
-            let ([ours, theirs], now) = (&mut self.shapes, (data, query));
+            let ([ours, theirs], now) = (&mut self.path_caches, (data, query));
             let tree = match before.filter(|_| other.is_some()) {
                 Some(before) => ours.tree(now, None).overlaid(&theirs.tree(before, None)),
                 None => ours.tree(now, before),

@@ -1,6 +1,6 @@
 //! The call tree as the boxes of a flame graph.
 
-use super::shape::NodeId;
+use super::call_paths::NodeId;
 use super::share::Share;
 use super::tree::{PathId, Tree};
 use super::{Label, Query};

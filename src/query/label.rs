@@ -9,7 +9,7 @@ pub struct Naming {
     pub leaves: Leaves,
 }
 
-/// How finely the sampled frame is told apart.
+/// How finely the sampled frame is distinguished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Leaves {
     #[default]
@@ -28,7 +28,7 @@ pub struct Label {
     pub kind: ImageKind,
     pub mode: Mode,
     pub inlined: bool,
-    /// Tells apart functions of one name, such as overloads.
+    /// Distinguishes functions of one name, such as overloads.
     pub start: Option<u64>,
     identity: u64,
 }

@@ -1,6 +1,7 @@
 //! Every view of a profile. A query changes nothing, so switching between views loses nothing.
 
 mod annotation;
+mod call_paths;
 mod calltree;
 pub mod counts;
 mod cpus;
@@ -14,7 +15,6 @@ mod metrics;
 mod periods;
 mod processes;
 mod report;
-mod shape;
 mod share;
 mod summary;
 mod tree;
@@ -121,7 +121,7 @@ pub struct Query {
     pub pmc: Pmc,
     pub narrowing: Narrowing,
     pub naming: Naming,
-    /// In percent. It is applied last, and what it hides is told.
+    /// In percent. It is applied last, and what it hides is reported.
     pub threshold: f64,
     pub search: String,
     pub with_baseline: bool,

@@ -1,8 +1,8 @@
-//! The periods of one set of samples, added up over a shape.
+//! The periods of one set of samples, added up over the call paths.
 //!
 //! This is the work of most keys, and it waits for memory. So a node has one number in each table.
 
-use super::shape::{NodeId, Shape};
+use super::call_paths::{CallPaths, NodeId};
 use crate::model::Id;
 
 #[derive(Clone, Debug)]
@@ -27,14 +27,14 @@ pub fn add_at(periods: &mut Vec<u64>, node: NodeId, period: u64) {
 }
 
 impl Periods {
-    pub fn add_up(shape: &Shape, mut own: Vec<u64>) -> Self {
-        own.resize(shape.links.len(), 0);
-        let by_label = || vec![0; shape.labels().len()];
+    pub fn add_up(paths: &CallPaths, mut own: Vec<u64>) -> Self {
+        own.resize(paths.links.len(), 0);
+        let by_label = || vec![0; paths.labels().len()];
         let (mut total, mut own_by_label, mut total_by_label) = (own.clone(), by_label(), by_label());
         for id in (1..own.len()).rev() {
             let sum = total[id];
             if sum > 0 {
-                let link = shape.links[id];
+                let link = paths.links[id];
                 add(&mut total[link.parent as usize], sum);
                 add(&mut own_by_label[link.label.index()], own[id]);
                 add(&mut total_by_label[link.label.index()], sum * u64::from(!link.is_recursive));

@@ -139,7 +139,7 @@ fn amounts(data: Data, query: &Query, cpu: Option<Cpu>, grouping: &mut Grouping)
     let sampled = data
         .narrowed(&query.narrowing)
         .map(|(cell, cost)| (cell.event, cell.cpu, cell.thread, cost.period, true));
-    // A counter cannot tell which code its events arose in.
+    // A counter does not record which code its events arose in.
     let readings = data.tally.counters.readings.iter().filter(|_| !query.narrowing.is_by_code());
     let counted = readings.filter_map(|(&(event, cpu, thread), reading)| {
         Some((event, cpu, thread?, reading.scaled().unwrap_or(0), reading.is_partial()))

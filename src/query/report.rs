@@ -2,7 +2,7 @@
 
 use super::{Data, Labeller, Naming};
 use crate::model::*;
-use crate::profile::{Cell, Cost, Trouble};
+use crate::profile::{Cell, Cost, SampleQuality};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Key {
@@ -34,7 +34,7 @@ pub struct EventReport<'a> {
     pub event: &'a Event,
     pub total: Cost,
     pub cut_samples: u64,
-    pub trouble: Trouble,
+    pub quality: SampleQuality,
     /// Largest first.
     pub rows: Vec<(Vec<Value>, Cost)>,
 }
@@ -92,7 +92,7 @@ pub fn report<'a>(
         let mut rows: Vec<_> = groups.into_iter().map(|((values, _), cost)| (values, cost)).collect();
         rows.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let total = rows.iter().map(|(_, cost)| *cost).sum();
-        EventReport { event, total, cut_samples, trouble: data.tally.counters.trouble_of(id, None), rows }
+        EventReport { event, total, cut_samples, quality: data.tally.counters.quality_of(id, None), rows }
     };
     data.profile
         .about()

@@ -2,7 +2,7 @@
 
 use super::{Data, Query, percent, tree::Census};
 use crate::model::*;
-use crate::profile::{Cost, Profile, Trouble};
+use crate::profile::{Cost, Profile, SampleQuality};
 use std::{ops::RangeInclusive, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Summary {
     /// Samples in no known mapping.
     pub unresolved: u64,
     pub cut_samples: u64,
-    pub trouble: Trouble,
+    pub quality: SampleQuality,
     /// What a counted event gained.
     pub reading: Reading,
     /// How many CPUs the PMC covers.
@@ -50,7 +50,7 @@ impl Summary {
             all_samples,
             unresolved: census.unresolved,
             cut_samples: census.cut,
-            trouble: data.tally.counters.trouble_of(query.pmc.event, query.pmc.cpu),
+            quality: data.tally.counters.quality_of(query.pmc.event, query.pmc.cpu),
             reading,
             is_compared,
             cpus: if query.pmc.cpu.is_some() { 1 } else { event_cpus },
@@ -62,12 +62,12 @@ impl Summary {
     }
 
     pub fn lost_percent(&self) -> f64 {
-        percent(self.trouble.lost, self.trouble.lost.saturating_add(self.pmc_samples))
+        percent(self.quality.lost, self.quality.lost.saturating_add(self.pmc_samples))
     }
 
     /// Of the time of the CPUs covered.
     pub fn throttled_percent(&self) -> f64 {
-        percent(self.trouble.throttled_nanos, (self.seconds() * 1e9 * self.cpus.max(1) as f64) as u64)
+        percent(self.quality.throttled_nanos, (self.seconds() * 1e9 * self.cpus.max(1) as f64) as u64)
             .min(100.0)
     }
 
@@ -133,7 +133,7 @@ impl Timeline {
                     .since(profile.start_of(slice.index))
                     .clamp(Duration::from_micros(1), profile.interval());
                 bar.per_second = bar.per_second.max(amount / length.as_secs_f64());
-                bar.has_loss |= slice.counters.trouble_of(query.pmc.event, query.pmc.cpu).lost > 0;
+                bar.has_loss |= slice.counters.quality_of(query.pmc.event, query.pmc.cpu).lost > 0;
             }
             bar
         };

@@ -1,7 +1,7 @@
 //! The call tree of a set of samples, by function. Most views and outputs are read off it.
 
+use super::call_paths::{CallPaths, Link, NodeId, ROOT};
 use super::periods::{Periods, add_at};
-use super::shape::{Link, NodeId, ROOT, Shape};
 use super::share::{Share, Weight};
 use super::{Label, percent};
 use crate::model::*;
@@ -23,7 +23,7 @@ impl PathId {
     }
 }
 
-/// What the header tells of a tree's samples.
+/// What the header shows of a tree's samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Census {
     pub cost: Cost,
@@ -31,23 +31,23 @@ pub struct Census {
     pub unresolved: u64,
 }
 
-/// Weights on a shape. The nodes that have none are passed over.
+/// Weights on the call paths. The nodes that have none are passed over.
 #[derive(Clone, Debug)]
 pub struct Tree {
-    shape: Arc<Shape>,
+    paths: Arc<CallPaths>,
     now: Periods,
     before: Option<Periods>,
     pub census: Census,
 }
 
-/// Each node's own period. It adds to the shape what it lacks.
+/// Each node's own period. It adds the call paths that are missing.
 fn weigh(
-    shape: &mut Arc<Shape>,
+    paths: &mut Arc<CallPaths>,
     tables: &Tables,
     cells: impl Iterator<Item = (CellId, StackId, Cost)>,
 ) -> (Vec<u64>, Census) {
-    let (mut own, mut census) = (vec![0; shape.links.len()], Census::default());
-    Arc::make_mut(shape).place(tables, cells, |place, cost| {
+    let (mut own, mut census) = (vec![0; paths.links.len()], Census::default());
+    Arc::make_mut(paths).place(tables, cells, |place, cost| {
         add_at(&mut own, place.node, cost.period);
         census.cost += cost;
         census.cut += cost.samples * u64::from(place.is_cut);
@@ -59,47 +59,47 @@ fn weigh(
 impl Tree {
     pub const ROOT: NodeId = ROOT;
 
-    /// With a baseline, its shares tell their change.
+    /// With a baseline, its shares carry their change.
     pub fn of_cells<I: Iterator<Item = (CellId, StackId, Cost)>>(
-        shape: &mut Arc<Shape>,
+        paths: &mut Arc<CallPaths>,
         tables: &Tables,
         now: I,
         before: Option<I>,
     ) -> Self {
-        let (now, census) = weigh(shape, tables, now);
-        let before = before.map(|cells| weigh(shape, tables, cells).0);
-        Self::add_up(shape.clone(), now, before, census)
+        let (now, census) = weigh(paths, tables, now);
+        let before = before.map(|cells| weigh(paths, tables, cells).0);
+        Self::add_up(paths.clone(), now, before, census)
     }
 
-    fn add_up(shape: Arc<Shape>, now: Vec<u64>, before: Option<Vec<u64>>, census: Census) -> Self {
-        let add_up = |own| Periods::add_up(&shape, own);
-        Self { now: add_up(now), before: before.map(add_up), shape, census }
+    fn add_up(paths: Arc<CallPaths>, now: Vec<u64>, before: Option<Vec<u64>>, census: Census) -> Self {
+        let add_up = |own| Periods::add_up(&paths, own);
+        Self { now: add_up(now), before: before.map(add_up), paths, census }
     }
 
     /// With another recording's tree as the baseline. Functions of another build are matched by name.
     pub(super) fn overlaid(self, before: &Self) -> Self {
-        let mut shape = Shape::clone(&self.shape);
+        let mut paths = CallPaths::clone(&self.paths);
         let by_name: HashMap<_, _> =
-            self.shape.labels().iter().map(|(id, label)| (label.names(), id)).collect();
+            self.paths.labels().iter().map(|(id, label)| (label.names(), id)).collect();
         let ours = |(_, label): (_, &Label)| {
-            let known = self.shape.labels().find(label).or(by_name.get(&label.names()).copied());
-            known.unwrap_or_else(|| shape.intern(label))
+            let known = self.paths.labels().find(label).or(by_name.get(&label.names()).copied());
+            known.unwrap_or_else(|| paths.intern(label))
         };
         let labels: Vec<_> = before.labels().iter().map(ours).collect();
         let mut ours = vec![ROOT];
-        for link in &before.shape.links[1..] {
-            ours.push(shape.child(ours[link.parent as usize], labels[link.label.index()]));
+        for link in &before.paths.links[1..] {
+            ours.push(paths.child(ours[link.parent as usize], labels[link.label.index()]));
         }
         let mut then = Vec::new();
         ours.into_iter().zip(&before.now.own).for_each(|(id, &own)| add_at(&mut then, id, own));
-        Self::add_up(shape.into(), self.now.own, Some(then), self.census)
+        Self::add_up(paths.into(), self.now.own, Some(then), self.census)
     }
 
     /// The same samples with the sampled function at the root, and callers as children. In full it
     /// is many times our size, so a node under `least` percent gets no children, unless one of the
     /// `opened` paths starts as its own does.
     pub fn inverted(&self, least: f64, opened: &[PathId]) -> Self {
-        let mut shape = self.shape.bare();
+        let mut paths = self.paths.bare();
         let is_opened = |label: LabelId| {
             opened.iter().any(|path| path.first_step == PathId::default().then(&self.labels()[label]).whole)
         };
@@ -107,7 +107,7 @@ impl Tree {
         let mut totals = vec![self.total(ROOT)];
         let (mut open, mut bin_of) = (Vec::new(), vec![None; self.labels().len()]);
         for (label, _) in self.labels().iter().filter(|&(label, _)| !self.own_of(label).is_zero()) {
-            let (node, total, in_full) = (shape.add_child(ROOT, label), self.own_of(label), is_opened(label));
+            let (node, total, in_full) = (paths.add_child(ROOT, label), self.own_of(label), is_opened(label));
             totals.push(total);
             if in_full || self.share(total).size() >= least {
                 bin_of[label.index()] = Some(open.len());
@@ -122,7 +122,7 @@ impl Tree {
             let first = totals.len() as NodeId;
             for &(own, Link { caller, .. }) in &stacks {
                 if child_of[caller.index()] < first {
-                    child_of[caller.index()] = shape.add_child(parent, caller);
+                    child_of[caller.index()] = paths.add_child(parent, caller);
                     totals.push(Weight::default());
                 }
                 totals[child_of[caller.index()] as usize] += own;
@@ -143,7 +143,7 @@ impl Tree {
             upright.inverted(totals.iter().map(part).collect(), first_level)
         };
         Self {
-            shape: shape.into(),
+            paths: paths.into(),
             now: side(&self.now, |weight| weight.period),
             before: self.before.as_ref().map(|before| side(before, |weight| weight.before)),
             census: self.census,
@@ -155,7 +155,7 @@ impl Tree {
     pub fn sort_calls<T>(&self, bin_of: &[Option<usize>], item: impl Fn(Link, Weight) -> T) -> Vec<Vec<T>> {
         let (mut picked, mut count, mut sizes) = (vec![ROOT; self.size()], 0, vec![0; bin_of.len()]);
         // Without a branch, which could not be predicted.
-        for (id, &Link { parent, label, .. }) in (0..).zip(&self.shape.links) {
+        for (id, &Link { parent, label, .. }) in (0..).zip(&self.paths.links) {
             let is_picked = bin_of[label.index()].is_some() & (parent != ROOT) & !self.own(id).is_zero();
             picked[count] = id;
             count += usize::from(is_picked);
@@ -173,11 +173,11 @@ impl Tree {
     }
 
     pub fn labels(&self) -> &Table<LabelId, Label> {
-        self.shape.labels()
+        self.paths.labels()
     }
 
     pub fn link(&self, id: NodeId) -> Link {
-        self.shape.links[id as usize]
+        self.paths.links[id as usize]
     }
 
     pub fn label(&self, id: NodeId) -> &Label {
@@ -206,7 +206,7 @@ impl Tree {
 
     /// More than any node's id.
     pub fn size(&self) -> usize {
-        self.shape.links.len()
+        self.paths.links.len()
     }
 
     /// All but the root, parents before their children.
@@ -215,7 +215,7 @@ impl Tree {
     }
 
     pub fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        self.shape.children(id).filter(|&id| !self.total(id).is_zero())
+        self.paths.children(id).filter(|&id| !self.total(id).is_zero())
     }
 
     /// The cost of the calls that `other_end` picks, by the label that it gives them. It is given
@@ -223,9 +223,9 @@ impl Tree {
     pub fn calls(&self, other_end: impl Fn(LabelId, LabelId) -> Option<LabelId>) -> Vec<Weight> {
         let end = |link: Link| other_end(link.caller, link.label).filter(|_| link.parent != ROOT);
         let mut weights = vec![Weight::default(); self.labels().len()];
-        for (id, &link) in (0..).zip(&self.shape.links) {
+        for (id, &link) in (0..).zip(&self.paths.links) {
             let is_repeat = |key: &LabelId| {
-                link.is_recursive && self.shape.ancestry(link.parent).any(|above| end(above) == Some(*key))
+                link.is_recursive && self.paths.ancestry(link.parent).any(|above| end(above) == Some(*key))
             };
             end(link)
                 .filter(|key| !is_repeat(key))
@@ -268,7 +268,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    /// Each letter is a function. The shape has met all the stacks, and the tree has half of them.
+    /// Each letter is a function. The call paths hold all the stacks, and the tree has half of them.
     fn tree_of(stacks: &[String]) -> (Tree, &[String]) {
         let (mut out, mut ids) = (Emitter::default(), Vec::new());
         for stack in stacks {
@@ -278,10 +278,10 @@ mod tests {
             });
             ids.push((CellId::at(ids.len()), id.unwrap(), Cost::of(1)));
         }
-        let (tables, mut shape) = (out.into_tables(), Arc::new(Shape::new(Default::default())));
-        Tree::of_cells(&mut shape, &tables, ids.iter().rev().copied(), None);
+        let (tables, mut paths) = (out.into_tables(), Arc::new(CallPaths::new(Default::default())));
+        Tree::of_cells(&mut paths, &tables, ids.iter().rev().copied(), None);
         let half = stacks.len().div_ceil(2);
-        (Tree::of_cells(&mut shape, &tables, ids[..half].iter().copied(), None), &stacks[..half])
+        (Tree::of_cells(&mut paths, &tables, ids[..half].iter().copied(), None), &stacks[..half])
     }
 
     fn stacks() -> impl Strategy<Value = Vec<String>> {
@@ -310,7 +310,7 @@ mod tests {
             let opened = &tree.labels()[LabelId::at(1)];
             let inverted = tree.inverted(least, &[PathId::default().then(opened).then(opened)]);
             for id in inverted.nodes() {
-                let ending: String = inverted.shape.ancestry(id).map(|link| &*tree.labels()[link.label].name).collect();
+                let ending: String = inverted.paths.ancestry(id).map(|link| &*tree.labels()[link.label].name).collect();
                 let such = || stacks.iter().filter(|stack| stack.ends_with(&ending));
                 prop_assert_eq!(inverted.total(id).period, such().count() as u64);
                 let is_open = inverted.share(inverted.total(id)).percent >= least || ending.ends_with(&*opened.name);

@@ -16,7 +16,7 @@ pub struct Jit {
     /// A fork shares it, as it does the code.
     pub map: Rc<JitMap>,
     file: Option<JitFile>,
-    /// Told without a name. The first entry that comes to cover one names it.
+    /// Emitted without a name. The first entry that comes to cover one names it.
     nameless: HashMap<Site, u32>,
     unlisted_samples: u32,
 }

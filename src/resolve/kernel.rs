@@ -1,7 +1,7 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
 use super::space::{Region, Space};
-use super::{Shared, jit::Jit, library::Module, namer::Site, placing::Starts};
+use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, library::Module, namer::Site};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
 use std::{rc::Rc, time::Duration};
@@ -44,18 +44,18 @@ impl Default for Kernel {
 
 impl Kernel {
     pub fn map(&mut self, mapping: Mapping, shared: &mut Shared) {
-        let module = shared.library.share(shared.world.kernel_binary(&mapping));
+        let module = shared.library.share(shared.host.kernel_binary(&mapping));
         // Without a file, the offsets of locations are their run-time addresses.
         let offset = if module.binary.image.segments.is_empty() { mapping.start } else { mapping.offset };
         let path = module.binary.image.path.clone();
         let space = if &*path == Image::KERNEL { &mut self.core } else { &mut self.space };
-        shared.tell(ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path });
+        shared.emit(ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path });
         space.insert(Region::new(Mapping { offset, ..mapping }, shared.now).with_module(module));
         self.forget_locations();
     }
 
     pub fn load(&mut self, load: &Load, shared: &mut Shared) {
-        for mut mapping in shared.world.place(load, Mode::Kernel) {
+        for mut mapping in shared.host.place(load, Mode::Kernel) {
             let reach = self.starts.admit(&mut mapping);
             self.space.remove(mapping.start, reach);
             self.map(mapping, shared);
@@ -63,7 +63,7 @@ impl Kernel {
     }
 
     pub fn unmap(&mut self, start: u64, end: u64, shared: &mut Shared) {
-        shared.tell(ChangeKind::Unmapped { start, end });
+        shared.emit(ChangeKind::Unmapped { start, end });
         self.space.remove(start, end.max(start));
         self.starts.remove(start, end);
         self.forget_locations();
@@ -81,18 +81,18 @@ impl Kernel {
         self.changes += 1;
     }
 
-    /// No record tells of a module being loaded, so the list is read again now and then.
+    /// No record reports a module being loaded, so the list is read again now and then.
     pub fn refresh(&mut self, shared: &mut Shared) {
         match self.modules_read {
             Some(time) if shared.now.since(time) < MODULE_LIST_LIFE => return,
             Some(_) => {}
             None => {
-                self.whole = shared.world.whole_kernel().map(Module::new);
-                shared.world.bpf_programs().into_iter().for_each(|symbol| self.bpf.put(symbol));
+                self.whole = shared.host.whole_kernel().map(Module::new);
+                shared.host.bpf_programs().into_iter().for_each(|symbol| self.bpf.put(symbol));
             }
         }
         self.modules_read = Some(shared.now);
-        let modules = shared.world.kernel_modules();
+        let modules = shared.host.kernel_modules();
         let before = std::mem::replace(&mut self.modules, modules.clone());
         for gone in before.iter().filter(|module| !modules.contains(module)) {
             self.space.remove(gone.start, gone.end);
@@ -119,14 +119,14 @@ impl Kernel {
         let location = match (mapped, &self.whole) {
             _ if self.bpf.covers(site) => self.bpf.locate(site, &mut shared.out),
             (Some((region, module)), _) => {
-                shared.excuse(module);
+                shared.emit_binary_notice(module);
                 region.locate(module, Lifetime::NONE, site, &mut self.placed, shared)
             }
             (None, Some(whole)) => {
-                shared.excuse(whole);
+                shared.emit_binary_notice(whole);
                 shared.namer.locate(whole, site, &mut shared.out)
             }
-            (None, None) => super::stacks::unknown(site, Mode::Kernel, &mut shared.out),
+            (None, None) => super::stack::unknown(site, Mode::Kernel, &mut shared.out),
         };
         self.locations.insert(site, location);
         location

@@ -1,6 +1,6 @@
 //! The binaries in use. Each is opened and parsed once, however many processes map it.
 
-use super::world::{Candidate, World};
+use super::host::{Candidate, HostAccess};
 use crate::image::{Binary, Contents, Elf, Rule, Stamp, UnwindTables};
 use crate::model::*;
 use std::cell::{Cell, RefCell};
@@ -48,7 +48,7 @@ impl Module {
 
     pub fn rule(&self, offset: u64) -> Option<Rc<Rule>> {
         let compile = || {
-            let address = Segment::address_of(&self.binary.image.segments, offset)?;
+            let address = CodeRange::address_of(&self.binary.image.segments, offset)?;
             let rule = Rc::new(self.with_tables(|tables| tables.rule(address))?);
             let mut distinct = self.distinct_rules.borrow_mut();
             distinct.insert(rule.clone());
@@ -60,14 +60,14 @@ impl Module {
     /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with
     /// a return address there, though no call was made.
     pub fn is_planted(&self, offset: u64) -> bool {
-        let address = Segment::address_of(&self.binary.image.segments, offset);
+        let address = CodeRange::address_of(&self.binary.image.segments, offset);
         let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));
         address.zip(start).is_some_and(|(address, (start, _))| address - start < 4)
     }
 
     /// Whether the offset is in the few instructions at the entry point, which often have no rule.
     pub fn is_entry(&self, offset: u64) -> bool {
-        let address = Segment::address_of(&self.binary.image.segments, offset);
+        let address = CodeRange::address_of(&self.binary.image.segments, offset);
         self.binary.elf().zip(address).is_some_and(|(elf, address)| address.wrapping_sub(elf.entry) < 128)
     }
 }
@@ -112,7 +112,7 @@ impl Library {
     /// The binary of a mapping, or `None` for code made at run time.
     pub fn module(
         &mut self,
-        world: &mut dyn World,
+        host: &mut dyn HostAccess,
         task: Task,
         mapping: &Mapping,
         seen: Time,
@@ -124,7 +124,7 @@ impl Library {
             Binary::missing(Image { build_id: build_id.cloned(), ..image })
         };
         if path == Path::new(Image::VDSO) {
-            let load = || Module::new(world.vdso(mapping).unwrap_or_else(missing));
+            let load = || Module::new(host.vdso(mapping).unwrap_or_else(missing));
             return Some(
                 self.vdsos
                     .entry((mapping.start > u32::MAX.into(), mapping.file.clone()))
@@ -138,7 +138,7 @@ impl Library {
             known.clone().filter(|known| known.binary.elf().is_some_and(|elf| elf.contents.is_in_place()));
         // A program can also be run from a memfd.
         if found.is_none() && (!is_anonymous(path) || path.as_os_str().as_bytes().starts_with(b"/memfd:")) {
-            world.offer_files(task, mapping, seen, &mut |candidate| {
+            host.offer_files(task, mapping, seen, &mut |candidate| {
                 found = self.open(candidate, path, build_id);
                 found.is_some()
             });

@@ -1,33 +1,26 @@
 //! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
 
-mod elsewhere;
+mod host;
 mod jit;
-mod joiner;
 mod kernel;
 mod library;
-mod machine;
 mod namer;
-mod placing;
 mod processes;
 mod space;
-mod stacks;
-mod unwind;
-mod world;
+mod stack;
 
-pub use elsewhere::Elsewhere;
-pub use machine::Machine;
+pub use host::{HostAccess, LiveHost, RecordedHost};
 pub use namer::{Done, Job, Site};
-pub use world::World;
 
 use crate::model::*;
 use library::Library;
 use namer::Namer;
-use processes::Processes;
-use stacks::Stacks;
+use processes::ProcessTable;
+use stack::StackResolver;
 
 /// What every part of the resolver works with.
 struct Shared {
-    world: Box<dyn World>,
+    host: Box<dyn HostAccess>,
     library: Library,
     namer: Namer,
     out: Emitter,
@@ -36,14 +29,14 @@ struct Shared {
 }
 
 impl Shared {
-    fn excuse(&mut self, module: &library::Module) {
-        if let Some(excuse) = self.world.excuse(&module.binary) {
-            self.out.meta(Meta::Notice(excuse));
+    fn emit_binary_notice(&mut self, module: &library::Module) {
+        if let Some(notice) = self.host.notice_for(&module.binary) {
+            self.out.meta(Meta::Notice(notice));
         }
     }
 
-    /// Tells of a change that is no process's.
-    fn tell(&mut self, kind: ChangeKind) {
+    /// Emits a change that belongs to no process.
+    fn emit(&mut self, kind: ChangeKind) {
         let change = Change { time: self.now, lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, kind };
         self.out.fact(Fact::Change(change.into()));
     }
@@ -51,20 +44,20 @@ impl Shared {
 
 pub struct Resolver {
     shared: Shared,
-    processes: Processes,
-    stacks: Stacks,
+    processes: ProcessTable,
+    stacks: StackResolver,
 }
 
 impl Resolver {
-    pub fn new(world: Box<dyn World>, with_lines: bool) -> Self {
+    pub fn new(host: Box<dyn HostAccess>, with_lines: bool) -> Self {
         let shared = Shared {
-            world,
+            host,
             library: Library::default(),
             namer: Namer::new(with_lines),
             out: Emitter::default(),
             now: Time(0),
         };
-        Self { shared, processes: Processes::default(), stacks: Stacks::default() }
+        Self { shared, processes: ProcessTable::default(), stacks: StackResolver::default() }
     }
 
     pub fn resolve(&mut self, raw: Raw) {
@@ -75,7 +68,7 @@ impl Resolver {
         match raw.kind {
             RawKind::Meta(meta) => {
                 if let Meta::Host(host) = &meta {
-                    shared.world.learn_host(host);
+                    shared.host.learn_host(host);
                 }
                 shared.out.meta(meta);
             }
@@ -104,7 +97,7 @@ impl Resolver {
             RawKind::Load(task, load) => processes.load(task.pid, &load, shared),
             RawKind::Unmap { pid: Pid::UNKNOWN, start, end } => stacks.kernel.unmap(start, end, shared),
             RawKind::Unmap { pid, start, end } => processes.unmap(pid, start, end, shared),
-            RawKind::Mark(value) => shared.tell(ChangeKind::Marked { value }),
+            RawKind::Mark(value) => shared.emit(ChangeKind::Marked { value }),
             RawKind::KernelCode { start, size, name } => stacks.kernel.load_code(start, size, name, shared),
             RawKind::TrackingLost => processes.distrust(shared),
             RawKind::Progress => {
@@ -134,7 +127,7 @@ impl Resolver {
         self.shared.namer.is_waiting()
     }
 
-    /// Looks up source lines from now on, and for these locations that were told without.
+    /// Looks up source lines from now on, and for these locations that were emitted without them.
     pub fn want_lines(&mut self, earlier: Vec<(Image, Vec<Site>)>) {
         let modules =
             earlier.into_iter().filter_map(|(image, sites)| Some((self.shared.library.get(&image)?, sites)));

@@ -36,7 +36,7 @@ impl Site {
         if image.segments.is_empty() {
             Some(self.instruction())
         } else {
-            Segment::address_of(&image.segments, self.instruction())
+            CodeRange::address_of(&image.segments, self.instruction())
         }
     }
 }
@@ -131,8 +131,8 @@ impl Namer {
         let module = pending.module.clone();
         match done {
             Done::Symbols(binary) => {
-                if let Some(complaint) = binary.complaint() {
-                    out.meta(Meta::Notice(complaint.into()));
+                if let Some(notice) = binary.notice() {
+                    out.meta(Meta::Notice(notice.into()));
                 }
                 for site in std::mem::take(&mut pending.unnamed) {
                     name(&module, site, self.locate(&module, site, out), out);

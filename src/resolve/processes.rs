@@ -1,13 +1,13 @@
 //! The processes and threads that exist at each moment of the recording.
 
 use super::space::{Region, Space};
-use super::{Shared, jit::Jit, namer::Site, placing::Starts, stacks::Trail, world::IDLE};
+use super::{Shared, host::IDLE, host::hwpmc_mappings::Starts, jit::Jit, namer::Site, stack::PreviousStack};
 use crate::image::JitMap;
 use crate::model::*;
 use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 /// A task is still sampled on its way out, after the record of its exit.
-const AFTERLIFE: Duration = Duration::from_secs(1);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 const JIT_READ_INTERVAL: Duration = Duration::from_millis(90);
 
 pub struct LiveThread {
@@ -16,7 +16,7 @@ pub struct LiveThread {
     /// Unique in the recording.
     pub serial: u64,
     id: Option<(u32, ThreadId)>,
-    pub trail: Trail,
+    pub previous_stack: PreviousStack,
 }
 
 pub struct LiveProcess {
@@ -47,7 +47,7 @@ pub struct LiveProcess {
 }
 
 impl LiveProcess {
-    fn tell(&self, kind: ChangeKind, shared: &mut Shared) {
+    fn emit(&self, kind: ChangeKind, shared: &mut Shared) {
         shared.out.fact(Fact::Change(
             Change { time: shared.now, lifetime: self.lifetime, pid: self.pid, kind }.into(),
         ));
@@ -59,7 +59,7 @@ impl LiveProcess {
             let serial = self.lifetime.0 << 32 | self.threads_made;
             // A sample in the midst of a switch can have one task's pid and the idle task's tid.
             let name = if tid == Tid(0) && self.pid != Pid(0) { IDLE.into() } else { self.name.clone() };
-            LiveThread { name, alive: false, serial, id: None, trail: Trail::default() }
+            LiveThread { name, alive: false, serial, id: None, previous_stack: PreviousStack::default() }
         })
     }
 
@@ -76,7 +76,7 @@ impl LiveProcess {
             return id;
         }
         let Self { lifetime, pid, .. } = *self;
-        let cgroup = self.cgroup.get_or_insert_with(|| shared.world.cgroup(pid)).clone();
+        let cgroup = self.cgroup.get_or_insert_with(|| shared.host.cgroup(pid)).clone();
         let process = shared.out.process(&Process { lifetime, pid, name: self.name.clone(), cgroup });
         let thread = self.thread(tid);
         let id = shared.out.thread(&Thread { process, tid, name: thread.name.clone() });
@@ -98,12 +98,12 @@ impl LiveProcess {
             return location;
         }
         let Some(region) = self.space.find(site.instruction()) else {
-            return super::stacks::unknown(site, Mode::User, &mut shared.out);
+            return super::stack::unknown(site, Mode::User, &mut shared.out);
         };
         let Some(module) = region.module(task, shared) else {
             return self.jit(task, shared).locate(site, &mut shared.out);
         };
-        shared.excuse(module);
+        shared.emit_binary_notice(module);
         let location = region.locate(module, self.lifetime, site, &mut self.placed, shared);
         self.locations.insert(site, location);
         location
@@ -113,7 +113,7 @@ impl LiveProcess {
         self.jit.get_or_insert_with(|| {
             let image =
                 Image { identity: self.lifetime.0, ..Image::named(ImageKind::Jit, Mode::User, "[jit]") };
-            let mut jit = Jit::new(image, shared.world.jit_file(task, self.started));
+            let mut jit = Jit::new(image, shared.host.jit_file(task, self.started));
             jit.map = self.inherited_jit.take().unwrap_or_default();
             jit.read_more(&mut shared.out);
             jit
@@ -128,7 +128,7 @@ impl LiveProcess {
 
     fn add_mapping(&mut self, mapping: Mapping, shared: &mut Shared) -> Region {
         let Mapping { start, end, offset, .. } = mapping;
-        self.tell(ChangeKind::Mapped { start, end, offset, path: Text::of_path(&mapping.path) }, shared);
+        self.emit(ChangeKind::Mapped { start, end, offset, path: Text::of_path(&mapping.path) }, shared);
         let region = Region::new(mapping, shared.now);
         self.space.insert(region.clone());
         self.forget_locations();
@@ -137,14 +137,14 @@ impl LiveProcess {
 }
 
 #[derive(Default)]
-pub struct Processes {
+pub struct ProcessTable {
     by_pid: HashMap<Pid, LiveProcess>,
     lifetimes: u64,
     exited: VecDeque<(Time, Task)>,
     jit_read_at: Time,
 }
 
-impl Processes {
+impl ProcessTable {
     /// Starts a lifetime under a pid, in place of the one that had it.
     fn begin(
         &mut self,
@@ -183,7 +183,7 @@ impl Processes {
     /// The process with a pid. One that we have not heard of has yet to be looked up.
     fn get(&mut self, pid: Pid, shared: &mut Shared) -> &mut LiveProcess {
         if !self.by_pid.contains_key(&pid) {
-            let name = if pid == Pid(0) { shared.world.name_of_pid_0() } else { Image::UNKNOWN };
+            let name = if pid == Pid(0) { shared.host.name_of_pid_0() } else { Image::UNKNOWN };
             self.begin(pid, name.into(), None, shared).stale = pid.0 > 0;
         }
         self.by_pid.get_mut(&pid).expect("just made")
@@ -191,7 +191,7 @@ impl Processes {
 
     pub fn sampled(&mut self, task: Task, shared: &mut Shared) -> &mut LiveProcess {
         if std::mem::take(&mut self.get(task.pid, shared).stale)
-            && let Some(snapshot) = shared.world.snapshot(task.pid)
+            && let Some(snapshot) = shared.host.snapshot(task.pid)
         {
             self.found(snapshot, shared);
         }
@@ -204,7 +204,7 @@ impl Processes {
             process.stale = true;
             process.space = Space::default();
             process.forget_locations();
-            if !process.ended && !shared.world.is_running(process.pid) {
+            if !process.ended && !shared.host.is_running(process.pid) {
                 process.ended = true;
                 self.exited
                     .push_back((shared.now, Task { pid: process.pid, tid: process.pid.main_thread() }));
@@ -220,10 +220,10 @@ impl Processes {
         };
         (process.stale, process.space, process.alive_threads) = (false, Space::default(), 0);
         process.threads.clear();
-        process.tell(ChangeKind::Found { name }, shared);
+        process.emit(ChangeKind::Found { name }, shared);
         for (tid, name) in threads {
             process.start_thread(tid, name.clone());
-            process.tell(ChangeKind::ThreadStarted { tid, name }, shared);
+            process.emit(ChangeKind::ThreadStarted { tid, name }, shared);
         }
         // Their files are opened at the first sample: most processes never have one.
         for mapping in mappings {
@@ -236,7 +236,7 @@ impl Processes {
         let name = process.thread(parent.tid).name.clone();
         if child.pid == parent.pid {
             process.start_thread(child.tid, name.clone());
-            return process.tell(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
+            return process.emit(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
         }
         process.read_jit(shared);
         let jit = process.jit.as_ref().map(|jit| jit.map.clone()).or(process.inherited_jit.clone());
@@ -244,7 +244,7 @@ impl Processes {
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
         (process.space, process.starts, process.stale, process.inherited_jit) = inherited;
         process.start_thread(child.tid, name);
-        process.tell(ChangeKind::Forked { parent: parent.pid }, shared);
+        process.emit(ChangeKind::Forked { parent: parent.pid }, shared);
     }
 
     pub fn exec(&mut self, task: Task, name: Text, shared: &mut Shared) {
@@ -252,7 +252,7 @@ impl Processes {
         let process = self.begin(task.pid, name.clone(), Some(shared.now), shared);
         process.has_run = false;
         process.start_thread(task.tid, name.clone());
-        process.tell(ChangeKind::Executed { name, previous }, shared);
+        process.emit(ChangeKind::Executed { name, previous }, shared);
     }
 
     pub fn rename(&mut self, task: Task, name: Text, shared: &mut Shared) {
@@ -262,7 +262,7 @@ impl Processes {
         if task.tid == task.pid.main_thread() || task.tid == Tid::UNKNOWN {
             process.name = name.clone();
             if is_unheard_of {
-                process.tell(ChangeKind::Found { name: name.clone() }, shared);
+                process.emit(ChangeKind::Found { name: name.clone() }, shared);
             }
         }
         let is_new = !process.thread(task.tid).alive && !process.ended;
@@ -273,8 +273,8 @@ impl Processes {
         (thread.name, thread.id) = (name.clone(), None);
         match task.tid {
             Tid::UNKNOWN => {}
-            tid if is_new => process.tell(ChangeKind::ThreadStarted { tid, name }, shared),
-            tid => process.tell(ChangeKind::ThreadRenamed { tid, name }, shared),
+            tid if is_new => process.emit(ChangeKind::ThreadStarted { tid, name }, shared),
+            tid => process.emit(ChangeKind::ThreadRenamed { tid, name }, shared),
         }
     }
 
@@ -284,26 +284,26 @@ impl Processes {
         if std::mem::take(&mut process.thread(task.tid).alive) {
             process.alive_threads -= 1;
             if task.tid != Tid::UNKNOWN {
-                process.tell(ChangeKind::ThreadExited { tid: task.tid }, shared);
+                process.emit(ChangeKind::ThreadExited { tid: task.tid }, shared);
             }
         }
         if process.alive_threads == 0 {
             process.ended = true;
-            process.tell(ChangeKind::Exited, shared);
+            process.emit(ChangeKind::Exited, shared);
         }
     }
 
     pub fn map(&mut self, task: Task, mapping: Mapping, shared: &mut Shared) {
         let process = self.get(task.pid, shared);
         let region = process.add_mapping(mapping, shared);
-        if shared.world.files_may_vanish() && region.module(task, shared).is_none() {
+        if shared.host.files_may_vanish() && region.module(task, shared).is_none() {
             process.jit(task, shared);
         }
     }
 
     pub fn load(&mut self, pid: Pid, load: &Load, shared: &mut Shared) {
         let process = self.get(pid, shared);
-        for mut mapping in shared.world.place(load, Mode::User) {
+        for mut mapping in shared.host.place(load, Mode::User) {
             let reach = process.starts.admit(&mut mapping);
             process.space.remove(mapping.start, reach);
             process.add_mapping(mapping, shared);
@@ -312,7 +312,7 @@ impl Processes {
 
     pub fn unmap(&mut self, pid: Pid, start: u64, end: u64, shared: &mut Shared) {
         let process = self.get(pid, shared);
-        process.tell(ChangeKind::Unmapped { start, end }, shared);
+        process.emit(ChangeKind::Unmapped { start, end }, shared);
         process.space.remove(start, end.max(start));
         process.starts.remove(start, end);
         process.forget_locations();
@@ -320,11 +320,12 @@ impl Processes {
 
     /// Reads on in JIT maps, and forgets the tasks that are long gone.
     pub fn tidy(&mut self, shared: &mut Shared) {
-        if shared.now.since(self.jit_read_at) >= JIT_READ_INTERVAL && shared.world.is_current(shared.now) {
+        if shared.now.since(self.jit_read_at) >= JIT_READ_INTERVAL && shared.host.is_current(shared.now) {
             self.jit_read_at = shared.now;
             self.by_pid.values_mut().for_each(|process| _ = process.read_jit(shared));
         }
-        while let Some((_, task)) = self.exited.pop_front_if(|(time, _)| shared.now.since(*time) >= AFTERLIFE)
+        while let Some((_, task)) =
+            self.exited.pop_front_if(|(time, _)| shared.now.since(*time) >= EXIT_GRACE)
         {
             let Some(process) = self.by_pid.get_mut(&task.pid) else { continue };
             if !process.thread(task.tid).alive {

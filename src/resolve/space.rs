@@ -40,11 +40,11 @@ impl Region {
     /// The binary here, opened through `task` if it was not yet; `None` for code made at run time.
     pub fn module(&self, task: Task, shared: &mut Shared) -> Option<&Rc<Module>> {
         let Backing { mapping, seen, module } = &*self.backing;
-        module.get_or_init(|| shared.library.module(&mut *shared.world, task, mapping, *seen)).as_ref()
+        module.get_or_init(|| shared.library.module(&mut *shared.host, task, mapping, *seen)).as_ref()
     }
 
     /// The location of a run-time address. `placed` holds the starts of the regions whose
-    /// placement this segment has told.
+    /// placement this segment has emitted.
     pub fn locate(
         &self,
         module: &Rc<Module>,

@@ -13,7 +13,7 @@ mod window;
 
 pub use hwpmc::Hwpmc;
 pub use perf_data::PerfData;
-pub use tprof::{Shape as TprofShape, Tprof};
+pub use tprof::{Tprof, TprofLayout};
 pub use window::Window;
 
 use crate::failure::Result;

@@ -41,9 +41,9 @@ pub const fn register_mask(architecture: Architecture) -> u64 {
     }
 }
 
-/// What an event's attributes say about the shape of its records.
+/// What an event's attributes say about the layout of its records.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct RecordLayout {
     pub event: EventId,
     /// That of the machine, if we can unwind its stacks.
     pub architecture: Option<Architecture>,
@@ -80,7 +80,7 @@ pub enum Parsed {
     Other,
 }
 
-impl Layout {
+impl RecordLayout {
     pub fn new(event: EventId, attrs: &perf_event_attr, architecture: Option<Architecture>) -> Self {
         Self {
             event,

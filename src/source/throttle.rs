@@ -2,7 +2,7 @@
 
 use crate::model::{HashMap, LossKind};
 
-/// The kernel lifts a throttle at the next tick, but tells of it only when the task runs again.
+/// The kernel lifts a throttle at the next tick, but records that only when the task runs again.
 const LONGEST_TICK: u64 = 10_000_000;
 
 #[derive(Default)]

@@ -12,19 +12,19 @@ const PROGRESS_NANOS: u64 = 100_000_000;
 /// Records of one ring overtake each other by far less than this.
 pub const JITTER_NANOS: u64 = 10_000_000;
 /// Every version of an event is repeated in every segment.
-const MAX_RETELLINGS: usize = 32;
+const MAX_EVENT_UPDATES: usize = 32;
 
 #[derive(Default)]
-pub struct Timeline {
+pub struct FileTimeline {
     pub host: Host,
     /// A time on the recording's clock, and the nanoseconds since the Unix epoch then.
     pub clock: Option<(u64, u64)>,
-    /// Each with whether it has changed since it was told.
+    /// Each with whether it has changed since it was emitted.
     events: Vec<(Event, bool)>,
-    told_events: usize,
-    retellings: usize,
+    emitted_events: usize,
+    event_updates: usize,
     notices: Vec<Text>,
-    told_notices: usize,
+    emitted_notices: usize,
     orderer: Orderer<Raw>,
     held_bytes: usize,
     first_sample: Option<u64>,
@@ -51,7 +51,7 @@ fn bytes_of(kind: &RawKind) -> usize {
         }
 }
 
-impl Timeline {
+impl FileTimeline {
     /// `None` if there are too many.
     pub fn add_event(&mut self, name: Text, unit: Unit, rate: Rate) -> Option<EventId> {
         (self.events.len() < MAX_EVENTS).then(|| {
@@ -125,16 +125,16 @@ impl Timeline {
         }
     }
 
-    /// Passes on a part of what is left, and says whether there is more. `trouble` is why the
+    /// Passes on a part of what is left, and says whether there is more. `end_notice` is why the
     /// input ended too soon.
-    pub fn drain(&mut self, trouble: Option<&str>, out: &mut Vec<Raw>) -> bool {
+    pub fn drain(&mut self, end_notice: Option<&str>, out: &mut Vec<Raw>) -> bool {
         self.pass_on(u64::MAX, self.held_bytes.saturating_sub(MAX_HELD_BYTES / 64), out);
         if self.held_bytes > 0 {
             return true;
         }
-        if let Some(trouble) = trouble {
+        if let Some(cause) = end_notice {
             let seconds = Time::from_nanos(self.reached).seconds();
-            self.notice(format!("{trouble}: anything after {seconds:.3} s is missing"));
+            self.notice(format!("{cause}: anything after {seconds:.3} s is missing"));
         }
         if self.late_samples > 0 {
             self.notice(format!(
@@ -142,15 +142,15 @@ impl Timeline {
                 self.late_samples
             ));
         }
-        self.retellings = 0;
-        self.tell(out);
+        self.event_updates = 0;
+        self.emit(out);
         out.push(Raw { nanos: self.reached, kind: RawKind::Progress });
         false
     }
 
     fn pass_on(&mut self, limit: u64, bytes_to_keep: usize, out: &mut Vec<Raw>) {
         let origin = self.origin.unwrap_or_else(|| self.begin(out));
-        self.tell(out);
+        self.emit(out);
         while self.held_bytes > bytes_to_keep
             && let Some(mut raw) = self.orderer.pop(limit)
         {
@@ -178,17 +178,17 @@ impl Timeline {
         origin
     }
 
-    fn tell(&mut self, out: &mut Vec<Raw>) {
-        let mut tell = |meta| out.push(Raw { nanos: self.reached, kind: RawKind::Meta(meta) });
+    fn emit(&mut self, out: &mut Vec<Raw>) {
+        let mut emit = |meta| out.push(Raw { nanos: self.reached, kind: RawKind::Meta(meta) });
         for (index, (event, changed)) in self.events.iter_mut().enumerate() {
-            let is_new = index >= self.told_events;
-            if (is_new || self.retellings < MAX_RETELLINGS) && std::mem::take(changed) {
-                self.retellings += usize::from(!is_new);
-                tell(Meta::Event(EventId::at(index), event.clone().into()));
+            let is_new = index >= self.emitted_events;
+            if (is_new || self.event_updates < MAX_EVENT_UPDATES) && std::mem::take(changed) {
+                self.event_updates += usize::from(!is_new);
+                emit(Meta::Event(EventId::at(index), event.clone().into()));
             }
         }
-        self.told_events = self.events.len();
-        self.notices[self.told_notices..].iter().for_each(|notice| tell(Meta::Notice(notice.clone())));
-        self.told_notices = self.notices.len();
+        self.emitted_events = self.events.len();
+        self.notices[self.emitted_notices..].iter().for_each(|notice| emit(Meta::Notice(notice.clone())));
+        self.emitted_notices = self.notices.len();
     }
 }

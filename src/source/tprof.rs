@@ -1,6 +1,6 @@
 //! NetBSD's tprof files: bare arrays of samples, without times, names or mappings.
 
-use super::timeline::{MAX_CPUS, Timeline};
+use super::timeline::{FileTimeline, MAX_CPUS};
 use super::{Source, Window, bytes::Bytes};
 use crate::failure::{Result, Status};
 use crate::model::*;
@@ -12,31 +12,31 @@ const MAX_ID: u32 = 1 << 22;
 
 /// The size of an address and the byte order, which the file does not state.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shape {
+pub struct TprofLayout {
     is_64: bool,
     is_big_endian: bool,
 }
 
-impl Shape {
-    /// A whole number of records of every shape.
+impl TprofLayout {
+    /// A whole number of records of every layout.
     const PIECE: usize = 120 * 512;
 
-    /// The shapes that the first records fit, likeliest first.
+    /// The layouts that the first records fit, likeliest first.
     pub fn candidates(input: &mut Window) -> Vec<Self> {
-        let shapes = [(true, false), (false, false), (true, true), (false, true)];
-        let mut shapes = shapes.map(|(is_64, is_big_endian)| Self { is_64, is_big_endian }).to_vec();
+        let layouts = [(true, false), (false, false), (true, true), (false, true)];
+        let mut layouts = layouts.map(|(is_64, is_big_endian)| Self { is_64, is_big_endian }).to_vec();
         let head = input.fill(Self::PIECE);
-        shapes.retain(|shape| !head.is_empty() && shape.fits(&head[..head.len().min(Self::PIECE)]));
-        shapes
+        layouts.retain(|layout| !head.is_empty() && layout.fits(&head[..head.len().min(Self::PIECE)]));
+        layouts
     }
 
-    /// Keeps the shapes that every record of the input fits.
-    pub fn narrow(shapes: &mut Vec<Self>, mut input: Window) {
+    /// Keeps the layouts that every record of the input fits.
+    pub fn narrow(layouts: &mut Vec<Self>, mut input: Window) {
         while let size @ 1.. = input.fill(Self::PIECE).len().min(Self::PIECE)
-            && !shapes.is_empty()
+            && !layouts.is_empty()
         {
             let piece = input.advance(size);
-            shapes.retain(|shape| shape.fits(piece));
+            layouts.retain(|layout| layout.fits(piece));
         }
     }
 
@@ -78,17 +78,17 @@ impl Shape {
 
 pub struct Tprof {
     input: Window,
-    shape: Shape,
-    timeline: Timeline,
+    layout: TprofLayout,
+    timeline: FileTimeline,
     counters: usize,
 }
 
 impl Tprof {
-    pub fn new(input: Window, shape: Shape) -> Self {
-        let mut timeline = Timeline::default();
+    pub fn new(input: Window, layout: TprofLayout) -> Self {
+        let mut timeline = FileTimeline::default();
         (timeline.host.system, timeline.host.recorder) = (NETBSD.into(), "tprof".into());
         timeline.notice("a tprof file has no times, callers, mappings or names of processes and events");
-        Self { input, shape, timeline, counters: 0 }
+        Self { input, layout, timeline, counters: 0 }
     }
 }
 
@@ -98,13 +98,13 @@ impl Source for Tprof {
     }
 
     fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
-        let size = self.input.fill(Shape::PIECE).len().min(Shape::PIECE);
+        let size = self.input.fill(TprofLayout::PIECE).len().min(TprofLayout::PIECE);
         if size == 0 {
-            return Ok(self.timeline.drain(self.input.trouble().as_deref(), out));
+            return Ok(self.timeline.drain(self.input.end_notice().as_deref(), out));
         }
-        for record in self.input.advance(size).chunks(self.shape.record_bytes()) {
+        for record in self.input.advance(size).chunks(self.layout.record_bytes()) {
             // A stream cannot be checked beforehand.
-            let sample = self.shape.decode(record).ok_or_else(|| {
+            let sample = self.layout.decode(record).ok_or_else(|| {
                 Status::BadData.because("the input began like a tprof file, but a later record does not fit")
             })?;
             while self.counters <= sample.event.index() {

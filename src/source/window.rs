@@ -69,7 +69,7 @@ impl Window {
     }
 
     /// Why reading stopped before the proper end, as the start of a sentence.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn end_notice(&self) -> Option<String> {
         match &self.error {
             Some(error) => Some(format!("reading failed ({})", crate::failure::describe(error))),
             None if self.ready().is_empty() => None,

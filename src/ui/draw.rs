@@ -35,7 +35,7 @@ fn detail_lines(state: &State, answer: &Answer, page: &dyn Page) -> Vec<Line<'st
         let wrapped = format::wrap(&text.unwrap_or_default(), state.size.width.into());
         wrapped.into_iter().map(move |line| Line::styled(line, style))
     };
-    [(header::doubt(state, answer), style::NOTICE), (detail, style::ACCENT)]
+    [(header::few_samples_notice(state, answer), style::NOTICE), (detail, style::ACCENT)]
         .into_iter()
         .flat_map(lines)
         .collect()
@@ -180,7 +180,7 @@ pub fn plain_frame(state: &State, answer: &Answer) -> String {
     let top = [header::status(state, answer)]
         .into_iter()
         .chain(notice_lines(state, answer))
-        .chain(header::doubt(state, answer).map(Line::from));
+        .chain(header::few_samples_notice(state, answer).map(Line::from));
     let lines = top.chain(page.heading()).chain(rows).chain(page.trailer());
     lines.map(|line| format!("{}\n", line.to_string().trim_end())).chain(["---\n".to_owned()]).collect()
 }

@@ -88,7 +88,7 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
             if share < 1.0 { style::NOTICE } else { style::ALARM },
         ));
     }
-    let joined = percent(summary.trouble.joined, summary.pmc_samples);
+    let joined = percent(summary.quality.joined, summary.pmc_samples);
     parts.extend((joined >= 1.0).then(|| part(2, format!("  joined {joined:.0}%"), style::NOTICE)));
     if clock.range.is_some() {
         parts.push(part(0, "  delta".to_owned(), style::ACCENT));
@@ -150,13 +150,13 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
     answer.about.notices.iter().map(|notice| notice.to_string()).chain(advice).collect()
 }
 
-/// What makes the numbers of this very time doubtful.
-pub fn doubt(state: &State, answer: &Answer) -> Option<String> {
+/// A notice about the shown time, if it has too few samples for true shares.
+pub fn few_samples_notice(state: &State, answer: &Answer) -> Option<String> {
     let event = state.event(answer)?;
     if state.settings.baseline && !answer.summary.is_compared {
         return Some(format!("the baseline has no {}, so no change can be shown", event.name));
     }
-    event.doubt(answer.summary.pmc_samples)
+    event.few_samples_notice(answer.summary.pmc_samples)
 }
 
 pub fn tab_at(column: u16) -> Option<View> {

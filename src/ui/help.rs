@@ -35,7 +35,7 @@ pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
 
 fn health(state: &State, answer: &Answer) -> Vec<(&'static str, String)> {
     let (summary, health, timeline) = (&answer.summary, &state.health, &answer.timeline);
-    let joined = percent(summary.trouble.joined, summary.pmc_samples);
+    let joined = percent(summary.quality.joined, summary.pmc_samples);
     let history =
         (timeline.newest - timeline.oldest).saturating_add(1) as f64 * timeline.interval.as_secs_f64();
     let mut facts = vec![
@@ -44,7 +44,7 @@ fn health(state: &State, answer: &Answer) -> Vec<(&'static str, String)> {
             format!(
                 "{} seen, {} lost; throttled {:.1}% of the time",
                 summary.pmc_samples,
-                summary.trouble.lost,
+                summary.quality.lost,
                 summary.throttled_percent()
             ),
         ),

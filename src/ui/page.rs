@@ -1,4 +1,4 @@
-//! What a view must tell so that it can be drawn, scrolled and moved in.
+//! What a view must provide so that it can be drawn, scrolled and moved in.
 
 use super::{state::State, views};
 use crate::query::{Answer, Body, Label, Owner, PathId};
@@ -7,7 +7,7 @@ use std::ops::Range;
 
 /// What a row is about, in terms that still hold after a refresh.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Subject {
+pub enum RowSubject {
     Function(Label),
     Caller(Label),
     /// The function between its callers and callees.
@@ -26,7 +26,7 @@ pub trait Page {
     fn draw(&self, lines: Range<usize>, selected: Option<usize>) -> Vec<Line<'static>>;
 
     /// `None` for a row that cannot be selected.
-    fn subject(&self, row: usize) -> Option<Subject>;
+    fn subject(&self, row: usize) -> Option<RowSubject>;
 
     /// Stays in sight under the rows.
     fn trailer(&self) -> Vec<Line<'static>> {
@@ -68,7 +68,7 @@ pub trait Page {
         (line < self.rows()).then_some(line)
     }
 
-    fn find(&self, subject: &Subject) -> Option<usize> {
+    fn find(&self, subject: &RowSubject) -> Option<usize> {
         (0..self.rows()).find(|&row| self.subject(row).as_ref() == Some(subject))
     }
 

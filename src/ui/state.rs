@@ -1,7 +1,7 @@
 //! What the user has chosen to look at.
 
 use super::clock::Clock;
-use super::page::Subject;
+use super::page::RowSubject;
 use crate::model::*;
 use crate::query::*;
 use ratatui::layout::Size;
@@ -81,7 +81,7 @@ pub(super) enum Prompt {
 /// The selection follows its subject from one refresh to the next. Without one it is the top row.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cursor {
-    pub subject: Option<Subject>,
+    pub subject: Option<RowSubject>,
     pub scroll: usize,
 }
 

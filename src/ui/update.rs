@@ -1,7 +1,7 @@
 //! What each input does to the state.
 
 use super::keys::{self, Action};
-use super::page::{self, Subject};
+use super::page::{self, RowSubject};
 use super::state::{Cursor, Health, Opened, Prompt, Run, State, View};
 use crate::model::*;
 use crate::query::*;
@@ -346,13 +346,13 @@ impl State {
             self.selected(&*page).and_then(|row| page.subject(row))
         };
         let opened = match (subject, &answer.body) {
-            (Some(Subject::Path(path)), Body::Flame(_)) => {
+            (Some(RowSubject::Path(path)), Body::Flame(_)) => {
                 return self
                     .zooms
                     .extend((self.zooms.last().copied().unwrap_or_default() != path).then_some(path));
             }
-            (Some(Subject::Owner(owner)), _) if owner.tid.is_none() => Opened::Threads(owner),
-            (_, Body::Annotation(_)) | (Some(Subject::Focus), _) => return,
+            (Some(RowSubject::Owner(owner)), _) if owner.tid.is_none() => Opened::Threads(owner),
+            (_, Body::Annotation(_)) | (Some(RowSubject::Focus), _) => return,
             _ => match self.selected_label(answer) {
                 Some(label) => Opened::Neighbours(label),
                 None => return,

@@ -8,8 +8,8 @@ use pmctop::output::{Subject, dump::Dump, folded};
 use pmctop::pipeline::Excerpt;
 use pmctop::profile::{Profile, Retention, Span};
 use pmctop::query::{Filter, Naming};
-use pmctop::resolve::{Elsewhere, Resolver};
-use pmctop::source::{Hwpmc, PerfData, Source, Tprof, TprofShape, Window};
+use pmctop::resolve::{RecordedHost, Resolver};
+use pmctop::source::{Hwpmc, PerfData, Source, Tprof, TprofLayout, Window};
 use std::io::{Cursor, sink};
 
 /// Gives a stream to each kind of consumer, and counts its samples.
@@ -21,15 +21,19 @@ fn consume(records: Vec<Record>) -> usize {
     }
     let (tally, filter) = (&profile.tally(&Span::Total), &Filter::default());
     let naming = Naming { inline: true, ..Naming::default() };
-    folded::write(Subject { profile: &profile, tally, filter, naming }, folded::Weight::Period, &mut sink())
-        .unwrap();
-    let retold = Excerpt::default().retell(records);
-    retold.iter().filter(|record| matches!(record, Record::Fact(Fact::Sample(_)))).count()
+    folded::write(
+        Subject { profile: &profile, tally, filter, naming },
+        folded::Weighting::Period,
+        &mut sink(),
+    )
+    .unwrap();
+    let rewritten = Excerpt::default().rewrite(records);
+    rewritten.iter().filter(|record| matches!(record, Record::Fact(Fact::Sample(_)))).count()
 }
 
 fn resolve(source: Option<impl Source>) -> usize {
     let Some(mut source) = source else { return 0 };
-    let (mut resolver, mut raws) = (Resolver::new(Box::<Elsewhere>::default(), false), Vec::new());
+    let (mut resolver, mut raws) = (Resolver::new(Box::<RecordedHost>::default(), false), Vec::new());
     while source.read(&mut raws).unwrap_or(false) {}
     raws.into_iter().for_each(|raw| resolver.resolve(raw));
     resolver.finish();
@@ -53,7 +57,7 @@ pub fn log_records(plain: &[u8]) -> usize {
     log(&[&header[..], &crc32fast::hash(&header).to_le_bytes(), &packed].concat())
 }
 
-/// In pipe mode, this is the kernel's records behind the attributes that shape them.
+/// In pipe mode, this is the kernel's records behind the attributes that define their layout.
 pub fn perf_data(bytes: &[u8]) -> usize {
     resolve(PerfData::open(window(bytes), None).ok())
 }
@@ -64,7 +68,7 @@ pub fn hwpmc(bytes: &[u8]) -> usize {
 
 pub fn tprof(bytes: &[u8]) -> usize {
     let mut input = window(bytes);
-    resolve(TprofShape::candidates(&mut input).first().map(|&shape| Tprof::new(input, shape)))
+    resolve(TprofLayout::candidates(&mut input).first().map(|&layout| Tprof::new(input, layout)))
 }
 
 pub fn event_spec(bytes: &[u8]) -> usize {

@@ -40,7 +40,7 @@ fn segment(out: &mut Emitter, start: u64) {
     changes.into_iter().for_each(|kind| out.fact(Fact::Change(Change { time, lifetime, pid, kind }.into())));
     let image = out.image(&Image {
         build_id: Some(BuildId(vec![0xab; 20])),
-        segments: vec![Segment { offset: 0x1000, address: 0x2000, size: 0x1000 }],
+        segments: vec![CodeRange { offset: 0x1000, address: 0x2000, size: 0x1000 }],
         ..Image::named(ImageKind::Native, Mode::User, "/bin/split")
     });
     out.fact(Fact::Placement(

@@ -52,7 +52,7 @@ impl Log {
             Image::KERNEL => (Image::named(ImageKind::Native, Mode::Kernel, path), start),
             Image::UNKNOWN => (Image::named(ImageKind::Unknown, Mode::User, path), start),
             _ => {
-                let segments = vec![Segment { offset: 0x1000, address: 0x40_1000, size: 0x1000 }];
+                let segments = vec![CodeRange { offset: 0x1000, address: 0x40_1000, size: 0x1000 }];
                 let build_id = Some(BuildId(vec![0xab, path.len() as u8]));
                 (
                     Image { segments, build_id, ..Image::named(ImageKind::Native, Mode::User, path) },

@@ -29,7 +29,7 @@ FUNCTION void work_and_descend(int levels) {
     STAY();
 }
 
-/* Two callers with frames of one size, so that nothing within the copy tells them apart. */
+/* Two callers with frames of one size, so that nothing within the copy distinguishes them. */
 FUNCTION void left_leaf(void) { SPIN(20000000); }
 FUNCTION void right_leaf(void) { SPIN(20000000); }
 FUNCTION void shared(int levels, void (*leaf)(void)) {

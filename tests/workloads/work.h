@@ -1,4 +1,4 @@
-/* What the workloads share. Each is told how many seconds of CPU time to use. */
+/* What the workloads share. Each is given how many seconds of CPU time to use. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -23,7 +23,7 @@ static inline double cpu_seconds(void) {
 #define FOR_SECONDS(seconds) for (double end = cpu_seconds() + (seconds); cpu_seconds() < end;)
 #define BURN(seconds) FOR_SECONDS(seconds) SPIN(500000)
 
-/* Tells the test that the workload has got this far. */
+/* Lets the test know that the workload has got this far. */
 static inline void ready(void) {
     puts("ready");
     fflush(stdout);

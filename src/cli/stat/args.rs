@@ -1,7 +1,7 @@
 //! hiperf stat's flags, and what they ask to have counted.
 
 use crate::cli::events::MAX_EVENTS;
-use crate::cli::values::{self, Cpus, Ids};
+use crate::cli::values::{self, CpuList, Ids};
 use crate::failure::{Result, Status};
 use crate::model::{Pid, Task, Tid};
 use crate::output::TableFormat;
@@ -22,7 +22,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const TARGET: &str = "What to count in (one kind; -p and -t combine)";
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Step {
+pub enum ControlOrder {
     /// Open the counters, in the background
     Prepare,
     /// Start them
@@ -62,7 +62,7 @@ pub struct Args {
     pub group: Vec<String>,
     /// Count only on these CPUs, such as 0,2 or 0-3
     #[arg(short = 'c', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
-    pub cpu: Vec<Cpus>,
+    pub cpu: Vec<CpuList>,
     /// Stop after this long; 0 is no limit
     #[arg(short = 'd', long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true)]
     duration: Option<Duration>,
@@ -85,8 +85,8 @@ pub struct Args {
     #[arg(long)]
     pub strict: bool,
     /// Count in the background, between a start and a stop
-    #[arg(long, value_name = "STEP", value_parser = values::word::<Step>())]
-    pub control: Option<Step>,
+    #[arg(long, value_name = "STEP", value_parser = values::word::<ControlOrder>())]
+    pub control: Option<ControlOrder>,
     /// The form of the table
     #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
     pub format: TableFormat,
@@ -132,7 +132,7 @@ impl Args {
         ];
         let kinds: Vec<_> =
             kinds.into_iter().filter_map(|(is_given, kind)| is_given.then_some(kind)).collect();
-        let is_order = matches!(self.control, Some(Step::Start | Step::Stop));
+        let is_order = matches!(self.control, Some(ControlOrder::Start | ControlOrder::Stop));
         let is_given = |id: &&clap::Id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine);
         let has_settings = matches.ids().filter(is_given).any(|id| id != "control" && id != "Args");
         let problem = match kinds[..] {

@@ -4,7 +4,7 @@
 //! lives, so whatever a dead one left behind is harmless.
 
 use super::Args;
-use super::run::{Ending, Reporter, Run, Stopper};
+use super::run::{CountingRun, Ending, Reporter, Stopper};
 use crate::cli::destination::{Output, is_dash};
 use crate::failure::{Context, Result, Status};
 use crate::model::Text;
@@ -139,7 +139,7 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
     _ = rustix::process::setsid();
     let (report, socket) = (directory.0.join(REPORT), directory.0.join(SOCKET));
     let output = Output::create(args.output.as_deref().filter(|path| !is_dash(path)).or(Some(&report)), &[])?;
-    let (stopper, run) = (Stopper::on_signals()?, Run::prepare(args, request)?);
+    let (stopper, run) = (Stopper::on_signals()?, CountingRun::prepare(args, request)?);
     [REPORT, ENDING, SOCKET].iter().for_each(|stale| _ = fs::remove_file(directory.0.join(stale)));
     let listener =
         UnixListener::bind(&socket).or_fail(Status::CannotWrite, "cannot create the control socket")?;

@@ -11,8 +11,8 @@ use super::destination::Output;
 use crate::failure::Result;
 use crate::output::TableFormat;
 use crate::source::live::Request;
-use args::Step;
-use run::{Reporter, Run, Stopper};
+use args::ControlOrder;
+use run::{CountingRun, Reporter, Stopper};
 use std::time::Duration;
 
 pub fn run(args: &Args, matches: &clap::ArgMatches) -> Result<u8> {
@@ -20,9 +20,9 @@ pub fn run(args: &Args, matches: &clap::ArgMatches) -> Result<u8> {
     args.check(matches)?;
     let request = || request(args, matches);
     match args.control {
-        Some(Step::Prepare) => control::prepare(args, request),
-        Some(Step::Start) => control::start(),
-        Some(Step::Stop) => control::stop(),
+        Some(ControlOrder::Prepare) => control::prepare(args, request),
+        Some(ControlOrder::Start) => control::start(),
+        Some(ControlOrder::Stop) => control::stop(),
         None => count(args, &request()?),
     }
 }
@@ -43,7 +43,7 @@ fn count(args: &Args, request: &Request) -> Result<u8> {
     let mut reporter = Reporter::new(args, Output::create(args.output.as_deref(), &[])?);
     let (stopper, mut runs) = (Stopper::on_signals()?, Vec::new());
     loop {
-        let run = Run::prepare(args, request)?;
+        let run = CountingRun::prepare(args, request)?;
         if args.interval().is_some() {
             reporter.output.publish()?;
         }

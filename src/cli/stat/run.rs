@@ -11,8 +11,8 @@ use crate::pipeline::{Resolving, Stream};
 use crate::profile::{Profile, Retention, Span};
 use crate::query::Data;
 use crate::query::counts::{CountTable, Counts};
-use crate::resolve::{Machine, Resolver};
-use crate::source::live::{self, Held, Meter, Prepared, Request};
+use crate::resolve::{LiveHost, Resolver};
+use crate::source::live::{self, CounterSet, Held, Prepared, Request};
 use crossbeam_channel::{Receiver, Sender};
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -106,7 +106,7 @@ impl<'a> Reporter<'a> {
 }
 
 /// Counters that are open, and the command that waits for them.
-pub struct Run {
+pub struct CountingRun {
     prepared: Prepared,
     held: Option<Held>,
 }
@@ -117,7 +117,7 @@ pub struct Finished {
     pub status: u8,
 }
 
-impl Run {
+impl CountingRun {
     pub fn prepare(args: &Args, request: &Request) -> Result<Self> {
         let held = launch::hold(&args.command, Reserved::default())?.map(|(held, _)| held);
         let command = held.as_ref().map(|held| held.pid);
@@ -131,17 +131,17 @@ impl Run {
         stopper: &Stopper,
         on_start: impl FnOnce(),
     ) -> Result<Finished> {
-        let (args, meter, (stop, stopped)) = (reporter.args, self.prepared.meter(), stopper.channel());
+        let (args, counters, (stop, stopped)) = (reporter.args, self.prepared.counters(), stopper.channel());
         let live = self.prepared.start(stopped)?;
         let command = self.held.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
         on_start();
-        let resolver = Resolver::new(Box::new(Machine::new(live.started())), false);
+        let resolver = Resolver::new(Box::new(LiveHost::new(live.started())), false);
         let counts = gather(Resolving::new(Box::new(live), resolver, crossbeam_channel::never()), reporter);
         let has_exited = command.as_ref().is_some_and(live::Running::has_exited);
         let status = command.map(live::Running::end).transpose();
         let counts = counts?;
         if args.verbose {
-            reporter.remark(&descriptors(&meter, &counts.about))?;
+            reporter.remark(&descriptors(&counters, &counts.about))?;
         }
         let is_timeout =
             args.duration().is_some_and(|limit| u128::from(counts.elapsed_nanos + 1000) >= limit.as_nanos());
@@ -176,7 +176,7 @@ fn gather(mut stream: Resolving, reporter: &mut Reporter) -> Result<Counts> {
     while let Some(delivery) = stream.next()? {
         for record in delivery.records {
             match &record {
-                Record::Meta(Meta::Notice(notice)) => reporter.notices.tell(notice),
+                Record::Meta(Meta::Notice(notice)) => reporter.notices.print(notice),
                 // The reading that ends an interval is stamped a microsecond before its end.
                 Record::Fact(fact)
                     if fact.time() >= Some(Time(read_to))
@@ -204,8 +204,8 @@ fn gather(mut stream: Resolving, reporter: &mut Reporter) -> Result<Counts> {
     Ok(counts(&profile))
 }
 
-fn descriptors(meter: &Meter, about: &About) -> String {
-    let mut values = meter.read();
+fn descriptors(counters: &CounterSet, about: &About) -> String {
+    let mut values = counters.read();
     values.sort_by_key(|(counter, _)| (counter.event, counter.root.map(|root| root.tid), counter.cpu));
     let line = |(counter, Reading { value, enabled, running }): (live::Descriptor, Reading)| {
         let (name, tid) =

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 const SHORTEST_SPAN: Duration = Duration::from_millis(500);
 
-pub struct Meter {
+pub struct HealthMonitor {
     started: Option<Instant>,
     /// When the CPU time was last read, what it was, and the share worked out then.
     last: (Instant, Duration, Option<f64>),
@@ -27,7 +27,7 @@ fn resident_bytes() -> Option<u64> {
     Some(pages * rustix::param::page_size() as u64)
 }
 
-impl Meter {
+impl HealthMonitor {
     pub fn new(started: Option<Instant>) -> Self {
         let latency_micros = Histogram::new(2).expect("two digits are within the limit");
         Self { started, last: (Instant::now(), cpu_time(), None), unpainted: None, latency_micros }

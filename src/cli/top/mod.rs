@@ -11,7 +11,7 @@ use crate::profile::Profile;
 use crate::query::{Answer, Engine, Query};
 use crate::ui::{self, Input, Run, Settings, State};
 use crossbeam_channel::{Receiver, Sender, never, select_biased};
-use health::Meter;
+use health::HealthMonitor;
 use std::time::{Duration, Instant};
 use std::{fs::File, path::PathBuf};
 use terminal::Terminal;
@@ -54,7 +54,7 @@ struct Screen {
     answered: Option<Query>,
     terminal: Terminal,
     happenings: Sender<Happening>,
-    meter: Meter,
+    monitor: HealthMonitor,
     /// How the pipeline ended, once it has.
     outcome: Option<Result<()>>,
     /// The threads that write saved histories, which quitting must not cut short.
@@ -77,7 +77,7 @@ impl Top {
         state.learn_events(self.profile.about());
         let mut engine = Engine::default();
         let answer = engine.answer(&self.profile, self.baseline.as_ref(), &state.query());
-        let meter = Meter::new(self.started);
+        let monitor = HealthMonitor::new(self.started);
         let mut screen = Screen {
             top: self,
             state,
@@ -86,7 +86,7 @@ impl Top {
             answered: None,
             terminal,
             happenings,
-            meter,
+            monitor,
             outcome: None,
             savers: Vec::new(),
             has_asked_for_lines: false,
@@ -115,7 +115,7 @@ impl Screen {
         let deadline =
             self.top.duration.map_or_else(never, |duration| crossbeam_channel::at(start + duration));
         let (mut ticks, mut next_draw) = (None, Instant::now());
-        let health = self.meter.reading(&self.top.profile);
+        let health = self.monitor.reading(&self.top.profile);
         self.input(Input::Health(health));
         while !self.is_over {
             // While records are waiting, most of the time goes to catching up with them.
@@ -124,7 +124,7 @@ impl Screen {
                 let began = Instant::now();
                 self.think();
                 self.terminal.paint(ui::draw(&self.state, &self.answer));
-                self.meter.painted();
+                self.monitor.painted();
                 (self.state_changed, next_draw) = (false, Instant::now() + began.elapsed() * 4);
             }
             ticks = self.state.is_playing().then(|| {
@@ -206,17 +206,17 @@ impl Screen {
         let interval_ended = profile.open_interval() != interval;
         let is_young = profile.open_interval() == profile.oldest_interval();
         let is_early = is_young && (before < EAGER_UNTIL.into() || before.0 / 1_000_000 != now.0 / 1_000_000);
-        let has_news = delivery.has_late_names
+        let has_changed = delivery.has_late_names
             || delivery.has_late_lines && self.state.shows_lines()
             || profile.about().notices.len() != notices;
         if interval_ended {
             if !self.state.is_paused() {
-                self.meter.interval_ended(profile.start_of(profile.open_interval()));
+                self.monitor.interval_ended(profile.start_of(profile.open_interval()));
             }
-            let health = self.meter.reading(profile);
+            let health = self.monitor.reading(profile);
             self.state.update(Input::Health(health), &self.answer);
         }
-        if has_news || (interval_ended || is_early) && !self.state.is_paused() {
+        if has_changed || (interval_ended || is_early) && !self.state.is_paused() {
             self.refresh();
         }
     }

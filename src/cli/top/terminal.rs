@@ -25,7 +25,7 @@ const LEAVE: &[u8] = b"\x1b[0m\x1b[?1006l\x1b[?1002l\x1b[?7h\x1b[?25h\x1b[?1049l
 const CLEAR: &[u8] = b"\x1b[0m\x1b[2J";
 /// How long a terminal that has stopped reading may keep us from leaving.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// For a terminal that has not been told its size, such as a serial line.
+/// For a terminal that has no size set, such as a serial line.
 const USUAL_SIZE: Size = Size::new(80, 24);
 const MAX_SIZE: Size = Size::new(2000, 1000);
 

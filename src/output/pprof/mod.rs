@@ -19,7 +19,7 @@ struct Builder<'a> {
     strings: Table<TextId, String>,
     locations: HashMap<LocationId, u64>,
     functions: HashMap<(LabelId, Option<TextId>), u64>,
-    mappings: HashMap<(ImageId, Option<Segment>), usize>,
+    mappings: HashMap<(ImageId, Option<CodeRange>), usize>,
 }
 
 fn signed(value: u64) -> i64 {
@@ -46,8 +46,8 @@ impl Builder<'_> {
             image.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size);
         let new = self.profile.mapping.len();
         let index = *self.mappings.entry((id, segment.copied())).or_insert(new);
-        let Segment { offset, address, size } =
-            segment.copied().unwrap_or(Segment { offset: address, address, size: 1 });
+        let CodeRange { offset, address, size } =
+            segment.copied().unwrap_or(CodeRange { offset: address, address, size: 1 });
         if index == new {
             let mapping = proto::Mapping {
                 id: new as u64 + 1,
@@ -162,8 +162,8 @@ impl Builder<'_> {
                 self.profile.default_sample_type = columns[columns.len() - 1].name;
             }
             self.profile.sample_type.extend(columns);
-            for caveat in subject.caveats(id) {
-                let comment = self.string(&caveat);
+            for notice in subject.notices(id) {
+                let comment = self.string(&notice);
                 if !self.profile.comment.contains(&comment) {
                     self.profile.comment.push(comment);
                 }

@@ -82,7 +82,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
     let (drawn, narrow): (Vec<_>, Vec<_>) =
         trie.walk(|key, _| (name(key), label(key))).partition(|step| share(step.cost.period) >= NARROWEST);
 
-    let mut notes = main.map_or(Vec::new(), |(id, _)| subject.caveats(id));
+    let mut notes = main.map_or(Vec::new(), |(id, _)| subject.notices(id));
     if !narrow.is_empty() {
         notes.push(format!("{} frames under {NARROWEST}% are neither drawn nor searched", narrow.len()));
     }

@@ -3,7 +3,7 @@
 mod pmcs;
 mod record;
 
-use super::{Source, Window, bytes::Bytes, timeline::Timeline};
+use super::{Source, Window, bytes::Bytes, timeline::FileTimeline};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use record::{Abi, Decoder};
@@ -19,7 +19,7 @@ pub struct Hwpmc {
     input: Window,
     is_stream: bool,
     decoder: Decoder,
-    timeline: Timeline,
+    timeline: FileTimeline,
     round_began: Instant,
     malformed: u64,
     ended: bool,
@@ -33,7 +33,7 @@ impl Hwpmc {
     /// `names` gives events, which the log knows by their codes, a name.
     pub fn open(mut input: Window, is_stream: bool, names: Vec<(u32, Text)>) -> Result<Self> {
         let cut = || Status::BadData.because("is a hwpmc log that is cut or damaged in its first record");
-        let mut timeline = Timeline::default();
+        let mut timeline = FileTimeline::default();
         (timeline.host.system, timeline.host.recorder) = (FREEBSD.into(), "hwpmc".into());
         if input.fill(WRAPPER.len()).starts_with(WRAPPER) {
             unwrap(&mut input, &mut timeline.host).ok_or_else(cut)?;
@@ -93,7 +93,7 @@ impl Source for Hwpmc {
 
     fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
         if self.ended {
-            return Ok(self.timeline.drain(self.input.trouble().as_deref(), out));
+            return Ok(self.timeline.drain(self.input.end_notice().as_deref(), out));
         }
         // Other CPUs' buffers can follow the record that closes the log.
         match next_record(&mut self.input) {

@@ -1,12 +1,12 @@
 //! Groups a hwpmc log's counters, of which a system-wide event has one on each CPU, into events.
 
 use crate::model::*;
-use crate::source::timeline::Timeline;
+use crate::source::timeline::FileTimeline;
 
 const MAX_PMCS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-pub struct Pmc {
+pub struct HwpmcCounter {
     pub event: EventId,
     pub period: u64,
 }
@@ -24,7 +24,7 @@ pub struct Allocation {
 #[derive(Default)]
 pub struct Pmcs {
     names: Vec<(u32, Text)>,
-    by_id: HashMap<u32, (u32, Pmc)>,
+    by_id: HashMap<u32, (u32, HwpmcCounter)>,
     /// By code. One code can be counted twice, with qualifiers that the log leaves out.
     events: HashMap<u32, Vec<EventId>>,
     copies: HashMap<(u32, Cpu), usize>,
@@ -40,7 +40,7 @@ impl Pmcs {
         self.names.iter().rev().find(|(named, _)| *named == code).map(|(_, name)| name.clone())
     }
 
-    pub fn allocate(&mut self, allocation: Allocation, timeline: &mut Timeline) -> Option<()> {
+    pub fn allocate(&mut self, allocation: Allocation, timeline: &mut FileTimeline) -> Option<()> {
         let Allocation { id, code, cpu, rate, name } = allocation;
         let period = if let Rate::Period(period) = rate { period } else { 1 };
         if let Some((_, pmc)) = self.by_id.get_mut(&id).filter(|(known, _)| *known == code) {
@@ -62,16 +62,16 @@ impl Pmcs {
         let event = events[*copies];
         *copies += 1;
         timeline.add_cpu(event, cpu);
-        self.by_id.insert(id, (code, Pmc { event, period }));
+        self.by_id.insert(id, (code, HwpmcCounter { event, period }));
         Some(())
     }
 
-    pub fn find(&self, id: u32) -> Option<Pmc> {
+    pub fn find(&self, id: u32) -> Option<HwpmcCounter> {
         self.by_id.get(&id).map(|(_, pmc)| *pmc)
     }
 
-    /// The counter of a sample, even if the log never told of it.
-    pub fn sampled(&mut self, id: u32, timeline: &mut Timeline) -> Option<Pmc> {
+    /// The counter of a sample, even if the log never declared it.
+    pub fn sampled(&mut self, id: u32, timeline: &mut FileTimeline) -> Option<HwpmcCounter> {
         if let Some(pmc) = self.find(id) {
             if !timeline.event(pmc.event).is_sampled() {
                 timeline.change_event(pmc.event).rate = Rate::Unknown;
@@ -80,11 +80,11 @@ impl Pmcs {
         }
         let add = || timeline.add_event(Image::UNKNOWN.into(), Unit::Events, Rate::Unknown);
         self.unannounced = self.unannounced.or_else(add);
-        Some(Pmc { event: self.unannounced?, period: 1 })
+        Some(HwpmcCounter { event: self.unannounced?, period: 1 })
     }
 
     /// A mistyped code would else be ignored in silence.
-    pub fn finish(&self, timeline: &mut Timeline) {
+    pub fn finish(&self, timeline: &mut FileTimeline) {
         for (code, name) in self.names.iter().filter(|(code, _)| !self.events.contains_key(code)) {
             timeline.notice(format!("the log has no event with the code {code:#x} to call {name}"));
         }

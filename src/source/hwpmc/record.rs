@@ -2,7 +2,7 @@
 
 use super::pmcs::{Allocation, Pmcs};
 use crate::model::*;
-use crate::source::{bytes::Bytes, timeline::Timeline};
+use crate::source::{bytes::Bytes, timeline::FileTimeline};
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf};
 
 /// ABI 3 has another number for this one, and for the two before it.
@@ -41,7 +41,7 @@ pub struct Abi {
 }
 
 impl Abi {
-    pub fn of(record: &[u8], timeline: &mut Timeline) -> Option<Self> {
+    pub fn of(record: &[u8], timeline: &mut FileTimeline) -> Option<Self> {
         let is_old = record[2] == 2;
         let mut bytes = Bytes(record.get(if is_old { 12 } else { 16 }..)?);
         let (major, cpu_type) = (bytes.u32()? >> 24, bytes.u32()?);
@@ -143,12 +143,12 @@ impl Decoder {
         Self { abi, pmcs: Pmcs::new(names), owners: HashMap::default(), has_unloaded_module: false }
     }
 
-    pub fn finish(&self, timeline: &mut Timeline) {
+    pub fn finish(&self, timeline: &mut FileTimeline) {
         self.pmcs.finish(timeline);
     }
 
     /// `None` if the record is malformed. One of an unknown kind is passed over.
-    pub fn take(&mut self, record: &[u8], timeline: &mut Timeline) -> Option<()> {
+    pub fn take(&mut self, record: &[u8], timeline: &mut FileTimeline) -> Option<()> {
         let (kind, (mut nanos, mut bytes)) = (record[2], self.abi.header(record)?);
         if self.abi.is_64.is_none() {
             self.abi.learn_width(kind, bytes);
@@ -224,7 +224,7 @@ impl Decoder {
         if id >> shift == u32::MAX >> shift { Cpu::UNKNOWN } else { Cpu((id >> shift) as i32) }
     }
 
-    fn allocate(&mut self, kind: u8, bytes: &mut Bytes, timeline: &mut Timeline) -> Option<()> {
+    fn allocate(&mut self, kind: u8, bytes: &mut Bytes, timeline: &mut FileTimeline) -> Option<()> {
         let (id, code, _flags) = (bytes.u32()?, bytes.u32()?, bytes.u32()?);
         let counted = Rate::Counted { cumulative: false };
         let (cpu, rate) = if self.abi.is_old {
@@ -250,7 +250,7 @@ impl Decoder {
         })
     }
 
-    fn chain(&mut self, bytes: &mut Bytes, timeline: &mut Timeline) -> Option<RawKind> {
+    fn chain(&mut self, bytes: &mut Bytes, timeline: &mut FileTimeline) -> Option<RawKind> {
         let abi = self.abi;
         let task = Task { pid: process(bytes)?.pid, tid: thread(abi.newer_word(bytes)?) };
         let (id, flags) = (bytes.u32()?, bytes.u32()?);
@@ -274,11 +274,11 @@ impl Decoder {
         task: Task,
         frames: Vec<u64>,
         in_user: bool,
-        timeline: &mut Timeline,
+        timeline: &mut FileTimeline,
     ) -> Option<RawKind> {
         let pmc = self.pmcs.sampled(id, timeline)?;
         // User frames follow the kernel's without a mark. A kernel with low addresses has a space
-        // of its own, and then none can be told apart.
+        // of its own, and then none can be distinguished.
         let kernel_base = if self.abi.is_64 == Some(false) { 0xc000_0000 } else { 1 << 63 };
         let kernel_frames = match frames.iter().position(|&address| address < kernel_base) {
             _ if in_user => 0,

@@ -3,11 +3,11 @@
 //! For each process the order is: track it, read its present state, then sample it. So no change
 //! is missed, and no sample comes before the mappings that it needs.
 
-use super::count::{Meter, Root};
-use super::hotplug::{Hotplug, Move};
+use super::count::CounterSet;
+use super::perf::{CpuEvents, Hotplug, Item, Move, Rings, attributes, rings};
 use super::plan::{Plan, Scope};
-use super::rings::{self, Rings};
-use super::{lane::Lane, now, request::Request, sampler::Item, targets};
+use super::tasks::{RootThread, targets};
+use super::{clock::now, request::Request};
 use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use crate::pmc::{Reach, Spec, is_denied};
@@ -21,16 +21,16 @@ const SCAN_INTERVAL: u64 = 500_000_000;
 
 pub struct Attacher {
     plan: Plan,
-    lanes: Vec<Arc<Lane>>,
-    pub meter: Meter,
-    pub roots: Vec<Root>,
+    per_cpu: Vec<Arc<CpuEvents>>,
+    pub counters: CounterSet,
+    pub roots: Vec<RootThread>,
     hotplug: Hotplug,
     /// The processes and threads whose exit ends the run.
     awaited: Vec<(Pid, Option<Tid>)>,
     /// While all the user's processes are followed: those that are, or that refused.
     followed: Option<HashSet<Pid>>,
     /// The user's processes that were not followed at `scanned_at`.
-    strangers: Vec<Pid>,
+    unfollowed: Vec<Pid>,
     scanned_at: u64,
 }
 
@@ -58,13 +58,13 @@ impl Role {
 impl Attacher {
     pub fn open(mut plan: Plan, request: &Request, found: &mut Orderer<Item>) -> Result<(Self, Vec<Rings>)> {
         let rings = if plan.needs_rings() { rings::map_all(&mut plan)? } else { Vec::new() };
-        let lanes = plan
+        let per_cpu = plan
             .cpus
             .iter()
             .zip(&rings)
-            .map(|(&cpu, rings)| Lane::new(cpu, rings, plan.features.counts_lost).map(Arc::new));
-        let lanes =
-            lanes.collect::<io::Result<_>>().or_fail(Status::System, "cannot open the sample rings")?;
+            .map(|(&cpu, rings)| CpuEvents::new(cpu, rings, plan.features.counts_lost).map(Arc::new));
+        let per_cpu =
+            per_cpu.collect::<io::Result<_>>().or_fail(Status::System, "cannot open the sample rings")?;
         let processes = request.targets.iter().map(|&pid| (pid, None));
         let targets: Vec<_> =
             processes.chain(request.threads.iter().map(|task| (task.pid, Some(task.tid)))).collect();
@@ -74,12 +74,12 @@ impl Attacher {
         let mut attacher = Self {
             hotplug: Hotplug::new(&plan.online),
             plan,
-            lanes,
-            meter: Meter::default(),
+            per_cpu,
+            counters: CounterSet::default(),
             roots: Vec::new(),
             awaited: if request.command.is_none() { targets } else { Vec::new() },
             followed: None,
-            strangers: Vec::new(),
+            unfollowed: Vec::new(),
             scanned_at: now(),
         };
         let online = attacher.plan.online.clone();
@@ -111,7 +111,7 @@ impl Attacher {
             if roots.iter().all(|root| known.contains(root)) {
                 break;
             }
-            self.meter.open_threads(&self.plan, request, &self.lanes, &roots)?;
+            self.counters.open_threads(&self.plan, request, &self.per_cpu, &roots)?;
             self.roots = roots;
         }
         Ok(())
@@ -121,8 +121,8 @@ impl Attacher {
         &self.plan
     }
 
-    pub fn lanes(&self) -> &[Arc<Lane>] {
-        &self.lanes
+    pub fn per_cpu(&self) -> &[Arc<CpuEvents>] {
+        &self.per_cpu
     }
 
     fn has(&self, test: impl Fn(Scope) -> bool) -> bool {
@@ -133,27 +133,28 @@ impl Attacher {
     /// that met it.
     fn open_on(
         &self,
-        lane: &Lane,
+        cpu_events: &CpuEvents,
         tid: Option<Tid>,
         on_exec: bool,
         event: Option<EventId>,
     ) -> Result<(), (io::Error, Spec)> {
         let planned = event.map(|event| &self.plan.events[event.index()]);
         let builder = match planned {
-            Some(planned) if !planned.cpus.contains(&lane.cpu) => return Ok(()),
-            Some(planned) => self.plan.sampler(planned, lane.cpu),
-            None => self.plan.tracker(lane.cpu),
+            Some(planned) if !planned.cpus.contains(&cpu_events.cpu) => return Ok(()),
+            Some(planned) => attributes::sampler(&self.plan, planned, cpu_events.cpu),
+            None => attributes::tracker(&self.plan, cpu_events.cpu),
         };
         let opened = builder.and_then(|mut builder| {
             match tid {
                 Some(tid) => builder.observe_pid(tid.0).inherit(true).enable_on_exec(on_exec),
                 None => builder.any_pid(),
             };
-            lane.add(&builder, event, tid.is_none())
+            cpu_events.add(&builder, event, tid.is_none())
         });
         match opened {
             Err(error)
-                if error.raw_os_error() != Some(libc::ESRCH) && self.plan.online.contains(&lane.cpu) =>
+                if error.raw_os_error() != Some(libc::ESRCH)
+                    && self.plan.online.contains(&cpu_events.cpu) =>
             {
                 let tracker = || Spec { base: "tracking".to_owned(), ..Spec::dummy() };
                 Err((error, planned.map_or_else(tracker, |planned| planned.spec.clone())))
@@ -171,8 +172,9 @@ impl Attacher {
     }
 
     fn open_on_cpu(&self, cpu: Cpu, event: Option<EventId>) -> Result<()> {
-        let mut lane = self.lanes.iter().filter(|lane| lane.cpu == cpu);
-        lane.try_for_each(|lane| self.open_on(lane, None, false, event))
+        let mut cpu_events = self.per_cpu.iter().filter(|cpu_events| cpu_events.cpu == cpu);
+        cpu_events
+            .try_for_each(|cpu_events| self.open_on(cpu_events, None, false, event))
             .map_err(|(error, spec)| self.plan.access.explain(&error, &spec, Reach::System))
     }
 
@@ -183,13 +185,13 @@ impl Attacher {
     fn measure_cpu(&self, cpu: Cpu) -> Result<()> {
         let events = self.sampled(|scope| scope == Scope::System || self.plan.filters_samples);
         events.into_iter().try_for_each(|event| self.open_on_cpu(cpu, Some(event)))?;
-        self.meter.open_cpu(&self.plan, &self.lanes, cpu)
+        self.counters.open_cpu(&self.plan, &self.per_cpu, cpu)
     }
 
-    /// Tells of CPUs that have gone, and measures those that have come.
+    /// Reports the CPUs that have gone, and measures those that have come.
     pub fn follow_cpus(&mut self, found: &mut Orderer<Item>) {
         for change in self.hotplug.moves(now()) {
-            let mut tell = |kind| found.push(now(), Item::new(now(), kind));
+            let mut emit = |kind| found.push(now(), Item::new(now(), kind));
             let notice = match change {
                 Move::Left(cpu) => format!("CPU {cpu} went offline during the run"),
                 Move::Came(cpu) if !self.plan.cpus.contains(&cpu) => {
@@ -198,11 +200,14 @@ impl Attacher {
                 Move::Came(cpu) => {
                     if let Err(place) = self.plan.online.binary_search(&cpu) {
                         self.plan.online.insert(place, cpu);
-                        self.plan.metas().for_each(|meta| tell(RawKind::Meta(meta)));
+                        self.plan.metas().for_each(|meta| emit(RawKind::Meta(meta)));
                     }
-                    self.lanes.iter().filter(|lane| lane.cpu == cpu).for_each(|lane| lane.close_dead());
+                    self.per_cpu
+                        .iter()
+                        .filter(|cpu_events| cpu_events.cpu == cpu)
+                        .for_each(|cpu_events| cpu_events.close_dead());
                     if self.plan.tracks_cpus() {
-                        tell(RawKind::TrackingLost);
+                        emit(RawKind::TrackingLost);
                     }
                     match self
                         .track_cpu(cpu)
@@ -216,7 +221,7 @@ impl Attacher {
                     }
                 }
             };
-            tell(RawKind::Meta(Meta::Notice(notice.into())));
+            emit(RawKind::Meta(Meta::Notice(notice.into())));
         }
     }
 
@@ -247,7 +252,7 @@ impl Attacher {
         let is_wanted =
             self.has(|scope| role.takes(scope)) && self.plan.needs_rings() && !self.plan.filters_samples;
         let open = |tid, on_exec, event| {
-            self.lanes.iter().try_for_each(|lane| self.open_on(lane, Some(tid), on_exec, event))
+            self.per_cpu.iter().try_for_each(|cpu_events| self.open_on(cpu_events, Some(tid), on_exec, event))
         };
         let mut attached = HashSet::default();
         for _ in 0..if is_wanted { ATTACH_ROUNDS } else { 0 } {
@@ -275,16 +280,16 @@ impl Attacher {
     }
 
     pub fn enable(&mut self) -> Result<()> {
-        self.lanes
+        self.per_cpu
             .iter()
-            .try_for_each(|lane| lane.enable())
-            .and_then(|()| self.meter.enable())
+            .try_for_each(|cpu_events| cpu_events.enable())
+            .and_then(|()| self.counters.enable())
             .or_fail(Status::System, "cannot start the events")
     }
 
     pub fn disable(&self) {
-        self.meter.disable();
-        self.lanes.iter().for_each(|lane| lane.disable());
+        self.counters.disable();
+        self.per_cpu.iter().for_each(|cpu_events| cpu_events.disable());
     }
 
     pub fn observe(&mut self, record: &RawKind) {
@@ -295,9 +300,9 @@ impl Attacher {
 
     /// Attaches to the user's new processes that inherited nothing from ours, such as a new login.
     /// One is known to be such only when the records up to the scan that found it have been seen.
-    pub fn adopt_newcomers(&mut self, seen_to: u64, found: &mut Orderer<Item>) {
+    pub fn attach_new_processes(&mut self, seen_to: u64, found: &mut Orderer<Item>) {
         let Some(mut followed) = self.followed.take_if(|_| seen_to >= self.scanned_at) else { return };
-        for pid in std::mem::take(&mut self.strangers).into_iter().filter(|&pid| followed.insert(pid)) {
+        for pid in std::mem::take(&mut self.unfollowed).into_iter().filter(|&pid| followed.insert(pid)) {
             let outcome = self.attach_all(&[pid], Role::Own, found).and_then(|()| self.enable());
             if let Err(failure) = outcome {
                 found.push(
@@ -310,10 +315,10 @@ impl Attacher {
             }
         }
         if seen_to >= self.scanned_at + SCAN_INTERVAL {
-            self.lanes.iter().for_each(|lane| lane.close_finished());
+            self.per_cpu.iter().for_each(|cpu_events| cpu_events.close_finished());
             let own: HashSet<_> = targets::owned_by(self.plan.access.uid).into_iter().collect();
             followed.retain(|pid| own.contains(pid));
-            self.strangers = own.difference(&followed).copied().collect();
+            self.unfollowed = own.difference(&followed).copied().collect();
             self.scanned_at = now();
         }
         self.followed = Some(followed);

@@ -1,6 +1,6 @@
 //! Merges the batches of all samplers in order of time.
 
-use super::sampler::{Batch, Item};
+use super::perf::{Batch, Item};
 use crate::source::order::Orderer;
 use crossbeam_channel::Receiver;
 

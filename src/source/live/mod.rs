@@ -1,58 +1,51 @@
 //! Live measuring: a thread for each CPU drains that CPU's rings, another reads the counters, and
 //! their batches are merged here.
+//!
+//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `count`, `sample`.
 
 mod attach;
-mod brevity;
-mod command;
+mod clock;
 mod count;
-mod family;
-mod hotplug;
-mod lane;
 mod merge;
+mod perf;
 mod plan;
 mod request;
-mod rings;
-mod sampler;
-mod sieve;
-mod targets;
+mod sample;
+mod tasks;
 
-pub use command::{Held, Running, exit_code};
-pub use count::{Descriptor, Meter};
+pub use count::CounterSet;
 pub use merge::Merger;
+pub use perf::{Batch, Content, Descriptor, Item};
 pub use plan::probe;
 pub use request::*;
-pub use sampler::{Batch, Content, Item};
-pub use targets::find as find_targets;
+pub use tasks::{Held, Running, exit_code, targets::find as find_targets};
 
 use super::Source;
 use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use attach::Attacher;
-use count::{Ledger, Method, reader};
+use clock::now;
+use count::{ThreadSplitter, reader};
 use crossbeam_channel::{Receiver, Sender, select_biased};
-use family::Family;
+use perf::rings;
+use plan::Method;
 use rustix::event::{EventfdFlags, eventfd};
-use sieve::Sieve;
+use sample::{RecordFilter, ShortThreadDetector, sampler};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
+use tasks::TargetTree;
 
 /// How often targets are checked for life, and new processes looked for.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The clock of the records.
-fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 pub struct Live {
     attacher: Attacher,
     merger: Merger,
-    sieve: Sieve,
-    brevity: brevity::Brevity,
-    family: Family,
-    ledger: Ledger,
+    filter: RecordFilter,
+    short_threads: ShortThreadDetector,
+    tree: TargetTree,
+    splitter: ThreadSplitter,
     stop_reader: Option<Sender<u64>>,
     stop_samplers: Arc<OwnedFd>,
     /// Ends the run when it gets a message or loses its senders.
@@ -82,8 +75,8 @@ impl Prepared {
         Ok(Self { request: request.clone(), attacher, rings, merger })
     }
 
-    pub fn meter(&self) -> Meter {
-        self.attacher.meter.clone()
+    pub fn counters(&self) -> CounterSet {
+        self.attacher.counters.clone()
     }
 
     /// A held command's events start when it is executed.
@@ -93,8 +86,8 @@ impl Prepared {
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).or_fail(Status::System, "cannot make an eventfd")?);
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
         let has_samplers = !rings.is_empty();
-        for (lane, rings) in attacher.lanes().iter().zip(rings) {
-            let batches = sampler::spawn(lane.clone(), rings, origin, stop_samplers.clone());
+        for (cpu_events, rings) in attacher.per_cpu().iter().zip(rings) {
+            let batches = sampler::spawn(cpu_events.clone(), rings, origin, stop_samplers.clone());
             merger.add(batches.or_fail(Status::System, "cannot start a thread")?);
         }
         attacher.enable()?;
@@ -102,21 +95,21 @@ impl Prepared {
         let mut stop_reader = None;
         if !has_samplers || plan.counted().next().is_some() {
             let schedule = reader::Schedule::new(request, plan.method != Method::Unsplit);
-            let (batches, stop) = reader::spawn(attacher.meter.clone(), schedule, origin)
+            let (batches, stop) = reader::spawn(attacher.counters.clone(), schedule, origin)
                 .or_fail(Status::System, "cannot start a thread")?;
             merger.add(batches);
             stop_reader = Some(stop);
         }
         Ok(Live {
-            family: Family::new(&attacher.roots, !request.counting.no_inherit),
-            ledger: Ledger::new(plan),
+            tree: TargetTree::new(&attacher.roots, !request.counting.no_inherit),
+            splitter: ThreadSplitter::new(plan),
             stop_reader,
             metas: [Meta::Host(host(&plan.online, wall_clock).into())]
                 .into_iter()
                 .chain(plan.metas())
                 .collect(),
-            sieve: Sieve::new(plan, request),
-            brevity: brevity::Brevity::new(plan),
+            filter: RecordFilter::new(plan, request),
+            short_threads: ShortThreadDetector::new(plan),
             length: request.duration.map_or(u64::MAX, |length| Time::from(length).0.saturating_mul(1000)),
             deadline: request
                 .duration
@@ -156,17 +149,17 @@ impl Live {
             return;
         }
         let nanos = nanos.min(self.length.saturating_sub(1));
-        let mut tell = |kind| out.push(Raw { nanos, kind });
+        let mut emit = |kind| out.push(Raw { nanos, kind });
         match content {
-            Content::Count(report) => self.ledger.take(nanos, report, &self.family, &mut tell),
+            Content::Count(report) => self.splitter.take(nanos, report, &self.tree, &mut emit),
             Content::Record(mut kind, writer) => {
                 self.attacher.observe(&kind);
-                self.family.observe(nanos, &kind);
-                self.sieve.news(&kind).into_iter().for_each(&mut tell);
-                if self.sieve.keeps(&mut kind, writer, &self.family) {
-                    self.ledger.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &self.family, &mut tell);
-                    self.brevity.observe(&kind).into_iter().for_each(&mut tell);
-                    tell(kind);
+                self.tree.observe(nanos, &kind);
+                self.filter.notice_for(&kind).into_iter().for_each(&mut emit);
+                if self.filter.keeps(&mut kind, writer, &self.tree) {
+                    self.splitter.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &self.tree, &mut emit);
+                    self.short_threads.observe(&kind).into_iter().for_each(&mut emit);
+                    emit(kind);
                 }
             }
         }
@@ -203,7 +196,7 @@ impl Source for Live {
         });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
-            self.attacher.adopt_newcomers(safe, &mut self.merger.orderer);
+            self.attacher.attach_new_processes(safe, &mut self.merger.orderer);
             self.attacher.follow_cpus(&mut self.merger.orderer);
             if self.attacher.targets_are_gone() {
                 self.stop();

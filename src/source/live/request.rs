@@ -21,9 +21,9 @@ pub struct EventRequest {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counted {
     pub cumulative: bool,
-    /// Tell each process's count when it exits.
+    /// Emit each process's count when it exits.
     pub at_exit: bool,
-    /// Tell the count of each stay on a CPU.
+    /// Emit the count of each stay on a CPU.
     pub time_slices: bool,
     /// Events with the same number have the hardware at the same times.
     pub group: Option<usize>,

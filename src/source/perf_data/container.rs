@@ -38,7 +38,7 @@ struct Header {
 }
 
 impl Header {
-    /// Also tells the session of the events.
+    /// Also adds the events to the session.
     fn read(file: &File, session: &mut Session) -> Option<Self> {
         let header = Section { offset: 0, size: BARE_HEADER_BYTES }.read(file)?;
         let mut bytes = Bytes(&header[8..]);
@@ -84,9 +84,9 @@ pub fn open(mut file: File, is_in_directory: bool, session: &mut Session) -> Res
     // The size, and all that follows the records, is written last.
     if size == 0 {
         size = available;
-        session.trouble = Some("the recording was not closed".to_owned());
+        session.end_notice = Some("the recording was not closed".to_owned());
     } else if size > available {
-        session.trouble = Some(CUT.to_owned());
+        session.end_notice = Some(CUT.to_owned());
     } else if !header.read_features(&file, session) {
         session.timeline.notice("the end of the recording is cut or damaged: some names may be missing");
     }

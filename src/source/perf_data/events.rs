@@ -2,7 +2,7 @@
 
 use crate::model::*;
 use crate::pmc::generic_events;
-use crate::source::{bytes::Bytes, perf_record::Layout, timeline::Timeline};
+use crate::source::{bytes::Bytes, perf_record::RecordLayout, timeline::FileTimeline};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 const MAX_ATTRS: usize = 1024;
@@ -12,7 +12,7 @@ const DUMMY: (u32, u64) = (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY as 
 const NEVER: u64 = 1 << 62;
 
 pub struct Attr {
-    pub layout: Layout,
+    pub layout: RecordLayout,
     /// Absent for the dummy event, which only carries the records of processes and mappings.
     pub event: Option<EventId>,
     pub is_inherited: bool,
@@ -78,7 +78,7 @@ fn without_pmu(name: &str) -> String {
 
 impl Events {
     /// `None` if the attributes are malformed, or too many.
-    pub fn add(&mut self, attr: &[u8], ids: &[u8], timeline: &mut Timeline) -> Option<()> {
+    pub fn add(&mut self, attr: &[u8], ids: &[u8], timeline: &mut FileTimeline) -> Option<()> {
         let attr = parse(attr).filter(|_| self.attrs.len() < MAX_ATTRS)?;
         self.ids_listed += ids.len() / 8;
         (self.ids_listed <= MAX_IDS).then_some(())?;
@@ -105,7 +105,7 @@ impl Events {
             0x1_ffff_ffff => Some(Architecture::Aarch64),
             _ => None,
         };
-        let layout = Layout::new(event.unwrap_or(EventId::at(0)), &attr, architecture);
+        let layout = RecordLayout::new(event.unwrap_or(EventId::at(0)), &attr, architecture);
         self.by_id.extend(Bytes(ids).words(ids.len() as u64 / 8)?.map(|id| (id, self.attrs.len())));
         self.attrs.push(Attr { layout, event, is_inherited: attr.inherit() == 1, identity, pmu, name: None });
         Some(())
@@ -118,7 +118,7 @@ impl Events {
         alike.map(|attr| attr.event).find(|event| !taken.contains(event))?
     }
 
-    fn rate(&self, attr: &perf_event_attr, timeline: &Timeline) -> Rate {
+    fn rate(&self, attr: &perf_event_attr, timeline: &FileTimeline) -> Rate {
         let leader = self.attrs.iter().rev().find_map(|attr| attr.event);
         match (attr.sample_period, leader) {
             (rate @ 1.., _) if attr.freq() == 1 => Rate::Hertz(rate),
@@ -138,14 +138,14 @@ impl Events {
         self.attrs.iter_mut().for_each(|attr| attr.layout.architecture = architecture);
     }
 
-    pub fn set_system_wide(&self, timeline: &mut Timeline) {
+    pub fn set_system_wide(&self, timeline: &mut FileTimeline) {
         self.attrs
             .iter()
             .filter_map(|attr| attr.event)
             .for_each(|id| timeline.change_event(id).system_wide = true);
     }
 
-    pub fn name(&mut self, index: usize, name: &[u8], timeline: &mut Timeline) {
+    pub fn name(&mut self, index: usize, name: &[u8], timeline: &mut FileTimeline) {
         let Some(attr) = self.attrs.get_mut(index).filter(|_| !name.is_empty()) else { return };
         let name = attr.name.insert(Text::new(name)).clone();
         let Some(id) = attr.event else { return };
@@ -157,7 +157,7 @@ impl Events {
     }
 
     /// Old files name events by their config, which only among tracepoints is unique.
-    pub fn name_tracepoint(&mut self, mut entry: Bytes, timeline: &mut Timeline) -> Option<()> {
+    pub fn name_tracepoint(&mut self, mut entry: Bytes, timeline: &mut FileTimeline) -> Option<()> {
         let wanted = (sys::PERF_TYPE_TRACEPOINT, entry.u64()?);
         if let Some(index) =
             self.attrs.iter().position(|attr| (attr.identity.kind, attr.identity.config) == wanted)

@@ -1,6 +1,6 @@
 //! What perf, simpleperf and hiperf say about a recording: after its records, or in a pipe before.
 
-use super::{lane::Record, session::Session};
+use super::{record_reader::FileRecord, session::Session};
 use crate::model::*;
 use crate::source::{bytes::Bytes, timeline::MAX_CPUS};
 
@@ -36,7 +36,7 @@ pub fn take(feature: u64, mut data: &[u8], session: &mut Session) -> Option<()> 
         _ if data.is_empty() => {}
         BUILD_IDS => {
             while !data.is_empty() {
-                session.build_id(&Record::split(&mut data)?)?;
+                session.build_id(&FileRecord::split(&mut data)?)?;
             }
         }
         HOST_NAME => host.name = Text::new(string(bytes)?),
@@ -47,7 +47,7 @@ pub fn take(feature: u64, mut data: &[u8], session: &mut Session) -> Option<()> 
             session.events.set_architecture(&host.architecture);
         }
         CPU_COUNT => {
-            // With some offline, it is not told which.
+            // With some offline, the file does not say which.
             let (present, online) = (bytes.i32()?, bytes.i32()?);
             if present == online {
                 host.cpus = (0..online.min(MAX_CPUS)).map(Cpu).collect();

@@ -3,13 +3,13 @@
 mod container;
 mod events;
 mod features;
-mod lane;
+mod record_reader;
 mod session;
 
 use super::{Source, Window, timeline::JITTER_NANOS};
 use crate::failure::{Context, Result, Status};
 use crate::model::{LINUX, Raw};
-use lane::Lane;
+use record_reader::RecordReader;
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use session::Session;
 use std::fs::File;
@@ -23,7 +23,7 @@ const CUT: &str = "the recording is cut or damaged";
 
 pub struct PerfData {
     /// Those that have not ended. A directory has one for each ring, and no rounds.
-    lanes: Vec<Lane>,
+    readers: Vec<RecordReader>,
     is_directory: bool,
     is_stream: bool,
     session: Session,
@@ -63,7 +63,7 @@ impl PerfData {
         } else {
             input = container::open(file.map_or_else(|| spool(input), Ok)?, false, &mut session)?;
         }
-        Ok(Self { lanes: vec![Lane::new(input)], is_directory: false, is_stream, session })
+        Ok(Self { readers: vec![RecordReader::new(input)], is_directory: false, is_stream, session })
     }
 
     pub fn open_directory(directory: &File) -> Result<Self> {
@@ -73,7 +73,12 @@ impl PerfData {
         let windows = [container::open(main, true, &mut session)?]
             .into_iter()
             .chain(rings.into_iter().map(Window::new));
-        Ok(Self { lanes: windows.map(Lane::new).collect(), is_directory, is_stream: false, session })
+        Ok(Self {
+            readers: windows.map(RecordReader::new).collect(),
+            is_directory,
+            is_stream: false,
+            session,
+        })
     }
 }
 
@@ -83,24 +88,25 @@ impl Source for PerfData {
     }
 
     fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
-        let Self { lanes, session, .. } = self;
-        let Some((index, lane)) = lanes.iter_mut().enumerate().min_by_key(|(_, lane)| lane.reached) else {
-            return Ok(session.timeline.drain(session.trouble.as_deref(), out));
+        let Self { readers, session, .. } = self;
+        let Some((index, reader)) = readers.iter_mut().enumerate().min_by_key(|(_, reader)| reader.reached)
+        else {
+            return Ok(session.timeline.drain(session.end_notice.as_deref(), out));
         };
         if self.is_directory {
-            session.timeline.release(lane.reached.saturating_sub(JITTER_NANOS), out);
+            session.timeline.release(reader.reached.saturating_sub(JITTER_NANOS), out);
         }
-        session.now = lane.reached;
+        session.now = reader.reached;
         for _ in 0..RECORDS_AT_A_TIME {
-            match lane.next() {
+            match reader.next() {
                 Some(record) if record.kind == FINISHED_ROUND && !self.is_directory => {
                     session.timeline.end_round(out);
                     break;
                 }
                 Some(record) => session.take(&record),
                 None => {
-                    session.trouble = session.trouble.take().or(lanes.remove(index).trouble());
-                    if lanes.is_empty() {
+                    session.end_notice = session.end_notice.take().or(readers.remove(index).end_notice());
+                    if readers.is_empty() {
                         session.finish();
                     }
                     return Ok(true);
@@ -110,7 +116,7 @@ impl Source for PerfData {
                 break;
             }
         }
-        lane.reached = session.now;
+        reader.reached = session.now;
         session.timeline.relieve(out);
         Ok(true)
     }

@@ -1,10 +1,10 @@
 //! Turns the records of a perf recording into raw ones.
 
-use super::lane::{AUXTRACE, Record};
+use super::record_reader::{AUXTRACE, FileRecord};
 use super::{events::Events, features};
 use crate::model::*;
 use crate::source::perf_record::{Origin, Parsed};
-use crate::source::{bytes::Bytes, throttle::Throttles, timeline::Timeline};
+use crate::source::{bytes::Bytes, throttle::Throttles, timeline::FileTimeline};
 use perf_event_open_sys::bindings as sys;
 use std::os::unix::ffi::OsStrExt;
 
@@ -25,43 +25,43 @@ const MAX_GROUP: usize = 256;
 
 #[derive(Default)]
 pub struct Session {
-    pub timeline: Timeline,
+    pub timeline: FileTimeline,
     pub events: Events,
     /// Why the recording ends too soon.
-    pub trouble: Option<String>,
+    pub end_notice: Option<String>,
     /// The time of the last record that the kernel wrote.
     pub now: u64,
     build_ids: HashMap<Vec<u8>, BuildId>,
     /// The last value of each counter that is read with samples.
     values: HashMap<(u64, Tid), u64>,
     throttles: Throttles,
-    /// Losses are told as they happen, and by newer perfs again in sum at the end.
-    lost_as_told: u64,
+    /// Losses are recorded as they happen, and by newer perfs again in sum at the end.
+    lost_so_far: u64,
     lost_in_sum: Vec<(EventId, u64)>,
     malformed: u64,
 }
 
 impl Session {
-    pub fn take(&mut self, record: &Record) {
+    pub fn take(&mut self, record: &FileRecord) {
         let taken = if record.kind < ATTR { self.kernel_record(record) } else { self.tool_record(record) };
         self.malformed += u64::from(taken.is_none());
     }
 
     pub fn finish(&mut self) {
-        let mut told = self.lost_as_told;
+        let mut counted = self.lost_so_far;
         for (event, lost) in std::mem::take(&mut self.lost_in_sum) {
-            if lost > told {
-                let loss = RawKind::Loss { event, cpu: Cpu::UNKNOWN, kind: LossKind::Lost(lost - told) };
+            if lost > counted {
+                let loss = RawKind::Loss { event, cpu: Cpu::UNKNOWN, kind: LossKind::Lost(lost - counted) };
                 self.timeline.push(self.timeline.latest(), loss);
             }
-            told = told.saturating_sub(lost);
+            counted = counted.saturating_sub(lost);
         }
         if self.malformed > 0 {
             self.timeline.notice(format!("{} damaged records were left out", self.malformed));
         }
     }
 
-    fn tool_record(&mut self, record: &Record) -> Option<()> {
+    fn tool_record(&mut self, record: &FileRecord) -> Option<()> {
         let Self { events, timeline, .. } = self;
         let mut bytes = Bytes(record.body);
         match record.kind {
@@ -98,7 +98,7 @@ impl Session {
         Some(())
     }
 
-    pub fn build_id(&mut self, record: &Record) -> Option<()> {
+    pub fn build_id(&mut self, record: &FileRecord) -> Option<()> {
         let mut bytes = Bytes(record.body);
         let (_pid, id) = (bytes.u32()?, bytes.take(24)?);
         let size = if record.misc & HAS_BUILD_ID_SIZE != 0 { id[20].min(20) } else { 20 };
@@ -117,7 +117,7 @@ impl Session {
         Some(())
     }
 
-    fn kernel_record(&mut self, record: &Record) -> Option<()> {
+    fn kernel_record(&mut self, record: &FileRecord) -> Option<()> {
         let attr = self.events.writer_of(record.kind, record.body)?;
         let (origin, parsed) = attr.layout.decode(record.kind, record.misc, record.body)?;
         // Where mappings have no time, only the order of the file puts them before their samples.
@@ -145,7 +145,7 @@ impl Session {
             }
             Parsed::Dropped(count) => Some(LossKind::Lost(count)),
             Parsed::Lost(count) => {
-                self.lost_as_told = self.lost_as_told.saturating_add(count);
+                self.lost_so_far = self.lost_so_far.saturating_add(count);
                 Some(LossKind::Lost(count))
             }
             Parsed::Throttled => self.throttles.begin(id, nanos),

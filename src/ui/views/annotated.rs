@@ -2,7 +2,7 @@
 
 use crate::model::{HashMap, Listing, SourceLine, Text};
 use crate::query::Annotation;
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::collections::BTreeMap;
@@ -80,18 +80,18 @@ impl Page for Annotated<'_> {
         let width = usize::from(self.state.size.width);
         let summary = format!("  {}  {samples} samples, {percent:.1}% of all", label.image);
         let name = format::short(&label.name, width.saturating_sub(format::width(&summary)).max(16));
-        let caveat = match (self.listing, code) {
-            (Some(listing), _) => listing.caveat.as_deref(),
+        let notice = match (self.listing, code) {
+            (Some(listing), _) => listing.notice.as_deref(),
             (None, Some(_)) => Some("reading the code…"),
             (None, None) => Some("this has no samples of its own in this time, or is no known function"),
         };
-        let caveat = format::wrap(caveat.unwrap_or_default(), width)
+        let notice = format::wrap(notice.unwrap_or_default(), width)
             .into_iter()
             .map(|line| Line::styled(line, style::NOTICE));
         let title = Line::from_iter([Span::styled(name, style::STRONG), Span::styled(summary, style::FAINT)]);
         [title]
             .into_iter()
-            .chain(caveat)
+            .chain(notice)
             .chain([style::heading("%LINE %INSN SOURCE AND INSTRUCTIONS".to_owned())])
             .collect()
     }
@@ -125,9 +125,9 @@ impl Page for Annotated<'_> {
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
+    fn subject(&self, row: usize) -> Option<RowSubject> {
         if let Entry::Instruction { address, .. } = self.entries.get(row)? {
-            Some(Subject::Instruction(*address))
+            Some(RowSubject::Instruction(*address))
         } else {
             None
         }

@@ -3,7 +3,7 @@
 use super::{NameColumns, hidden_row};
 use crate::model::Id;
 use crate::query::{Answer, FunctionRow, Functions, Label, Order, Ratio, percent, ratios_of};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
@@ -126,8 +126,8 @@ impl Page for Callgraph<'_> {
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
-        self.label(row).cloned().map(Subject::Function)
+    fn subject(&self, row: usize) -> Option<RowSubject> {
+        self.label(row).cloned().map(RowSubject::Function)
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {

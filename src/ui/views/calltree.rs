@@ -2,7 +2,7 @@
 
 use super::{hidden_row, whole_name};
 use crate::query::{CallRow, Calltree, Label};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
@@ -104,8 +104,8 @@ impl Page for Outline<'_> {
         guides.into_iter().map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
-        Some(Subject::Path(self.tree.rows.get(row)?.path))
+    fn subject(&self, row: usize) -> Option<RowSubject> {
+        Some(RowSubject::Path(self.tree.rows.get(row)?.path))
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {

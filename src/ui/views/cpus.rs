@@ -3,7 +3,7 @@
 use super::{NameColumns, hidden_row};
 use crate::model::{Cpu, Id};
 use crate::query::{Answer, Body, CpuColumn, Cpus, Label, percent};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
@@ -132,8 +132,8 @@ impl Page for ByCpu<'_> {
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
-        self.label(row).cloned().map(Subject::Function)
+    fn subject(&self, row: usize) -> Option<RowSubject> {
+        self.label(row).cloned().map(RowSubject::Function)
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {

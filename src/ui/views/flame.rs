@@ -3,7 +3,7 @@
 use super::whole_name;
 use crate::model::{ImageKind, Mode};
 use crate::query::{Flame, FlameBox, Label};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
@@ -98,8 +98,8 @@ impl Page for Flames<'_> {
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
-        Some(Subject::Path(self.flame.boxes.get(row)?.path))
+    fn subject(&self, row: usize) -> Option<RowSubject> {
+        Some(RowSubject::Path(self.flame.boxes.get(row)?.path))
     }
 
     fn detail(&self, row: usize) -> Option<String> {

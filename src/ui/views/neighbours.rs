@@ -2,14 +2,14 @@
 
 use super::NameColumns;
 use crate::query::{FunctionRow, Functions, Label, Neighbours};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::Line;
 use std::ops::Range;
 
 enum Entry<'a> {
     Caption(String),
-    Function(&'a FunctionRow, Subject),
+    Function(&'a FunctionRow, RowSubject),
 }
 
 pub struct Neighbourhood<'a> {
@@ -20,7 +20,7 @@ pub struct Neighbourhood<'a> {
 
 impl<'a> Neighbourhood<'a> {
     pub fn new(state: &'a State, neighbours: &'a Neighbours) -> Self {
-        let side = |caption: &str, side: &'a Functions, subject: fn(Label) -> Subject| {
+        let side = |caption: &str, side: &'a Functions, subject: fn(Label) -> RowSubject| {
             let none = match side.rows.is_empty() && side.hidden.rows == 0 {
                 true if state.search.is_empty() => ": none",
                 true => ": none match",
@@ -40,11 +40,11 @@ impl<'a> Neighbourhood<'a> {
                 .chain(hidden.map(Entry::Caption))
         };
         let focus =
-            [Entry::Caption("function".to_owned()), Entry::Function(&neighbours.function, Subject::Focus)];
-        let entries = side("callers", &neighbours.callers, Subject::Caller).chain(focus).chain(side(
+            [Entry::Caption("function".to_owned()), Entry::Function(&neighbours.function, RowSubject::Focus)];
+        let entries = side("callers", &neighbours.callers, RowSubject::Caller).chain(focus).chain(side(
             "callees",
             &neighbours.callees,
-            Subject::Function,
+            RowSubject::Function,
         ));
         let room =
             usize::from(state.size.width).saturating_sub(if state.settings.baseline { 19 } else { 12 });
@@ -74,7 +74,7 @@ impl Page for Neighbourhood<'_> {
             Entry::Caption(text) => Line::styled(text.clone(), style::FAINT),
             Entry::Function(row, subject) => {
                 // A neighbour's own cost has nothing to do with these calls.
-                let own = if *subject == Subject::Focus {
+                let own = if *subject == RowSubject::Focus {
                     style::percent(row.own.percent, 6)
                 } else {
                     " ".repeat(6).into()
@@ -87,13 +87,13 @@ impl Page for Neighbourhood<'_> {
                 .into_iter()
                 .chain(self.names.spans(&row.label));
                 let line = style::row(spans.collect(), selected == Some(index));
-                if *subject == Subject::Focus { line.patch_style(style::STRONG) } else { line }
+                if *subject == RowSubject::Focus { line.patch_style(style::STRONG) } else { line }
             }
         };
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
+    fn subject(&self, row: usize) -> Option<RowSubject> {
         if let Entry::Function(_, subject) = self.entries.get(row)? { Some(subject.clone()) } else { None }
     }
 

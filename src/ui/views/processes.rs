@@ -2,7 +2,7 @@
 
 use crate::model::{Event, Id};
 use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, Ratio, percent, ratios_of};
-use crate::ui::page::{Page, Subject};
+use crate::ui::page::{Page, RowSubject};
 use crate::ui::state::{Opened, State};
 use crate::ui::{format, style};
 use ratatui::text::{Line, Span};
@@ -194,8 +194,8 @@ impl Page for Tasks<'_> {
         lines.map(line).collect()
     }
 
-    fn subject(&self, row: usize) -> Option<Subject> {
-        self.owner(row).cloned().map(Subject::Owner)
+    fn subject(&self, row: usize) -> Option<RowSubject> {
+        self.owner(row).cloned().map(RowSubject::Owner)
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {

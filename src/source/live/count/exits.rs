@@ -14,7 +14,7 @@ struct Life {
 pub struct Exits(BTreeMap<Pid, Life>);
 
 impl Exits {
-    pub fn observe(&mut self, nanos: u64, record: &RawKind, tell: &mut dyn FnMut(RawKind)) {
+    pub fn observe(&mut self, nanos: u64, record: &RawKind, emit: &mut dyn FnMut(RawKind)) {
         match record {
             RawKind::Found(snapshot) => {
                 let threads = snapshot.threads.iter().map(|(tid, _)| *tid);
@@ -22,7 +22,7 @@ impl Exits {
             }
             RawKind::Fork { child, parent } => {
                 if child.pid != parent.pid && self.0.get(&child.pid).is_some_and(|old| old.ended.is_some()) {
-                    self.settle(|pid, _| pid == child.pid, tell);
+                    self.settle(|pid, _| pid == child.pid, emit);
                 }
                 self.0.entry(child.pid).or_default().threads.insert(child.tid);
             }
@@ -48,13 +48,13 @@ impl Exits {
         }
     }
 
-    /// Tells of the processes that have ended, if their counts are complete by pid and time of exit.
-    pub fn settle(&mut self, is_complete: impl Fn(Pid, u64) -> bool, tell: &mut dyn FnMut(RawKind)) {
+    /// Emits the counts of the processes that have ended, if their counts are complete by pid and time of exit.
+    pub fn settle(&mut self, is_complete: impl Fn(Pid, u64) -> bool, emit: &mut dyn FnMut(RawKind)) {
         let is_due = |&pid: &Pid, life: &mut Life| life.ended.is_some_and(|ended| is_complete(pid, ended));
         for (pid, life) in self.0.extract_if(.., is_due) {
             let task = Some(Task { pid, tid: pid.main_thread() });
             for (event, reading) in life.counted {
-                tell(RawKind::Count { event, cpu: Cpu::UNKNOWN, task, occasion: Occasion::Exit, reading });
+                emit(RawKind::Count { event, cpu: Cpu::UNKNOWN, task, occasion: Occasion::Exit, reading });
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The thread that reads the counters on time, however busy the rest of the pipeline is.
 
-use super::{Meter, Moment, Report};
+use super::CounterSet;
 use crate::model::Time;
-use crate::source::live::sampler::{Batch, Content, Item};
-use crate::source::live::{now, request::Request};
+use crate::source::live::perf::{Batch, Content, Item, Moment, Report};
+use crate::source::live::{clock::now, request::Request};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use std::{io, thread, time::Duration};
 
@@ -44,17 +44,21 @@ impl Schedule {
 }
 
 /// The thread ends, after a last reading, when it is sent the time at which the counters stopped.
-pub fn spawn(meter: Meter, schedule: Schedule, origin: u64) -> io::Result<(Receiver<Batch>, Sender<u64>)> {
+pub fn spawn(
+    counters: CounterSet,
+    schedule: Schedule,
+    origin: u64,
+) -> io::Result<(Receiver<Batch>, Sender<u64>)> {
     let (batches, receiver) = crossbeam_channel::bounded(BATCHES_IN_FLIGHT);
     let (stop, stopped) = crossbeam_channel::bounded::<u64>(1);
     let run = move || {
         let item = |time, moment| Item {
             nanos: origin + time,
-            content: Content::Count(Report::Totals(moment, meter.read())),
+            content: Content::Count(Report::Totals(moment, counters.read())),
         };
         // What is due at the end of the run is left to the last reading.
         let latest = schedule.end.saturating_sub(JUST_BEFORE);
-        let (mut due, mut read_at, mut told_to) = (schedule.around(0).1, 0, 0);
+        let (mut due, mut read_at, mut emitted_to) = (schedule.around(0).1, 0, 0);
         loop {
             let time = now() - origin;
             let wake = (time - time % TICK + TICK).min(if due > latest { u64::MAX } else { due });
@@ -62,7 +66,7 @@ pub fn spawn(meter: Meter, schedule: Schedule, origin: u64) -> io::Result<(Recei
                 Err(RecvTimeoutError::Timeout) => {}
                 stopped_at => {
                     let time = stopped_at.unwrap_or_else(|_| now()).saturating_sub(origin);
-                    let items = vec![item(time.min(latest).max(told_to), Moment::Last)];
+                    let items = vec![item(time.min(latest).max(emitted_to), Moment::Last)];
                     _ = batches.send(Batch { items, drained_to: u64::MAX });
                     return;
                 }
@@ -73,12 +77,12 @@ pub fn spawn(meter: Meter, schedule: Schedule, origin: u64) -> io::Result<(Recei
                 ((last, due), read_at) = (schedule.around(time), time);
                 items.push(item(last - JUST_BEFORE, Moment::Due));
             }
-            told_to = time.min(due - JUST_BEFORE);
+            emitted_to = time.min(due - JUST_BEFORE);
             if schedule.settles && time >= read_at + SETTLE_INTERVAL {
                 read_at = time;
-                items.push(item(told_to, Moment::Between));
+                items.push(item(emitted_to, Moment::Between));
             }
-            if batches.send(Batch { items, drained_to: origin + told_to }).is_err() {
+            if batches.send(Batch { items, drained_to: origin + emitted_to }).is_err() {
                 return;
             }
         }

@@ -3,8 +3,8 @@
 //! An event that follows tasks starts a fresh period in each, so the last part of every life goes
 //! unseen. A whole CPU's event has no such bias.
 
-use super::plan::Plan;
 use crate::model::{Meta, RawKind};
+use crate::source::live::plan::Plan;
 
 const NOTICE: &str = "many threads end after only a few samples, so they get too small a share: \
                       -S samples them fairly, and a higher rate helps";
@@ -12,13 +12,13 @@ const LEAST_EXITS: u64 = 100;
 /// Each exit hides half a sample, so with so many samples to an exit a tenth is missing.
 const SAMPLES_TO_AN_EXIT: u64 = 5;
 
-pub struct Brevity {
+pub struct ShortThreadDetector {
     is_watching: bool,
     exits: u64,
     samples: u64,
 }
 
-impl Brevity {
+impl ShortThreadDetector {
     pub fn new(plan: &Plan) -> Self {
         Self { is_watching: plan.samples() && !plan.tracks_cpus(), exits: 0, samples: 0 }
     }

@@ -1,14 +1,17 @@
 //! From the addresses and stack copy of a sample to one interned stack.
 
-use super::joiner::{Joiner, Lesson};
-use super::unwind::{MAX_USER_FRAMES, Step, unwind};
+mod joiner;
+mod unwind;
+
 use super::{Shared, kernel::Kernel, namer::Site, processes::LiveProcess};
 use crate::model::*;
+use joiner::{Joiner, PreviousUnwind};
+use unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
 
 /// What a thread's last sample left, which the next mostly repeats.
 #[derive(Default)]
-pub struct Trail {
-    lesson: Lesson,
+pub struct PreviousStack {
+    unwind: PreviousUnwind,
     /// Outermost first.
     frames: Vec<(Site, Mode, StackId)>,
     /// The segment, the changes to both address spaces, and whether it was cut.
@@ -16,10 +19,10 @@ pub struct Trail {
 }
 
 #[derive(Default)]
-pub struct Stacks {
+pub struct StackResolver {
     pub kernel: Kernel,
     joiner: Joiner,
-    steps: Vec<Step>,
+    steps: Vec<UnwoundFrame>,
     /// The user frames of the sample at hand, innermost first.
     user: Vec<Site>,
 }
@@ -33,7 +36,7 @@ pub fn unknown(site: Site, mode: Mode, out: &mut Emitter) -> LocationId {
     out.location(site.in_image(image)).0
 }
 
-impl Stacks {
+impl StackResolver {
     /// The sample's stack, and how many of its frames were joined on.
     pub fn of(
         &mut self,
@@ -41,10 +44,10 @@ impl Stacks {
         process: &mut LiveProcess,
         shared: &mut Shared,
     ) -> (StackId, u16) {
-        let mut trail = std::mem::take(&mut process.thread(sample.task.tid).trail);
+        let mut previous = std::mem::take(&mut process.thread(sample.task.tid).previous_stack);
         let (kernel, user) = sample.frames.split_at(sample.kernel_frames);
         let (cut, joined) = match &sample.dump {
-            Some(dump) => self.unwind(sample, dump, process, &mut trail.lesson, shared),
+            Some(dump) => self.unwind(sample, dump, process, &mut previous.unwind, shared),
             None => (self.follow_chain(user, process) || sample.cut, 0),
         };
         if !kernel.is_empty() {
@@ -56,16 +59,16 @@ impl Stacks {
         let mut frames = self.user.iter().rev().map(|&site| (site, Mode::User)).chain(kernel).peekable();
 
         let valid_for = (shared.out.segment(), process.changes, self.kernel.changes, cut);
-        if std::mem::replace(&mut trail.valid_for, valid_for) != valid_for {
-            trail.frames.clear();
+        if std::mem::replace(&mut previous.valid_for, valid_for) != valid_for {
+            previous.frames.clear();
         }
-        let same = trail
+        let same = previous
             .frames
             .iter()
             .take_while(|&&(site, mode, _)| frames.next_if_eq(&(site, mode)).is_some())
             .count();
-        trail.frames.truncate(same);
-        let mut stack = trail.frames.last().map(|&(_, _, stack)| stack);
+        previous.frames.truncate(same);
+        let mut stack = previous.frames.last().map(|&(_, _, stack)| stack);
         if cut && stack.is_none() {
             let marker = shared.out.marker(Image::CUT);
             stack = Some(shared.out.stack(None, marker));
@@ -75,11 +78,11 @@ impl Stacks {
                 Mode::User => process.locate(site, sample.task, shared),
                 Mode::Kernel => self.kernel.locate(site, shared),
             };
-            trail.frames.push((site, mode, *stack.insert(shared.out.stack(stack, location))));
+            previous.frames.push((site, mode, *stack.insert(shared.out.stack(stack, location))));
         }
         // The innermost frame is located for every sample, as nameless JIT code counts them.
-        trail.frames.pop();
-        process.thread(sample.task.tid).trail = trail;
+        previous.frames.pop();
+        process.thread(sample.task.tid).previous_stack = previous;
         (stack.expect("a sample has a frame"), joined)
     }
 
@@ -97,7 +100,7 @@ impl Stacks {
         sample: &RawSample,
         dump: &StackDump,
         process: &mut LiveProcess,
-        lesson: &mut Lesson,
+        previous: &mut PreviousUnwind,
         shared: &mut Shared,
     ) -> (bool, u16) {
         self.user.clear();
@@ -110,7 +113,7 @@ impl Stacks {
         let thread = process.thread(sample.task.tid).serial;
         let mut whole = unwind(dump, &process.space, sample.task, shared, &mut self.steps);
         let unwound = self.steps.len();
-        self.joiner.learn(thread, &self.steps, whole, lesson);
+        self.joiner.learn(thread, &self.steps, whole, previous);
         whole = whole || self.joiner.extend(thread, &mut self.steps);
         self.user.extend(self.steps.iter().map(|step| step.site));
         if !in_kernel {

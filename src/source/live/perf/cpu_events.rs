@@ -1,8 +1,8 @@
 //! The events that write into one CPU's rings. The attacher adds them; the sampler looks them up.
 
-use super::{count::Descriptor, rings::Rings};
+use super::{Descriptor, ReadCause, Rings};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
-use crate::source::perf_record::Layout;
+use crate::source::perf_record::RecordLayout;
 use perf_event::{Builder, Counter, Sampler};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
@@ -11,43 +11,33 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct Member {
     pub counter: Counter,
-    pub layout: Layout,
+    pub layout: RecordLayout,
     pub is_tracker: bool,
     /// Whether it is left for the start of the run to enable.
     pub awaits_start: bool,
-    /// How many of its lost samples have been told.
+    /// How many of its lost samples have been emitted.
     pub lost: u64,
     /// Whether its tasks had all exited at the last look.
     was_finished: bool,
     is_of_whole_cpu: bool,
 }
 
-/// What makes the kernel write counters' values into the ring.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Cue {
-    Clock,
-    Switch,
-    Exit,
-    /// The counter has gained its period, which is all that the record says.
-    Overflow,
-}
-
-/// An event of the meter's, whose records hold the values of `counters`.
-pub struct Witness {
-    pub layout: Layout,
+/// A perf event that makes the kernel write the current values of `counters` into a ring buffer.
+pub struct ReadTrigger {
+    pub layout: RecordLayout,
     pub read_format: u64,
-    pub cue: Cue,
+    pub cause: ReadCause,
     pub counters: Vec<Descriptor>,
 }
 
-pub struct Lane {
+pub struct CpuEvents {
     pub cpu: Cpu,
     /// Whether the kernel can say how many samples each event lost.
     pub counts_lost: bool,
     sample_ring: OwnedFd,
     tracking_ring: OwnedFd,
     members: Mutex<HashMap<u64, Member>>,
-    witnesses: Mutex<HashMap<u64, Witness>>,
+    triggers: Mutex<HashMap<u64, ReadTrigger>>,
     exit_rings: Mutex<Vec<(Sampler, usize)>>,
 }
 
@@ -62,7 +52,7 @@ fn redirect(counter: &Counter, ring: BorrowedFd) -> io::Result<()> {
     if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-impl Lane {
+impl CpuEvents {
     pub fn new(cpu: Cpu, rings: &Rings, counts_lost: bool) -> io::Result<Self> {
         Ok(Self {
             cpu,
@@ -70,7 +60,7 @@ impl Lane {
             sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
             members: Mutex::default(),
-            witnesses: Mutex::default(),
+            triggers: Mutex::default(),
             exit_rings: Mutex::default(),
         })
     }
@@ -80,29 +70,29 @@ impl Lane {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn witnesses(&self) -> MutexGuard<'_, HashMap<u64, Witness>> {
-        self.witnesses.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn triggers(&self) -> MutexGuard<'_, HashMap<u64, ReadTrigger>> {
+        self.triggers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// With their sizes. A thread that exits reports to its counter on every CPU, from wherever it
-    /// runs, and a ring breaks if two CPUs write to it at once. The kernel lets the heirs of one
+    /// runs, and a ring breaks if two CPUs write to it at once. The kernel lets the inherited copies of one
     /// counter report only one at a time, so each counter has a ring of its own.
     pub fn exit_rings(&self) -> MutexGuard<'_, Vec<(Sampler, usize)>> {
         self.exit_rings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes the records of an event whose group is not yet enabled: into the sample ring, or its own.
-    pub fn add_witness(
+    pub fn add_trigger(
         &self,
         counter: &Counter,
         builder: &Builder,
-        cue: Cue,
+        cause: ReadCause,
         counters: Vec<Descriptor>,
         exit_ring: Option<(Sampler, usize)>,
     ) -> io::Result<()> {
-        let layout = Layout::new(counters[0].event, builder.attrs(), None);
+        let layout = RecordLayout::new(counters[0].event, builder.attrs(), None);
         let read_format = builder.attrs().read_format;
-        self.witnesses().insert(counter.id(), Witness { layout, read_format, cue, counters });
+        self.triggers().insert(counter.id(), ReadTrigger { layout, read_format, cause, counters });
         redirect(counter, exit_ring.as_ref().map_or(self.sample_ring.as_fd(), |(ring, _)| descriptor(ring)))?;
         self.exit_rings().extend(exit_ring);
         Ok(())
@@ -121,7 +111,7 @@ impl Lane {
             counter.enable()?;
         }
         let layout =
-            Layout::new(event.unwrap_or(EventId::at(0)), builder.attrs(), Some(Architecture::NATIVE));
+            RecordLayout::new(event.unwrap_or(EventId::at(0)), builder.attrs(), Some(Architecture::NATIVE));
         let (is_tracker, awaits_start) = (event.is_none(), event.is_some() && !on_exec);
         members.insert(
             counter.id(),

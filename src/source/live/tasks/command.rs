@@ -71,14 +71,14 @@ impl Held {
                 }
                 _ => Status::CannotRun.because(format!("cannot run {}: {}", self.program, describe(&error))),
             })?;
-        let (tell, exited) = crossbeam_channel::bounded::<()>(0);
+        let (emit, exited) = crossbeam_channel::bounded::<()>(0);
         let pid = rustix::process::Pid::from_child(&child);
         thread::spawn(move || {
             // It is not reaped here, so that its pid stays its own for as long as we may signal it.
             _ = rustix::io::retry_on_intr(|| {
                 waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
             });
-            drop(tell);
+            drop(emit);
             on_exit();
         });
         Ok(Running { child, own_session: self.own_session, exited })

@@ -11,13 +11,13 @@ const COMPRESSED_WITH_SIZE: u32 = 83;
 /// More than the largest record.
 const UNPACKED_BYTES: usize = 256 << 10;
 
-pub struct Record<'a> {
+pub struct FileRecord<'a> {
     pub kind: u32,
     pub misc: u16,
     pub body: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+impl<'a> FileRecord<'a> {
     /// The size of the record that `bytes` start with, or `None` if they hold no sound header.
     fn size(bytes: &[u8]) -> Option<usize> {
         let [.., low, high] = *bytes.first_chunk::<HEADER_BYTES>()?;
@@ -51,7 +51,7 @@ struct Unpacker {
 impl Unpacker {
     fn whole_record(&self) -> Option<usize> {
         let rest = &self.plain[self.plain_used..];
-        Record::size(rest).filter(|&size| size <= rest.len())
+        FileRecord::size(rest).filter(|&size| size <= rest.len())
     }
 
     fn feed(&mut self, packed: &[u8]) {
@@ -63,7 +63,7 @@ impl Unpacker {
     fn unpack(&mut self) -> Option<()> {
         self.plain.drain(..std::mem::take(&mut self.plain_used));
         let kept = self.plain.len();
-        (kept < HEADER_BYTES || Record::size(&self.plain).is_some()).then_some(())?;
+        (kept < HEADER_BYTES || FileRecord::size(&self.plain).is_some()).then_some(())?;
         self.plain.reserve_exact(UNPACKED_BYTES - kept);
         if self.decoder.is_none() {
             self.decoder = Decoder::new().ok();
@@ -76,7 +76,7 @@ impl Unpacker {
     }
 }
 
-pub struct Lane {
+pub struct RecordReader {
     input: Window,
     unpacker: Unpacker,
     /// Data that follow the last record without being counted in its size.
@@ -85,17 +85,17 @@ pub struct Lane {
     pub reached: u64,
 }
 
-impl Lane {
+impl RecordReader {
     pub fn new(input: Window) -> Self {
         Self { input, unpacker: Unpacker::default(), to_skip: 0, reached: 0 }
     }
 
     /// `None` at the end, or where nothing more can be made of the input.
-    pub fn next(&mut self) -> Option<Record<'_>> {
+    pub fn next(&mut self) -> Option<FileRecord<'_>> {
         loop {
             if let Some(size) = self.unpacker.whole_record() {
                 self.unpacker.plain_used += size;
-                return Record::split(&mut &self.unpacker.plain[self.unpacker.plain_used - size..]);
+                return FileRecord::split(&mut &self.unpacker.plain[self.unpacker.plain_used - size..]);
             }
             if self.unpacker.is_busy {
                 self.unpacker.unpack()?;
@@ -103,8 +103,8 @@ impl Lane {
             }
             self.input.skip(self.to_skip)?;
             self.to_skip = 0;
-            let size = Record::size(self.input.fill(HEADER_BYTES))?;
-            let record = Record::split(&mut self.input.fill(size))?;
+            let size = FileRecord::size(self.input.fill(HEADER_BYTES))?;
+            let record = FileRecord::split(&mut self.input.fill(size))?;
             let mut body = Bytes(record.body);
             match record.kind {
                 COMPRESSED => self.unpacker.feed(body.0),
@@ -115,7 +115,7 @@ impl Lane {
                         AUXTRACE => body.u64()?,
                         _ => 0,
                     };
-                    return Record::split(&mut self.input.advance(size));
+                    return FileRecord::split(&mut self.input.advance(size));
                 }
             }
             self.input.advance(size);
@@ -123,9 +123,9 @@ impl Lane {
     }
 
     /// After the last record: why it was the last, if not because the input was all read.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn end_notice(&self) -> Option<String> {
         let Unpacker { plain, plain_used, is_busy, .. } = &self.unpacker;
         let is_unfinished = *is_busy || *plain_used < plain.len() || self.to_skip > 0;
-        self.input.trouble().or(is_unfinished.then(|| super::CUT.to_owned()))
+        self.input.end_notice().or(is_unfinished.then(|| super::CUT.to_owned()))
     }
 }

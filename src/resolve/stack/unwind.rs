@@ -1,20 +1,20 @@
 //! Walks a copy of a user stack: by the binaries' unwind rules, and by frame pointers where
 //! there are none.
 
-use super::{
+use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
+use crate::model::{Architecture, MAX_FRAMES, Registers, StackDump, Task};
+use crate::resolve::{
     Shared,
     namer::Site,
     space::{Region, Space},
 };
-use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
-use crate::model::{Architecture, MAX_FRAMES, Registers, StackDump, Task};
 
 /// Leaves room for the kernel's frames and a marker.
 pub const MAX_USER_FRAMES: usize = MAX_FRAMES / 2;
 
 /// A frame: where it is in the code, and on the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Step {
+pub struct UnwoundFrame {
     pub site: Site,
     pub stack_pointer: u64,
 }
@@ -25,13 +25,13 @@ pub fn unwind(
     space: &Space,
     task: Task,
     shared: &mut Shared,
-    steps: &mut Vec<Step>,
+    steps: &mut Vec<UnwoundFrame>,
 ) -> bool {
     let architecture = dump.architecture;
     let (sp, _) = architecture.stack_and_frame_pointer();
     let mut registers = dump.registers;
     let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes };
-    let mut step = Step { site: Site::exact(dump.ip), stack_pointer: stack.base };
+    let mut step = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
     while steps.len() < MAX_USER_FRAMES {
         let Some(region) = space.find(step.site.instruction()) else {
@@ -51,7 +51,11 @@ pub fn unwind(
         }
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
-        steps.push(if is_signal_frame { Step { site: Site::exact(step.site.offset), ..step } } else { step });
+        steps.push(if is_signal_frame {
+            UnwoundFrame { site: Site::exact(step.site.offset), ..step }
+        } else {
+            step
+        });
         let by_rule =
             rule.as_ref().map(|rule| rule.apply(architecture, step.site.offset, &mut registers, stack));
         let (caller, stack_pointer, interrupted) = match by_rule {
@@ -82,7 +86,7 @@ pub fn unwind(
         if !interrupted && stack_pointer < step.stack_pointer.saturating_add(step.site.is_return.into()) {
             return false;
         }
-        step = Step { site: Site { offset: address, is_return: !interrupted }, stack_pointer };
+        step = UnwoundFrame { site: Site { offset: address, is_return: !interrupted }, stack_pointer };
     }
     false
 }

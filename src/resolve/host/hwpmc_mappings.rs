@@ -45,7 +45,7 @@ fn guess(path: &Path, start: u64) -> Vec<Mapping> {
 /// The file's code, `bias` above the addresses that the linker gave it.
 fn exact(path: &Path, elf: &Elf, bias: u64) -> Vec<Mapping> {
     let stamp = elf.contents.stamp();
-    let mapping = |segment: &Segment| {
+    let mapping = |segment: &CodeRange| {
         let start = segment.address.wrapping_add(bias);
         // More code than `.text` may follow in a module.
         let end = if elf.is_relocatable { OPEN_END } else { start.saturating_add(segment.size) };
@@ -62,7 +62,7 @@ pub fn with_module_code(mut elf: Elf) -> Option<Elf> {
             |name: &str| ![".note", ".rel", ".strtab", ".group"].iter().any(|kind| name.starts_with(kind));
         let first = elf.sections.iter().find(|section| section.size > 0 && is_loaded(&section.name));
         let text = first.filter(|section| section.name == ".text")?;
-        elf.code = vec![Segment { offset: text.offset, address: 0, size: text.size }];
+        elf.code = vec![CodeRange { offset: text.offset, address: 0, size: text.size }];
         elf.loads = elf.code.clone();
     }
     Some(elf)
@@ -93,7 +93,7 @@ pub fn in_process(load: &Load, open: impl Fn(&Path) -> Option<Elf>) -> Vec<Mappi
             None => guess(path, start),
         },
         Anchor::Bases { program, loader: base } => {
-            // The base of a program that has no loader is told as that too.
+            // The base of a program that has no loader is recorded as the loader's too.
             let has_loader = base != 0 && base != program && (elf.is_none() || named.is_some());
             let loader = if has_loader { at_base(loader, open(loader), base) } else { Vec::new() };
             [at_base(path, elf, program), loader].concat()

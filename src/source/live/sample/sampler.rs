@@ -1,9 +1,9 @@
 //! The thread that drains one CPU's rings, and sends one batch for each drain.
 
-use super::lane::{Cue, Lane, Member, Witness, descriptor};
-use super::{count::Report, now, rings::Rings};
 use crate::model::*;
 use crate::source::bytes::Bytes;
+use crate::source::live::clock::now;
+use crate::source::live::perf::*;
 use crate::source::perf_record::{Origin, Parsed, readings};
 use crate::source::throttle::Throttles;
 use crossbeam_channel::{Receiver, Sender};
@@ -26,33 +26,8 @@ const BYTES_IN_FLIGHT: usize = 32 << 20;
 /// A mapping with the longest path.
 const MAX_TRACKING_RECORD: usize = 4200;
 
-/// The id of the event that wrote a record, and the task and CPU that it was on.
-pub type Writer = (u64, Tid, Cpu);
-
-pub struct Item {
-    pub nanos: u64,
-    pub content: Content,
-}
-
-pub enum Content {
-    Record(RawKind, Option<Writer>),
-    Count(Report),
-}
-
-impl Item {
-    pub fn new(nanos: u64, kind: RawKind) -> Self {
-        Self { nanos, content: Content::Record(kind, None) }
-    }
-}
-
-pub struct Batch {
-    pub items: Vec<Item>,
-    /// No later batch has an earlier record.
-    pub drained_to: u64,
-}
-
 struct Drainer {
-    lane: Arc<Lane>,
+    cpu_events: Arc<CpuEvents>,
     throttles: Throttles,
     /// For a record that wraps around the end of its ring.
     scratch: Vec<u8>,
@@ -60,12 +35,17 @@ struct Drainer {
     saw_loss: bool,
 }
 
-pub fn spawn(lane: Arc<Lane>, rings: Rings, origin: u64, stop: Arc<OwnedFd>) -> io::Result<Receiver<Batch>> {
+pub fn spawn(
+    cpu_events: Arc<CpuEvents>,
+    rings: Rings,
+    origin: u64,
+    stop: Arc<OwnedFd>,
+) -> io::Result<Receiver<Batch>> {
     let (sender, receiver) =
         crossbeam_channel::bounded((BYTES_IN_FLIGHT / rings.sizes.samples).clamp(2, BATCHES_IN_FLIGHT));
-    let thread = thread::Builder::new().name(format!("sampler {}", lane.cpu)).stack_size(256 << 10);
+    let thread = thread::Builder::new().name(format!("sampler {}", cpu_events.cpu)).stack_size(256 << 10);
     let drainer = Drainer {
-        lane,
+        cpu_events,
         throttles: Throttles::default(),
         scratch: Vec::new(),
         items: Vec::new(),
@@ -89,11 +69,11 @@ impl Drainer {
             let sampled = self.drain(&mut rings.samples, rings.sizes.samples);
             let was_full =
                 sampled + rings.sizes.stack_bytes as usize + MAX_TRACKING_RECORD > rings.sizes.samples;
-            if was_full && !self.lane.witnesses().is_empty() {
+            if was_full && !self.cpu_events.triggers().is_empty() {
                 let nanos = self.items.last().map_or(0, |item| item.nanos);
-                self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.lane.cpu)) });
+                self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.cpu_events.cpu)) });
             }
-            for (ring, capacity) in self.lane.clone().exit_rings().iter_mut() {
+            for (ring, capacity) in self.cpu_events.clone().exit_rings().iter_mut() {
                 self.drain(ring, *capacity);
             }
             if std::mem::take(&mut self.saw_loss) || was_full || stopping {
@@ -108,10 +88,10 @@ impl Drainer {
 
     /// Takes at most a ring's worth, which is all that was there at the start. Returns the bytes taken.
     fn drain(&mut self, ring: &mut Sampler, capacity: usize) -> usize {
-        let lane = self.lane.clone();
-        let (members, witnesses) = (lane.members(), lane.witnesses());
+        let cpu_events = self.cpu_events.clone();
+        let (members, triggers) = (cpu_events.members(), cpu_events.triggers());
         let any_layout =
-            members.values().map(|any| any.layout).chain(witnesses.values().map(|any| any.layout)).next();
+            members.values().map(|any| any.layout).chain(triggers.values().map(|any| any.layout)).next();
         let mut taken = 0;
         while taken < capacity
             && let Some(record) = ring.next_record()
@@ -126,8 +106,8 @@ impl Drainer {
                 }
             };
             let id = any_layout.and_then(|layout| layout.id_of(record.ty(), body));
-            if let Some(witness) = id.and_then(|id| witnesses.get(&id)) {
-                self.items.extend(glimpse(witness, record.ty(), record.misc(), body));
+            if let Some(trigger) = id.and_then(|id| triggers.get(&id)) {
+                self.items.extend(thread_reading(trigger, record.ty(), record.misc(), body));
             } else if let Some(member) = id.and_then(|id| members.get(&id))
                 && let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
             {
@@ -138,7 +118,7 @@ impl Drainer {
     }
 
     fn take(&mut self, member: &Member, origin: Origin, parsed: Parsed) {
-        let (event, cpu, nanos) = (member.layout.event, self.lane.cpu, origin.nanos.unwrap_or(0));
+        let (event, cpu, nanos) = (member.layout.event, self.cpu_events.cpu, origin.nanos.unwrap_or(0));
         let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
         let sourced =
             |kind| Item { nanos, content: Content::Record(kind, Some((origin.id, origin.task.tid, cpu))) };
@@ -147,7 +127,7 @@ impl Drainer {
             Parsed::Tracking(kind) => Some(sourced(kind)),
             Parsed::Lost(_) if member.is_tracker => None,
             // The record is of the whole ring, and bears the id of whichever event wrote next.
-            Parsed::Lost(_) if self.lane.counts_lost => {
+            Parsed::Lost(_) if self.cpu_events.counts_lost => {
                 self.saw_loss = true;
                 None
             }
@@ -160,36 +140,36 @@ impl Drainer {
 
     fn count_losses(&mut self) {
         let nanos = now() - SETTLING;
-        for member in self.lane.members().values_mut().filter(|member| !member.is_tracker) {
+        for member in self.cpu_events.members().values_mut().filter(|member| !member.is_tracker) {
             let lost = member.counter.read_full().ok().and_then(|data| data.lost()).unwrap_or(0);
             if lost > member.lost {
                 let kind = LossKind::Lost(lost - std::mem::replace(&mut member.lost, lost));
                 self.items.push(Item::new(
                     nanos,
-                    RawKind::Loss { event: member.layout.event, cpu: self.lane.cpu, kind },
+                    RawKind::Loss { event: member.layout.event, cpu: self.cpu_events.cpu, kind },
                 ));
             }
         }
     }
 }
 
-fn glimpse(witness: &Witness, kind: u32, misc: u16, body: &[u8]) -> Option<Item> {
-    let (origin, readings) = match witness.layout.decode(kind, misc, body)? {
-        (origin, Parsed::Sample(sample, _)) if witness.cue == Cue::Overflow => {
-            (origin, vec![(witness.counters[0].id, Reading { value: sample.period, ..Reading::default() })])
+fn thread_reading(trigger: &ReadTrigger, kind: u32, misc: u16, body: &[u8]) -> Option<Item> {
+    let (origin, readings) = match trigger.layout.decode(kind, misc, body)? {
+        (origin, Parsed::Sample(sample, _)) if trigger.cause == ReadCause::Overflow => {
+            (origin, vec![(trigger.counters[0].id, Reading { value: sample.period, ..Reading::default() })])
         }
         (origin, Parsed::Sample(_, readings)) => (origin, readings),
         // After the thread's ids, which the origin has too.
         (origin, _) if kind == PERF_RECORD_READ => {
-            (origin, readings(witness.read_format, &mut Bytes(body.get(8..)?))?)
+            (origin, readings(trigger.read_format, &mut Bytes(body.get(8..)?))?)
         }
         _ => return None,
     };
-    let known = |(id, reading)| Some((*witness.counters.iter().find(|counter| counter.id == id)?, reading));
+    let known = |(id, reading)| Some((*trigger.counters.iter().find(|counter| counter.id == id)?, reading));
     let values = readings.into_iter().filter_map(known).collect();
-    let report = Report::Glimpse {
+    let report = Report::ThreadReading {
         task: origin.task,
-        cue: if kind == PERF_RECORD_READ { Cue::Exit } else { witness.cue },
+        cause: if kind == PERF_RECORD_READ { ReadCause::Exit } else { trigger.cause },
         values,
     };
     Some(Item { nanos: origin.nanos?, content: Content::Count(report) })

@@ -1,5 +1,12 @@
 //! What the resolver may ask of the machine that the records come from.
 
+pub mod hwpmc_mappings;
+mod live;
+mod recorded;
+
+pub use live::LiveHost;
+pub use recorded::RecordedHost;
+
 use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
 use crate::model::{Host, Load, Mapping, Mode, Pid, Snapshot, Task, Text, Time};
 use std::fs::File;
@@ -15,7 +22,7 @@ pub struct Candidate {
 }
 
 /// The defaults suit a machine that cannot be asked.
-pub trait World {
+pub trait HostAccess {
     fn learn_host(&mut self, _host: &Host) {}
 
     fn name_of_pid_0(&self) -> &'static str {
@@ -32,8 +39,8 @@ pub trait World {
         Vec::new()
     }
 
-    /// What to tell the user, if a binary with samples gives no names and that can be mended.
-    fn excuse(&mut self, _binary: &Binary) -> Option<Text> {
+    /// A notice, if a binary with samples gives no names and that can be mended.
+    fn notice_for(&mut self, _binary: &Binary) -> Option<Text> {
         None
     }
 

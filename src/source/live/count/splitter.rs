@@ -1,11 +1,11 @@
 //! Turns the running values of counters into what was gained: in all, and by each thread.
 
-use super::{Descriptor, Method, Moment, Report, Values, exits::Exits};
+use super::exits::Exits;
 use crate::model::*;
-use crate::source::live::family::{AFTERLIFE, Family};
-use crate::source::live::lane::Cue;
-use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::perf::{Descriptor, Moment, ReadCause, Report, Values};
+use crate::source::live::plan::{Method, Plan, Scope};
 use crate::source::live::request::Counted;
+use crate::source::live::tasks::{EXIT_GRACE, TargetTree};
 use std::collections::BTreeMap;
 
 /// A thread's counters report a moment after the record of its exit.
@@ -16,7 +16,7 @@ const SAMPLE_NANOS: u64 = 10_000;
 const LOST: &str = "some records of counters were lost, so threads' counts may be too low";
 
 type Gains = BTreeMap<(EventId, Cpu), Reading>;
-type Tell<'a> = &'a mut dyn FnMut(RawKind);
+type Emit<'a> = &'a mut dyn FnMut(RawKind);
 
 #[derive(Clone, Copy)]
 struct Rule {
@@ -31,10 +31,10 @@ struct Rule {
 struct Account {
     /// Its own part of each inherited counter, so far.
     parts: HashMap<u64, Reading>,
-    untold: Gains,
+    unemitted: Gains,
     /// Since it last came onto a CPU.
     stay: Gains,
-    /// Whether it may have counted much more than we know. Each part that is told of it then
+    /// Whether it may have counted much more than we know. Each part that is emitted for it then
     /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
     lags: bool,
     owed: Gains,
@@ -49,23 +49,23 @@ struct Balance {
     total: Reading,
     /// How much of it has been dealt out.
     dealt: Reading,
-    /// Whether glimpses are missing since then.
+    /// Whether thread readings are missing since then.
     has_gap: bool,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct ThreadSplitter {
     rules: HashMap<EventId, Rule>,
     splits: bool,
     sees_switches: bool,
     expects_last_part: bool,
-    /// Likewise, the roots whose counters hold an unknown part of some heir's.
-    muddled: [HashSet<Task>; 2],
+    /// The roots whose counters hold an unknown part of some descendant's count.
+    incomplete_roots: [HashSet<Task>; 2],
     balances: HashMap<(Cpu, u64), Balance>,
     accounts: HashMap<Task, Account>,
-    /// Since the last reading that was due: by the counters, and by the threads told of.
+    /// Since the last reading that was due: by the counters, and by the threads that were emitted.
     gained: Gains,
-    told: Gains,
+    emitted: Gains,
     /// The latest times by which a thread's part is scaled, so that parts add up to the whole.
     coverage: Gains,
     /// A thread has lost its ids by the time it last leaves its CPU.
@@ -75,7 +75,7 @@ pub struct Ledger {
     is_closed: bool,
 }
 
-impl Ledger {
+impl ThreadSplitter {
     pub fn new(plan: &Plan) -> Self {
         let rules = plan.counted().map(|(id, event, counted)| {
             let descendants = event.scope != Scope::Targets { descendants: false };
@@ -94,58 +94,68 @@ impl Ledger {
     }
 
     /// Must see each record before it is passed on, since a thread's name may change with it.
-    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, family: &Family, tell: Tell) {
+    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, tree: &TargetTree, emit: Emit) {
         match *record {
             _ if !self.splits => return,
             RawKind::Fork { child, .. } => {
-                self.tell_of(child, tell);
+                self.emit_thread(child, emit);
                 self.accounts.remove(&child);
             }
             RawKind::Exec { task, .. } => {
-                self.tell_of(task, tell);
+                self.emit_thread(task, emit);
                 // Another thread than the main one takes the main one's id when it executes.
                 if self.accounts.get(&task).is_some_and(|account| account.exited.is_some()) {
-                    let heir =
+                    let survivor =
                         self.accounts.iter().find(|(other, at)| other.pid == task.pid && at.exited.is_none());
-                    let account = heir.map(|(&heir, _)| heir).and_then(|heir| self.accounts.remove(&heir));
+                    let account = survivor
+                        .map(|(&survivor, _)| survivor)
+                        .and_then(|survivor| self.accounts.remove(&survivor));
                     self.accounts.insert(task, account.unwrap_or_default());
                 }
             }
             RawKind::Exit(task) => {
                 let account = self.accounts.entry(task).or_default();
                 account.exited = Some(nanos);
-                account.silent_to = [false, true].map(|descendants| family.heir_of(task.tid, descendants));
+                account.silent_to =
+                    [false, true].map(|descendants| tree.inherited_from(task.tid, descendants));
                 account.lags |= !self.expects_last_part && account.silent_to[1].is_some();
                 self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
                 // Its counts follow its exit, which is only noted of a process that is known by then.
-                let covers = |rule: &Rule| rule.is_system_wide || family.has(task.tid, rule.descendants);
+                let covers = |rule: &Rule| rule.is_system_wide || tree.has(task.tid, rule.descendants);
                 let event = self.rules.iter().filter(|(_, rule)| covers(rule)).map(|(&event, _)| event).min();
                 if let Some(key) = event.zip(cpu).filter(|_| task.tid == task.pid.main_thread()) {
-                    tell(self.count(task, key, Occasion::Interval, Reading::default()));
+                    emit(self.count(task, key, Occasion::Interval, Reading::default()));
                 }
             }
             _ => {}
         }
-        self.exits.iter_mut().for_each(|exits| exits.observe(nanos, record, tell));
+        self.exits.iter_mut().for_each(|exits| exits.observe(nanos, record, emit));
     }
 
-    pub fn take(&mut self, nanos: u64, report: Report, family: &Family, tell: Tell) {
+    pub fn take(&mut self, nanos: u64, report: Report, tree: &TargetTree, emit: Emit) {
         match report {
             _ if self.is_closed => {}
-            Report::Glimpse { task, cue, values } => {
-                values.into_iter().for_each(|value| self.glimpse(task, cue, value, family, tell));
+            Report::ThreadReading { task, cause, values } => {
+                values.into_iter().for_each(|value| self.thread_reading(task, cause, value, tree, emit));
             }
-            Report::Totals(moment, values) => self.totals(nanos, moment, &values, family, tell),
+            Report::Totals(moment, values) => self.totals(nanos, moment, &values, tree, emit),
             Report::Lost(cpu) => {
                 self.balances.iter_mut().for_each(|((on, _), balance)| balance.has_gap |= *on == cpu);
                 if !std::mem::replace(&mut self.has_lost, true) {
-                    tell(notice(LOST));
+                    emit(notice(LOST));
                 }
             }
         }
     }
 
-    fn glimpse(&mut self, task: Task, cue: Cue, value: (Descriptor, Reading), family: &Family, tell: Tell) {
+    fn thread_reading(
+        &mut self,
+        task: Task,
+        cause: ReadCause,
+        value: (Descriptor, Reading),
+        tree: &TargetTree,
+        emit: Emit,
+    ) {
         let (descriptor @ Descriptor { id, event, cpu, root }, reading) = value;
         let task =
             if task.tid == Tid::UNKNOWN { self.last_exit.get(&cpu).copied().unwrap_or(task) } else { task };
@@ -154,28 +164,26 @@ impl Ledger {
             Some(_) => *self.accounts.entry(task).or_default().parts.entry(id).or_default(),
             None => balance.dealt,
         };
-        let gain = match cue {
-            Cue::Overflow => Reading { running: SAMPLE_NANOS, ..reading },
+        let gain = match cause {
+            ReadCause::Overflow => Reading { running: SAMPLE_NANOS, ..reading },
             _ => reading.since(&before),
         };
         balance.dealt += gain;
         let is_anyones = root.is_none() && std::mem::take(&mut balance.has_gap);
-        if is_anyones
-            || task.tid == Tid::UNKNOWN
-            || rule.is_filtered && !family.has(task.tid, rule.descendants)
+        if is_anyones || task.tid == Tid::UNKNOWN || rule.is_filtered && !tree.has(task.tid, rule.descendants)
         {
             return;
         }
-        let lags = cue == Cue::Overflow || cue == Cue::Clock && !self.sees_switches;
+        let lags = cause == ReadCause::Overflow || cause == ReadCause::Clock && !self.sees_switches;
         let account = self.charge(task, descriptor, gain);
         account.lags = lags;
-        if cue == Cue::Exit {
+        if cause == ReadCause::Exit {
             account.reported.push(id);
         }
-        if cue == Cue::Switch
+        if cause == ReadCause::Switch
             && let Some(stay) = self.accounts.get_mut(&task).and_then(|at| at.stay.remove(&(event, cpu)))
         {
-            tell(self.count(task, (event, cpu), Occasion::TimeSlice, stay));
+            emit(self.count(task, (event, cpu), Occasion::TimeSlice, stay));
         }
     }
 
@@ -186,7 +194,7 @@ impl Ledger {
         gain: Reading,
     ) -> &mut Account {
         let account = self.accounts.entry(task).or_default();
-        *account.untold.entry((event, cpu)).or_default() += gain;
+        *account.unemitted.entry((event, cpu)).or_default() += gain;
         if root.is_some() {
             *account.parts.entry(id).or_default() += gain;
         }
@@ -211,13 +219,13 @@ impl Ledger {
         }
     }
 
-    fn tell_of(&mut self, task: Task, tell: Tell) {
+    fn emit_thread(&mut self, task: Task, emit: Emit) {
         let Some(account) = self.accounts.get_mut(&task) else { return };
         let last_stay =
             if account.exited.is_some() { std::mem::take(&mut account.stay) } else { Gains::new() };
-        let (untold, lags) = (std::mem::take(&mut account.untold), account.lags);
+        let (unemitted, lags) = (std::mem::take(&mut account.unemitted), account.lags);
         let repaid = if lags { Gains::new() } else { std::mem::take(&mut account.owed) };
-        untold.keys().filter(|_| lags).for_each(|&key| account.owed.entry(key).or_default().running += 1);
+        unemitted.keys().filter(|_| lags).for_each(|&key| account.owed.entry(key).or_default().running += 1);
         let interval = |(event, cpu), reading| RawKind::Count {
             event,
             cpu,
@@ -225,36 +233,37 @@ impl Ledger {
             occasion: Occasion::Interval,
             reading,
         };
-        repaid.into_iter().for_each(|(key, reading)| tell(interval(key, reading)));
-        for (key, part) in untold {
+        repaid.into_iter().for_each(|(key, reading)| emit(interval(key, reading)));
+        for (key, part) in unemitted {
             let reading = self.covered(key, part);
-            *self.told.entry(key).or_default() += reading;
+            *self.emitted.entry(key).or_default() += reading;
             if let Some(exits) = self.exits.as_mut().filter(|_| self.rules[&key.0].counted.at_exit) {
                 exits.add(task.pid, key.0, reading);
             }
             if part.value > 0 || part.running > 0 || lags {
-                tell(interval(key, Reading { enabled: reading.enabled + u64::from(lags), ..reading }));
+                emit(interval(key, Reading { enabled: reading.enabled + u64::from(lags), ..reading }));
             }
         }
-        last_stay.into_iter().for_each(|(key, stay)| tell(self.count(task, key, Occasion::TimeSlice, stay)));
+        last_stay.into_iter().for_each(|(key, stay)| emit(self.count(task, key, Occasion::TimeSlice, stay)));
     }
 
-    fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, family: &Family, tell: Tell) {
+    fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, tree: &TargetTree, emit: Emit) {
         let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
-        let with_heirs = [false, true].map(|descendants| family.roots_with_heirs(descendants, settled_to));
-        self.note_silent_heirs(settled_to, values, tell);
+        let with_descendants =
+            [false, true].map(|descendants| tree.roots_with_descendants(descendants, settled_to));
+        self.note_missing_exit_reports(settled_to, values, emit);
         let mut incomplete = HashSet::default();
         for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
             let balance = self.balances.entry((cpu, id)).or_default();
             *self.gained.entry((event, cpu)).or_default() += reading.since(&balance.total);
             balance.total = reading;
             let Some(root) = root.filter(|_| self.splits && !self.has_lost) else { continue };
-            // Once its heirs have all reported, the rest of a counter is its root's own.
+            // Once its descendants have all reported, the rest of a counter is its root's own.
             let rest = Reading { enabled: 0, ..reading.since(&balance.dealt) };
             let reach = usize::from(self.rules[&event].descendants);
-            if with_heirs[reach].contains(&root) {
+            if with_descendants[reach].contains(&root) {
                 incomplete.insert(root.pid);
-            } else if rest != Reading::default() && !self.muddled[reach].contains(&root) {
+            } else if rest != Reading::default() && !self.incomplete_roots[reach].contains(&root) {
                 balance.dealt += rest;
                 self.charge(root, descriptor, rest).lags = false;
             }
@@ -264,25 +273,25 @@ impl Ledger {
         let mut tasks: Vec<_> =
             self.accounts.iter().filter(|(_, at)| is_due(at)).map(|(&task, _)| task).collect();
         tasks.sort_by_key(|task| (task.pid, task.tid));
-        tasks.into_iter().for_each(|task| self.tell_of(task, tell));
+        tasks.into_iter().for_each(|task| self.emit_thread(task, emit));
         self.accounts.retain(|_, account| match account.exited {
-            Some(exited) => nanos < exited + AFTERLIFE,
-            None => !(account.parts.is_empty() && account.untold.is_empty() && account.stay.is_empty()),
+            Some(exited) => nanos < exited + EXIT_GRACE,
+            None => !(account.parts.is_empty() && account.unemitted.is_empty() && account.stay.is_empty()),
         });
         self.is_closed = moment == Moment::Last;
         if let Some(exits) = &mut self.exits {
-            exits.settle(|pid, ended| ended <= settled_to && !incomplete.contains(&pid), tell);
+            exits.settle(|pid, ended| ended <= settled_to && !incomplete.contains(&pid), emit);
             for pid in exits.unsettled().filter(|_| self.is_closed) {
-                tell(notice(&format!("process {pid} has no exact count at exit, as its children still run")));
+                emit(notice(&format!("process {pid} has no exact count at exit, as its children still run")));
             }
         }
         if moment != Moment::Between {
-            self.tell_totals(tell);
+            self.emit_totals(emit);
         }
     }
 
     /// A report can find its ring full, or no ring. What it held is then in no known thread.
-    fn note_silent_heirs(&mut self, settled_to: u64, values: &Values, tell: Tell) {
+    fn note_missing_exit_reports(&mut self, settled_to: u64, values: &Values, emit: Emit) {
         let mut counters = HashMap::<_, Vec<_>>::default();
         for (Descriptor { id, event, root, .. }, _) in values {
             counters.entry((usize::from(self.rules[event].descendants), *root)).or_default().push(*id);
@@ -293,22 +302,22 @@ impl Ledger {
             for (reach, root) in std::mem::take(&mut account.silent_to).into_iter().enumerate() {
                 let Some((root, ids)) = root.zip(counters.get(&(reach, root))) else { continue };
                 if ids.iter().any(|id| !account.reported.contains(id))
-                    && self.muddled[reach].insert(root)
+                    && self.incomplete_roots[reach].insert(root)
                     && self.expects_last_part
                 {
-                    tell(notice(LOST));
+                    emit(notice(LOST));
                 }
             }
         }
     }
 
-    fn tell_totals(&mut self, tell: Tell) {
-        let told = std::mem::take(&mut self.told);
+    fn emit_totals(&mut self, emit: Emit) {
+        let emitted = std::mem::take(&mut self.emitted);
         for ((event, cpu), gain) in std::mem::take(&mut self.gained) {
             let is_of_parts = self.rules[&event].is_filtered && (gain.running > 0 || !gain.is_partial());
             let reading =
-                if is_of_parts { told.get(&(event, cpu)).copied().unwrap_or_default() } else { gain };
-            tell(RawKind::Count { event, cpu, task: None, occasion: Occasion::Interval, reading });
+                if is_of_parts { emitted.get(&(event, cpu)).copied().unwrap_or_default() } else { gain };
+            emit(RawKind::Count { event, cpu, task: None, occasion: Occasion::Interval, reading });
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Drops what the kernel reports but was not asked for: doubles, idle time, and children.
 
-use super::plan::{Plan, Scope};
-use super::{family::Family, request::Request, sampler::Writer};
 use crate::model::*;
+use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::{perf::Writer, request::Request, tasks::TargetTree};
 
 struct Wanted {
     scope: Scope,
@@ -15,7 +15,7 @@ struct Wanted {
 /// On one CPU, a sampled event or the tracker.
 type Stream = (Cpu, Option<EventId>);
 
-pub struct Sieve {
+pub struct RecordFilter {
     events: Vec<Wanted>,
     targets: HashSet<Pid>,
     tracker_is_per_task: bool,
@@ -25,10 +25,10 @@ pub struct Sieve {
     /// A thread made while we attach can both inherit events and be given its own. The first
     /// event to report on it is believed from then on.
     reporters: HashMap<Tid, Vec<(Stream, u64)>>,
-    fork_is_news: bool,
+    fork_needs_notice: bool,
 }
 
-impl Sieve {
+impl RecordFilter {
     pub fn new(plan: &Plan, request: &Request) -> Self {
         let events = plan.events.iter().map(|event| {
             let never_idle = plan.kernel_leaves_out_idle(event);
@@ -41,7 +41,7 @@ impl Sieve {
             filters_samples: plan.filters_samples,
             filters_tracking: plan.filters_samples && !plan.covers_system(),
             reporters: HashMap::default(),
-            fork_is_news: plan
+            fork_needs_notice: plan
                 .events
                 .iter()
                 .any(|event| event.scope == Scope::Targets { descendants: false }),
@@ -49,19 +49,19 @@ impl Sieve {
     }
 
     /// Whether a record is the first report of its kind, and wanted.
-    pub fn keeps(&mut self, kind: &mut RawKind, source: Option<Writer>, family: &Family) -> bool {
+    pub fn keeps(&mut self, kind: &mut RawKind, source: Option<Writer>, tree: &TargetTree) -> bool {
         match kind {
             RawKind::Sample(sample) => {
                 self.wants(sample)
                     && match self.events[sample.event.index()].scope {
                         Scope::System => true,
                         Scope::Targets { descendants } if self.filters_samples => {
-                            family.has(sample.task.tid, descendants)
+                            tree.has(sample.task.tid, descendants)
                         }
                         _ => self.is_first(source, Some(sample.event)),
                     }
             }
-            _ if self.filters_tracking && source.is_some_and(|(_, tid, _)| !family.has(tid, true)) => false,
+            _ if self.filters_tracking && source.is_some_and(|(_, tid, _)| !tree.has(tid, true)) => false,
             RawKind::Exit(task) => {
                 self.reporters.remove(&task.tid);
                 task.pid != Pid(0)
@@ -80,13 +80,13 @@ impl Sieve {
     }
 
     /// What the user should hear of a record.
-    pub fn news(&mut self, kind: &RawKind) -> Option<RawKind> {
+    pub fn notice_for(&mut self, kind: &RawKind) -> Option<RawKind> {
         let RawKind::Fork { child, parent } = kind else { return None };
         let notice =
             "the target has started other processes, which are not measured: add -d before the event";
         (child.pid != parent.pid
             && self.targets.contains(&parent.pid)
-            && std::mem::take(&mut self.fork_is_news))
+            && std::mem::take(&mut self.fork_needs_notice))
         .then(|| RawKind::Meta(Meta::Notice(notice.into())))
     }
 

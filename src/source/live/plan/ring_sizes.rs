@@ -1,14 +1,9 @@
-//! The two rings of each CPU, and how large they can be.
-//!
-//! Samples have one ring, and records of processes another, so that a flood of samples never
-//! costs a mapping.
+//! How large the rings can be, and how much of each stack is copied into them.
 
-use super::plan::Plan;
-use super::request::Stacks;
+use super::Plan;
 use crate::failure::{Failure, Result, Status};
-use crate::model::{Cpu, Rate};
-use crate::pmc::{Reach, Spec};
-use perf_event::Sampler;
+use crate::model::Rate;
+use crate::source::live::request::Stacks;
 use rustix::process::{Resource, getrlimit};
 
 const DEFAULT_STACK_BYTES: u32 = 32 << 10;
@@ -22,13 +17,12 @@ const MIN_SAMPLES: usize = 12;
 const MIN_RING: usize = 16 << 10;
 const MAX_RING: usize = 32 << 20;
 const MAX_ALL_RINGS: usize = 256 << 20;
-const TRACKING_RING: usize = 256 << 10;
-const ALL_EXIT_RINGS: usize = 32 << 20;
+pub const TRACKING_RING: usize = 256 << 10;
 /// The rate to allow for where a period is given.
 const ASSUMED_HERTZ: usize = 4000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sizes {
+pub struct RingSizes {
     pub samples: usize,
     pub tracking: usize,
     pub stack_bytes: u32,
@@ -37,13 +31,7 @@ pub struct Sizes {
     stack_bytes_are_fixed: bool,
 }
 
-pub struct Rings {
-    pub samples: Sampler,
-    pub tracking: Sampler,
-    pub sizes: Sizes,
-}
-
-impl Sizes {
+impl RingSizes {
     pub fn fit(plan: &Plan, stack_bytes: Option<u32>) -> Result<Self> {
         let copies = plan.events.iter().any(|event| event.stacks == Stacks::Unwound);
         let copied = if copies { stack_bytes.unwrap_or(DEFAULT_STACK_BYTES) } else { 0 };
@@ -96,49 +84,9 @@ impl Sizes {
     }
 }
 
-fn too_little_memory() -> Failure {
+pub fn too_little_memory() -> Failure {
     Status::NoPermission.because(
         "too little memory may be locked for the sample rings, which all your profilers share: \
          end another, raise ulimit -l, or: sudo sysctl kernel.perf_event_mlock_kb=8192",
     )
-}
-
-/// Maps the rings of every CPU, smaller if another profiler has used up the allowance.
-pub fn map_all(plan: &mut Plan) -> Result<Vec<Rings>> {
-    loop {
-        let rings = plan.cpus.iter().map(|&cpu| {
-            let sizes = plan.sizes;
-            Ok(map(plan, cpu, sizes.samples)?
-                .zip(map(plan, cpu, sizes.tracking)?)
-                .map(|(samples, tracking)| Rings { samples, tracking, sizes }))
-        });
-        if let Some(rings) = rings.collect::<Result<_>>()? {
-            return Ok(rings);
-        }
-        let told = plan.sizes.notice();
-        plan.sizes = plan.sizes.smaller().ok_or_else(too_little_memory)?;
-        plan.notices.retain(|notice| Some(notice) != told.as_ref());
-        plan.notices.extend(plan.sizes.notice());
-    }
-}
-
-/// One of `count` rings for the reports of threads that exit, if any memory may still be locked.
-pub fn for_exits(plan: &Plan, cpu: Cpu, count: usize) -> Option<(Sampler, usize)> {
-    let (page, share) = (rustix::param::page_size(), (ALL_EXIT_RINGS / count).min(TRACKING_RING));
-    let sizes = (page.ilog2()..=share.max(page).ilog2()).rev().map(|power| 1 << power);
-    sizes.into_iter().find_map(|bytes| Some((map(plan, cpu, bytes).ok()??, bytes)))
-}
-
-/// A ring is owned by an event on ourselves, so it needs no privilege and outlives every target.
-fn map(plan: &Plan, cpu: Cpu, bytes: usize) -> Result<Option<Sampler>> {
-    let spec = Spec::dummy();
-    let owner = plan.base(&spec, cpu).and_then(|mut builder| builder.wakeup_watermark(bytes / 3).build());
-    match owner.map_err(|error| plan.access.explain(&error, &spec, Reach::Own))?.sampled(bytes) {
-        Ok(ring) => Ok(Some(ring)),
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => Ok(None),
-        Err(error) => {
-            Err(Status::System
-                .because(format!("cannot map a sample ring: {}", crate::failure::describe(&error))))
-        }
-    }
 }

@@ -1,34 +1,24 @@
 //! The open counters.
 
-use super::{Descriptor, Method, Values};
 use crate::failure::Result;
 use crate::model::*;
 use crate::pmc::{Modes, Reach, Spec, is_denied};
-use crate::source::live::lane::{Cue, Lane};
-use crate::source::live::plan::{Plan, Scope};
-use crate::source::live::{request::Request, rings};
+use crate::source::live::perf::{CpuEvents, Descriptor, ReadCause, Values, attributes, rings};
+use crate::source::live::plan::{Method, Plan, Scope};
+use crate::source::live::{request::Request, tasks::RootThread};
 use perf_event::{Builder, Counter, ReadFormat, SampleFlag};
 use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// How far a running thread's count may lag behind the total.
-const GLIMPSE_NANOS: u64 = 4_000_000;
+const THREAD_READING_NANOS: u64 = 4_000_000;
 /// Counters that share hardware take turns of a millisecond or more.
 const LEAST_WAIT: u64 = 100_000;
 const FORMAT: ReadFormat =
     ReadFormat::ID.union(ReadFormat::TOTAL_TIME_ENABLED).union(ReadFormat::TOTAL_TIME_RUNNING);
 
-/// A thread that exists when counting begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Root {
-    pub task: Task,
-    /// It is counted only by the events that take descendants.
-    pub is_descendant: bool,
-    pub awaits_exec: bool,
-}
-
-struct Gauge {
+struct OpenCounter {
     counter: Counter,
     descriptor: Descriptor,
     reading: Reading,
@@ -37,7 +27,7 @@ struct Gauge {
 /// Events that are scheduled together, on one thread or CPU.
 #[derive(Default)]
 struct Group {
-    gauges: Vec<Gauge>,
+    counters: Vec<OpenCounter>,
     /// To the kernel, a thread's counter on one CPU is enabled while the thread runs on any, which
     /// would read as multiplexing. This one needs no hardware, so its running time is the true one.
     reference: Option<Counter>,
@@ -52,7 +42,7 @@ impl Group {
         let reference = self.reference.as_mut().and_then(|counter| counter.read_full().ok());
         let wanted = nanos(reference.as_ref().and_then(|data| data.time_running()));
         let wanted_anywhere = nanos(reference.and_then(|data| data.time_enabled()));
-        for Gauge { counter, descriptor, reading } in &mut self.gauges {
+        for OpenCounter { counter, descriptor, reading } in &mut self.counters {
             let Ok(data) = counter.read_full() else { continue };
             let is_tied = descriptor.root.is_some() && descriptor.cpu != Cpu::UNKNOWN;
             let (enabled, running) = (nanos(data.time_enabled()), nanos(data.time_running()));
@@ -69,7 +59,7 @@ impl Group {
     }
 
     fn values(&self) -> impl Iterator<Item = (Descriptor, Reading)> {
-        self.gauges.iter().map(|gauge| (gauge.descriptor, gauge.reading))
+        self.counters.iter().map(|open| (open.descriptor, open.reading))
     }
 }
 
@@ -86,23 +76,23 @@ fn period(spec: &Spec) -> Option<u64> {
 }
 
 /// Where a group is opened.
-struct Site<'a> {
+struct GroupTarget<'a> {
     plan: &'a Plan,
-    root: Option<Root>,
+    root: Option<RootThread>,
     cpu: Cpu,
     inherits: bool,
     threads_only: bool,
-    /// Takes the glimpses, if any are wanted.
-    lane: Option<&'a Lane>,
+    /// Takes the thread readings, if any are wanted.
+    cpu_events: Option<&'a CpuEvents>,
     /// How many counters of threads there are in all.
-    gauges: usize,
+    counters: usize,
 }
 
-impl Site<'_> {
+impl GroupTarget<'_> {
     fn builder(&self, spec: &Spec) -> io::Result<Builder<'static>> {
         let mut builder = match self.cpu {
             Cpu::UNKNOWN => spec.builder(&spec.selectors[0]),
-            cpu => self.plan.base(spec, cpu)?,
+            cpu => attributes::base(self.plan, spec, cpu)?,
         };
         builder.read_format(FORMAT);
         match self.root {
@@ -119,8 +109,8 @@ impl Site<'_> {
         let spec = |id: EventId| &self.plan.events[id.index()].spec;
         let on_exec = self.root.is_some_and(|root| root.awaits_exec);
         let mut group = Group { awaits_start: !on_exec, ..Group::default() };
-        let has_heirs = self.root.is_some() && self.inherits && self.lane.is_some();
-        let reports_exits = has_heirs && self.plan.reports_exits;
+        let is_inherited = self.root.is_some() && self.inherits && self.cpu_events.is_some();
+        let reports_exits = is_inherited && self.plan.reports_exits;
         if reports_exits {
             // The kernel swaps the counters of threads that have the same set, and the root's own
             // report no exit. One that is never enabled or inherited keeps them with the root.
@@ -129,46 +119,52 @@ impl Site<'_> {
         for &event in events {
             let mut builder = self.builder(spec(event))?;
             builder.inherit_stat(reports_exits);
-            let period = period(spec(event)).filter(|_| has_heirs && self.plan.method == Method::Sampled);
+            let period = period(spec(event)).filter(|_| is_inherited && self.plan.method == Method::Sampled);
             builder.sample_period(period.unwrap_or(0));
-            let counter = match group.gauges.first_mut() {
+            let counter = match group.counters.first_mut() {
                 Some(leader) => builder.enabled(true).build_with_group(&mut leader.counter),
                 None => builder.enable_on_exec(on_exec).build(),
             }?;
             let root = self.root.map(|root| root.task);
             let descriptor = Descriptor { id: counter.id(), event, cpu: self.cpu, root };
             let exit_ring =
-                reports_exits.then(|| rings::for_exits(self.plan, self.cpu, self.gauges)).flatten();
-            if let Some(lane) = self.lane.filter(|_| exit_ring.is_some() || period.is_some()) {
-                let cue = period.map_or(Cue::Exit, |_| Cue::Overflow);
-                lane.add_witness(&counter, &builder, cue, vec![descriptor], exit_ring)?;
+                reports_exits.then(|| rings::for_exits(self.plan, self.cpu, self.counters)).flatten();
+            if let Some(cpu_events) = self.cpu_events.filter(|_| exit_ring.is_some() || period.is_some()) {
+                let cause = period.map_or(ReadCause::Exit, |_| ReadCause::Overflow);
+                cpu_events.add_trigger(&counter, &builder, cause, vec![descriptor], exit_ring)?;
             }
-            group.gauges.push(Gauge { counter, descriptor, reading: Reading::default() });
+            group.counters.push(OpenCounter { counter, descriptor, reading: Reading::default() });
         }
         if self.root.is_some() && self.cpu != Cpu::UNKNOWN && !events.iter().all(|&id| spec(id).is_software())
         {
             group.reference = Some(self.builder(&Spec::dummy())?.enable_on_exec(on_exec).build()?);
         }
-        match self.lane.filter(|_| self.root.is_none() || self.plan.method == Method::Inherited) {
-            Some(lane) => self.add_glimpses(group, lane),
+        match self.cpu_events.filter(|_| self.root.is_none() || self.plan.method == Method::Inherited) {
+            Some(cpu_events) => self.add_triggers(group, cpu_events),
             None => Ok(group),
         }
     }
 
-    fn add_glimpses(&self, mut group: Group, lane: &Lane) -> io::Result<Group> {
+    fn add_triggers(&self, mut group: Group, cpu_events: &CpuEvents) -> io::Result<Group> {
         let modes = if self.plan.sees_switches { Modes::Both } else { Modes::User };
-        let clock = (Spec { modes, ..Spec::clock() }, GLIMPSE_NANOS, Cue::Clock);
-        let switches = self.plan.sees_switches.then(|| (Spec::context_switches(), 1, Cue::Switch));
-        for (spec, period, cue) in [clock].into_iter().chain(switches) {
+        let clock = (Spec { modes, ..Spec::clock() }, THREAD_READING_NANOS, ReadCause::Clock);
+        let switches = self.plan.sees_switches.then(|| (Spec::context_switches(), 1, ReadCause::Switch));
+        for (spec, period, cause) in [clock].into_iter().chain(switches) {
             let mut builder = self.builder(&spec)?;
             builder.sample(SampleFlag::READ).read_format(FORMAT | ReadFormat::GROUP);
             builder.sample_period(period).enabled(true);
-            let counter = match builder.build_with_group(&mut group.gauges[0].counter) {
+            let counter = match builder.build_with_group(&mut group.counters[0].counter) {
                 // A PMU outside the cores takes no such company, and its counts are no thread's.
                 Err(error) if self.root.is_none() && error.raw_os_error() == Some(libc::EINVAL) => break,
                 counter => counter?,
             };
-            lane.add_witness(&counter, &builder, cue, group.values().map(|value| value.0).collect(), None)?;
+            cpu_events.add_trigger(
+                &counter,
+                &builder,
+                cause,
+                group.values().map(|value| value.0).collect(),
+                None,
+            )?;
             group.helpers.push(counter);
         }
         Ok(group)
@@ -184,28 +180,36 @@ struct Groups {
 
 /// A handle on all counters, shared by the thread that reads them.
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Groups>>);
+pub struct CounterSet(Arc<Mutex<Groups>>);
 
-impl Meter {
+impl CounterSet {
     fn groups(&self) -> MutexGuard<'_, Groups> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Opens the counters of a whole CPU, in place of any that it had.
-    pub fn open_cpu(&self, plan: &Plan, lanes: &[Arc<Lane>], cpu: Cpu) -> Result<()> {
+    pub fn open_cpu(&self, plan: &Plan, per_cpu: &[Arc<CpuEvents>], cpu: Cpu) -> Result<()> {
         let Groups { open, closed } = &mut *self.groups();
         let is_its = |group: &mut Group| group.values().any(|(at, _)| at.cpu == cpu && at.root.is_none());
         for mut dead in open.extract_if(.., is_its) {
             dead.read();
             closed.extend(dead.values());
         }
-        let lane = lane_of(plan, lanes, cpu);
-        let site = Site { plan, root: None, cpu, inherits: false, threads_only: false, lane, gauges: 0 };
+        let cpu_events = events_of(plan, per_cpu, cpu);
+        let target = GroupTarget {
+            plan,
+            root: None,
+            cpu,
+            inherits: false,
+            threads_only: false,
+            cpu_events,
+            counters: 0,
+        };
         for events in plan.groups() {
             let event = &plan.events[events[0].index()];
             if plan.counts_cpus(event) && event.cpus.contains(&cpu) {
                 let explain = |error| plan.access.explain(&error, &event.spec, Reach::System);
-                open.push(site.open(&events).map_err(explain)?);
+                open.push(target.open(&events).map_err(explain)?);
             }
         }
         Ok(())
@@ -216,30 +220,31 @@ impl Meter {
         &self,
         plan: &Plan,
         request: &Request,
-        lanes: &[Arc<Lane>],
-        roots: &[Root],
+        per_cpu: &[Arc<CpuEvents>],
+        roots: &[RootThread],
     ) -> Result<()> {
         let open = &mut self.groups().open;
         open.retain(|group| group.values().all(|(descriptor, _)| descriptor.root.is_none()));
-        lanes.iter().for_each(|lane| lane.exit_rings().clear());
+        per_cpu.iter().for_each(|cpu_events| cpu_events.exit_rings().clear());
         for events in plan.groups() {
             let event = &plan.events[events[0].index()];
             let descendants = event.scope == Scope::Targets { descendants: true };
             let cpus = if plan.ties_to_cpus(event, request) { &event.cpus[..] } else { &[Cpu::UNKNOWN] };
-            let wanted = |root: &&Root| !plan.counts_cpus(event) && (descendants || !root.is_descendant);
+            let wanted =
+                |root: &&RootThread| !plan.counts_cpus(event) && (descendants || !root.is_descendant);
             for (&root, &cpu) in
                 roots.iter().filter(wanted).flat_map(|root| cpus.iter().map(move |cpu| (root, cpu)))
             {
-                let site = Site {
+                let target = GroupTarget {
                     plan,
                     root: Some(root),
                     cpu,
                     inherits: !request.counting.no_inherit,
                     threads_only: !descendants && plan.features.inherit_thread,
-                    lane: lane_of(plan, lanes, cpu),
-                    gauges: roots.len() * plan.counted().count() * plan.cpus.len(),
+                    cpu_events: events_of(plan, per_cpu, cpu),
+                    counters: roots.len() * plan.counted().count() * plan.cpus.len(),
                 };
-                match site.open(&events) {
+                match target.open(&events) {
                     Ok(group) => open.push(group),
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     Err(error) if root.is_descendant && is_denied(&error) => {}
@@ -256,7 +261,7 @@ impl Meter {
     pub fn enable(&self) -> io::Result<()> {
         for group in self.groups().open.iter_mut().filter(|group| group.awaits_start) {
             group.awaits_start = false;
-            group.gauges[0].counter.enable()?;
+            group.counters[0].counter.enable()?;
             group.reference.iter_mut().try_for_each(Counter::enable)?;
         }
         Ok(())
@@ -265,7 +270,7 @@ impl Meter {
     pub fn disable(&self) {
         for group in &mut self.groups().open {
             group.reference.iter_mut().for_each(|reference| _ = reference.disable());
-            _ = group.gauges[0].counter.disable();
+            _ = group.counters[0].counter.disable();
         }
     }
 
@@ -276,6 +281,9 @@ impl Meter {
     }
 }
 
-fn lane_of<'a>(plan: &Plan, lanes: &'a [Arc<Lane>], cpu: Cpu) -> Option<&'a Lane> {
-    lanes.iter().find(|lane| lane.cpu == cpu && plan.method != Method::Unsplit).map(|lane| &**lane)
+fn events_of<'a>(plan: &Plan, per_cpu: &'a [Arc<CpuEvents>], cpu: Cpu) -> Option<&'a CpuEvents> {
+    per_cpu
+        .iter()
+        .find(|cpu_events| cpu_events.cpu == cpu && plan.method != Method::Unsplit)
+        .map(|cpu_events| &**cpu_events)
 }

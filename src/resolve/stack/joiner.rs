@@ -3,7 +3,7 @@
 //! Any three frames in a row, with their stack pointers, are remembered with the frame that called
 //! them. Three that have been seen under two different callers are never continued.
 
-use super::unwind::{MAX_USER_FRAMES, Step};
+use super::unwind::{MAX_USER_FRAMES, UnwoundFrame};
 use crate::model::HashMap;
 use std::hash::BuildHasher;
 
@@ -12,7 +12,7 @@ const GENERATION_LINKS: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
-    Caller(Step),
+    Caller(UnwoundFrame),
     Outermost,
     Ambiguous,
 }
@@ -26,10 +26,10 @@ pub struct Joiner {
     hasher: foldhash::quality::FixedState,
 }
 
-/// The stack that a thread last taught, so that what the next has in common is not learnt again.
+/// A thread's last unwound stack. The frames that the next one shares with it are already remembered.
 #[derive(Default)]
-pub struct Lesson {
-    steps: Vec<Step>,
+pub struct PreviousUnwind {
+    steps: Vec<UnwoundFrame>,
     whole: bool,
     generation: u32,
 }
@@ -40,7 +40,7 @@ impl Joiner {
     }
 
     /// Remembers frames that were really unwound. `thread` is unique to one thread of one program.
-    pub fn learn(&mut self, thread: u64, steps: &[Step], whole: bool, last: &mut Lesson) {
+    pub fn learn(&mut self, thread: u64, steps: &[UnwoundFrame], whole: bool, last: &mut PreviousUnwind) {
         if self.young.len() >= GENERATION_LINKS {
             self.old = std::mem::take(&mut self.young);
             self.generation += 1;
@@ -71,7 +71,7 @@ impl Joiner {
     }
 
     /// Adds the callers that are known for certain, and says whether the stack is then whole.
-    pub fn extend(&mut self, thread: u64, steps: &mut Vec<Step>) -> bool {
+    pub fn extend(&mut self, thread: u64, steps: &mut Vec<UnwoundFrame>) -> bool {
         while (MATCHING_FRAMES..MAX_USER_FRAMES).contains(&steps.len()) {
             let key = self.hasher.hash_one((thread, &steps[steps.len() - MATCHING_FRAMES..]));
             match self.link(key) {
@@ -89,9 +89,9 @@ mod tests {
     use crate::resolve::Site;
 
     /// Frames from the innermost, each letter an address, `top` frames below the top of the stack.
-    fn stack(letters: &str, top: u64) -> Vec<Step> {
+    fn stack(letters: &str, top: u64) -> Vec<UnwoundFrame> {
         let count = letters.len() as u64;
-        let step = |(index, letter): (u64, u8)| Step {
+        let step = |(index, letter): (u64, u8)| UnwoundFrame {
             site: Site::returned_to(letter.into()),
             stack_pointer: 1000 - top - count + index,
         };
@@ -99,9 +99,9 @@ mod tests {
     }
 
     fn joined(earlier: &[(&str, u64)], thread: u64, cut: &str, top: u64) -> (String, bool) {
-        let (mut joiner, mut lesson) = (Joiner::default(), Lesson::default());
+        let (mut joiner, mut previous) = (Joiner::default(), PreviousUnwind::default());
         for &(letters, top) in earlier {
-            joiner.learn(1, &stack(letters, top), top == 0, &mut lesson);
+            joiner.learn(1, &stack(letters, top), top == 0, &mut previous);
         }
         let mut steps = stack(cut, top);
         let whole = joiner.extend(thread, &mut steps);

@@ -12,23 +12,23 @@ pub enum Move {
 }
 
 pub struct Hotplug {
-    stints: BTreeMap<Cpu, u64>,
+    online_periods: BTreeMap<Cpu, u64>,
     looked_at: u64,
 }
 
-fn stints(cpus: &[Cpu]) -> BTreeMap<Cpu, u64> {
+fn online_periods(cpus: &[Cpu]) -> BTreeMap<Cpu, u64> {
     cpus.iter().map(|&cpu| (cpu, Sysfs::system().stint(cpu))).collect()
 }
 
 impl Hotplug {
     pub fn new(online: &[Cpu]) -> Self {
-        Self { stints: stints(online), looked_at: 0 }
+        Self { online_periods: online_periods(online), looked_at: 0 }
     }
 
     pub fn moves(&mut self, now: u64) -> Vec<Move> {
         let is_due = now >= self.looked_at + LOOK_INTERVAL;
         let Some(online) = is_due.then(|| Sysfs::system().online_cpus()).flatten() else { return Vec::new() };
-        let before = std::mem::replace(&mut self.stints, stints(&online));
+        let before = std::mem::replace(&mut self.online_periods, online_periods(&online));
         self.looked_at = now;
         let only_in = |these: &BTreeMap<Cpu, u64>, not: &BTreeMap<Cpu, u64>| {
             these
@@ -37,7 +37,7 @@ impl Hotplug {
                 .map(|(&cpu, _)| cpu)
                 .collect::<Vec<_>>()
         };
-        let left = only_in(&before, &self.stints).into_iter().map(Move::Left);
-        left.chain(only_in(&self.stints, &before).into_iter().map(Move::Came)).collect()
+        let left = only_in(&before, &self.online_periods).into_iter().map(Move::Left);
+        left.chain(only_in(&self.online_periods, &before).into_iter().map(Move::Came)).collect()
     }
 }

@@ -1,7 +1,6 @@
 //! The machine of another tool's recording. It may be this one, but that has to be shown.
 
-use super::placing;
-use super::world::{Candidate, IDLE, World};
+use super::{Candidate, HostAccess, IDLE, hwpmc_mappings};
 use crate::image::{self, Binary, Contents, Elf, JitFile, Kallsyms, Root, open_regular};
 use crate::model::*;
 use std::fs::File;
@@ -20,11 +19,11 @@ enum Made {
     #[default]
     Away,
     /// A killed perf never gets to say.
-    Untold,
+    Unknown,
 }
 
 #[derive(Default)]
-pub struct Elsewhere {
+pub struct RecordedHost {
     sysroot: Option<Root>,
     given_kallsyms: Option<PathBuf>,
     /// Where a BSD kernel and its modules are: under the sysroot, or as it stands.
@@ -36,7 +35,7 @@ pub struct Elsewhere {
     kallsyms: Option<Arc<Kallsyms>>,
     /// The parts of the kernel that nothing can name.
     nameless: HashSet<Text>,
-    excused: Vec<Mode>,
+    noticed_modes: Vec<Mode>,
     /// Whether a file was used that may be newer than the recording, which has no date.
     has_trusted: bool,
 }
@@ -57,7 +56,7 @@ fn cached(id: &BuildId, name: &str) -> Option<File> {
     open_regular(&path).ok()
 }
 
-impl Elsewhere {
+impl RecordedHost {
     pub fn new(
         sysroot: Option<Root>,
         kallsyms: Option<PathBuf>,
@@ -84,7 +83,7 @@ impl Elsewhere {
         self.ended.zip(time).is_none_or(|(ended, time)| time <= ended)
     }
 
-    /// Whether our file at a mapping's path is the one that was mapped, if no build id can tell.
+    /// Whether our file at a mapping's path is the one that was mapped, where there is no build id to compare.
     fn is_the_same(&self, file: &File, mapping: &Mapping) -> bool {
         let Ok(ours) = file.metadata() else { return false };
         let is_reused = matches!(mapping.file, FileId::Inode { generation: recorded @ 1.., .. }
@@ -94,7 +93,7 @@ impl Elsewhere {
             && match (self.made, &mapping.file) {
                 (Made::Here, FileId::Inode { inode, .. }) => *inode == ours.ino(),
                 (Made::Here, _) => true,
-                (Made::Untold, FileId::Inode { device, inode, .. }) => {
+                (Made::Unknown, FileId::Inode { device, inode, .. }) => {
                     (*device, *inode) == (ours.dev(), ours.ino())
                 }
                 _ => false,
@@ -108,7 +107,7 @@ impl Elsewhere {
         let paths = path.is_absolute().then_some(path).into_iter().chain(places.iter().map(PathBuf::as_path));
         let mut files =
             self.in_kernel_dir(path).into_iter().chain(paths.filter_map(|path| self.in_sysroot(path)));
-        files.find_map(parse).and_then(placing::with_module_code)
+        files.find_map(parse).and_then(hwpmc_mappings::with_module_code)
     }
 
     /// perf names the kernel's mapping after a symbol, and gives that symbol's address as the offset.
@@ -116,7 +115,7 @@ impl Elsewhere {
         let anchor = (!symbol.is_empty() && mapping.offset != 0).then(|| (Text::new(symbol), mapping.offset));
         let is_same_build =
             build_id(mapping).map(|id| image::kernel_build_id().is_some_and(|ours| ours.matches(id)));
-        if self.made == Made::Untold
+        if self.made == Made::Unknown
             && is_same_build != Some(false)
             && anchor.as_ref().is_some_and(|anchor| Kallsyms::is_running(anchor, mapping.end))
         {
@@ -163,7 +162,7 @@ impl Elsewhere {
     }
 }
 
-impl World for Elsewhere {
+impl HostAccess for RecordedHost {
     fn learn_host(&mut self, host: &Host) {
         let ours = rustix::system::uname();
         let is_ours = [(&host.name, ours.nodename()), (&host.release, ours.release())]
@@ -172,7 +171,7 @@ impl World for Elsewhere {
         self.system = host.system.clone();
         self.made = match &*host.system {
             LINUX if is_ours => Made::Here,
-            LINUX if host.name.is_empty() && host.release.is_empty() => Made::Untold,
+            LINUX if host.name.is_empty() && host.release.is_empty() => Made::Unknown,
             _ => Made::Away,
         };
     }
@@ -229,8 +228,8 @@ impl World for Elsewhere {
 
     fn place(&mut self, load: &Load, mode: Mode) -> Vec<Mapping> {
         match mode {
-            Mode::User => placing::in_process(load, |path| parse(self.in_sysroot(path)?)),
-            Mode::Kernel => placing::in_kernel(load, self.bsd_kernel_file(&load.path)),
+            Mode::User => hwpmc_mappings::in_process(load, |path| parse(self.in_sysroot(path)?)),
+            Mode::Kernel => hwpmc_mappings::in_kernel(load, self.bsd_kernel_file(&load.path)),
         }
     }
 
@@ -261,18 +260,18 @@ impl World for Elsewhere {
         })
     }
 
-    fn excuse(&mut self, binary: &Binary) -> Option<Text> {
+    fn notice_for(&mut self, binary: &Binary) -> Option<Text> {
         if std::mem::take(&mut self.has_trusted) {
             return Some(UNDATED.into());
         }
         let image = &binary.image;
         let is_nameless = match image.mode {
-            _ if self.excused.contains(&image.mode) => false,
+            _ if self.noticed_modes.contains(&image.mode) => false,
             Mode::User => binary.elf().is_none() && image.path.starts_with('/'),
             Mode::Kernel => self.nameless.contains(&image.path),
         };
         is_nameless.then_some(())?;
-        self.excused.push(image.mode);
+        self.noticed_modes.push(image.mode);
         let name = image.name();
         Some(Text::from(match (image.mode, &*self.system) {
             (Mode::Kernel, FREEBSD) => {

@@ -1,13 +1,17 @@
 //! Decides what will be opened, by trying: the two fallbacks, the rate, and the kernel's features.
 
+mod counting;
+mod ring_sizes;
+
+pub use counting::Method;
+pub use ring_sizes::{RingSizes, TRACKING_RING, too_little_memory};
+
 use super::request::{Counted, EventRequest, Request, Stacks};
-use super::rings::Sizes;
-use super::{count::Method, targets};
+use super::tasks::targets;
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Access, Modes, Reach, Spec, Sysfs, is_absent, is_denied};
-use crate::source::perf_record::register_mask;
-use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
+use perf_event::{Builder, ReadFormat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io;
 
@@ -17,7 +21,7 @@ const MAX_DEFAULT_TOTAL_HERTZ: u64 = 32_000;
 const MIN_CLOCK_PERIOD: u64 = 10_000;
 /// For files, pipes and binaries, and for each CPU's rings.
 const SPARE_DESCRIPTORS: usize = 64;
-const DESCRIPTORS_PER_LANE: usize = 4;
+const DESCRIPTORS_PER_CPU: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
@@ -38,7 +42,7 @@ impl Scope {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Planned {
     pub spec: Spec,
-    /// The name, and what was typed for it. Neither tells of a kernel that is hidden from us.
+    /// The name, and what was typed for it. Neither gains `:u` where the kernel is hidden from us.
     pub name: String,
     pub requested: Vec<String>,
     pub scope: Scope,
@@ -58,8 +62,8 @@ impl Planned {
 pub struct Features {
     pub counts_lost: bool,
     pub inherit_thread: bool,
-    build_id: bool,
-    ksymbol: bool,
+    pub build_id: bool,
+    pub ksymbol: bool,
 }
 
 pub struct Plan {
@@ -75,7 +79,7 @@ pub struct Plan {
     pub reports_exits: bool,
     pub access: Access,
     pub features: Features,
-    pub sizes: Sizes,
+    pub sizes: RingSizes,
     pub notices: Vec<String>,
     pub idle: bool,
 }
@@ -125,7 +129,7 @@ impl Plan {
             reports_exits: false,
             access,
             features,
-            sizes: Sizes::default(),
+            sizes: RingSizes::default(),
             notices: Vec::new(),
             idle: request.idle,
         };
@@ -162,7 +166,7 @@ impl Plan {
             plan.notify("before Linux 5.13, counts include the target's children".to_owned());
         }
         if plan.needs_rings() {
-            plan.sizes = Sizes::fit(&plan, request.stack_bytes)?;
+            plan.sizes = RingSizes::fit(&plan, request.stack_bytes)?;
             plan.notices.extend(plan.sizes.notice());
         }
         Ok(plan)
@@ -178,7 +182,7 @@ impl Plan {
         self.events.iter().any(|event| event.counted.is_none())
     }
 
-    /// Plain totals need no records, unless we are to tell of children that are left out.
+    /// Plain totals need no records, unless a notice must say that children are left out.
     pub fn needs_rings(&self) -> bool {
         self.samples()
             || self.method != Method::Unsplit
@@ -203,7 +207,7 @@ impl Plan {
         let needed = threads * (on_each_cpu * self.cpus.len() + self.counters_per_thread(request));
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         if threads > 1
-            && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_LANE * self.cpus.len()) as u64 > limit
+            && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * self.cpus.len()) as u64 > limit
             && !request.strict
             && self.allows(&Spec::context_switches(), Reach::System)
         {
@@ -325,51 +329,6 @@ impl Plan {
             Meta::Event(EventId::at(index), event.into())
         });
         events.chain(self.notices.iter().map(|notice| Meta::Notice(notice.as_str().into())))
-    }
-
-    /// What all events that share a ring must agree on.
-    pub fn base(&self, spec: &Spec, cpu: Cpu) -> io::Result<Builder<'static>> {
-        let mut builder = spec.on(cpu)?;
-        builder
-            .sample(SampleFlag::IDENTIFIER | SampleFlag::TID | SampleFlag::TIME)
-            .sample_id_all(true)
-            .clockid(Clock::MONOTONIC);
-        builder.read_format(if self.features.counts_lost { ReadFormat::LOST } else { ReadFormat::empty() });
-        Ok(builder)
-    }
-
-    /// The event that reports processes and their mappings.
-    pub fn tracker(&self, cpu: Cpu) -> io::Result<Builder<'static>> {
-        let mut builder = self.base(&Spec::dummy(), cpu)?;
-        builder.mmap(self.samples()).mmap2(self.samples()).comm(true).comm_exec(true).task(true);
-        builder.build_id(self.features.build_id).ksymbol(self.features.ksymbol && self.samples());
-        Ok(builder)
-    }
-
-    pub fn sampler(&self, event: &Planned, cpu: Cpu) -> io::Result<Builder<'static>> {
-        let mut builder = self.base(&event.spec, cpu)?;
-        builder.sample(SampleFlag::IP);
-        match event.rate {
-            Rate::Hertz(hertz) => builder.sample_frequency(hertz).sample(SampleFlag::PERIOD),
-            // With the period in its samples, a software event would ignore the one that is set.
-            Rate::Period(period) => builder.sample_period(period),
-            Rate::Unknown | Rate::Counted { .. } => &mut builder,
-        };
-        if event.stacks != Stacks::None {
-            // Some kernels refuse an ordinary user the kernel's part of a chain, even if it is always empty.
-            builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(event.spec.modes == Modes::User);
-        }
-        if event.stacks == Stacks::Unwound {
-            builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);
-            builder
-                .sample_regs_user(register_mask(Architecture::NATIVE))
-                .sample_stack_user(self.sizes.stack_bytes);
-        }
-        builder.exclude_idle(self.kernel_leaves_out_idle(event));
-        builder.inherit_thread(
-            self.features.inherit_thread && event.leaves_out_children() && !self.filters_samples,
-        );
-        Ok(builder)
     }
 
     /// Only the clocks can. Hardware PMUs ignore the request or refuse it.

@@ -1,16 +1,16 @@
 //! Decides, by trying, what can be counted and how it is split by thread.
 
+use super::{Plan, Planned, Scope};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Modes, Reach, Spec, is_absent, is_denied};
-use crate::source::live::plan::{Plan, Planned, Scope};
 use crate::source::live::request::{Counted, EventRequest, Request, Stacks};
-use crate::source::live::targets::thread_is_running;
+use crate::source::live::tasks::targets::thread_is_running;
 use perf_event::{Builder, SampleFlag};
 use std::io;
 use std::time::{Duration, Instant};
 
-/// How the counts of targets are told apart by thread.
+/// How the counts of targets are split by thread.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     Unsplit,
@@ -128,7 +128,7 @@ impl Plan {
     }
 
     /// The events that are scheduled together. Software events never wait for hardware, so when
-    /// they are split they share a group, and with it the cost of each glimpse.
+    /// they are split they share a group, and with it the cost of each thread reading.
     pub fn groups(&self) -> Vec<Vec<EventId>> {
         let mut groups: Vec<(_, Vec<_>)> = Vec::new();
         for (id, event, counted) in self.counted() {

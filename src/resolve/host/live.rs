@@ -1,6 +1,6 @@
 //! This machine, while it is being sampled.
 
-use super::world::{Candidate, World};
+use super::{Candidate, HostAccess};
 use crate::image::{self, Binary, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular};
 use crate::model::*;
 use crate::procfs;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 const CURRENT_WITHIN: Duration = Duration::from_millis(250);
 
-pub struct Machine {
+pub struct LiveHost {
     /// Time zero.
     origin: Instant,
     kallsyms: Arc<Kallsyms>,
@@ -31,7 +31,7 @@ enum Route {
     OurPath,
 }
 
-impl Machine {
+impl LiveHost {
     pub fn new(origin: Instant) -> Self {
         Self { origin, kallsyms: Kallsyms::running(), device_aliases: HashSet::default() }
     }
@@ -67,7 +67,7 @@ fn foreign_root(directory: &Path) -> Option<Root> {
     if same("ns/mnt") && same("root") { None } else { Root::open(&directory.join("root")).ok() }
 }
 
-impl World for Machine {
+impl HostAccess for LiveHost {
     fn offer_files(
         &mut self,
         task: Task,

@@ -1,7 +1,7 @@
 //! The call paths of stacks, by function, without their costs.
 //!
 //! Finding a stack's path is the slow part of every view, and it is the same whichever time, PMC
-//! or filter is chosen. So a shape is kept from one query to the next, and only grows.
+//! or filter is chosen. So the call paths are kept from one query to the next, and only grow.
 
 use super::label::{Known, Label, Labeller, Naming};
 use crate::model::*;
@@ -22,16 +22,16 @@ pub struct Link {
 
 /// What is needed only to go down, and to add nodes.
 #[derive(Clone, Copy, Debug, Default)]
-struct Kin {
+struct Relatives {
     first_child: NodeId,
     next_sibling: NodeId,
     /// A bit for each label from here to the root. Labels share bits.
     labels_met: u64,
 }
 
-/// Where a stack ends, and what the header tells of such stacks.
+/// Where a stack ends, and what the header shows of such stacks.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct StackEnd {
     /// The root, until the stack is needed.
     pub node: NodeId,
     pub is_cut: bool,
@@ -39,19 +39,19 @@ pub struct Place {
 }
 
 #[derive(Clone, Debug)]
-pub struct Shape {
+pub struct CallPaths {
     known: Known,
     pub links: Vec<Link>,
-    kin: Vec<Kin>,
+    relatives: Vec<Relatives>,
     /// The children that are not their parent's first.
     index: HashMap<(NodeId, LabelId), NodeId>,
     /// By stack.
-    as_caller: Vec<Place>,
+    as_caller: Vec<StackEnd>,
     /// By cell and not by stack, so that a tally reads it in order.
-    by_cell: Vec<Place>,
+    by_cell: Vec<StackEnd>,
 }
 
-impl Shape {
+impl CallPaths {
     pub fn new(naming: Naming) -> Self {
         let mut known = Known::new(naming);
         let label = known.labels.intern(Label::root());
@@ -59,7 +59,7 @@ impl Shape {
         Self {
             known,
             links: vec![root],
-            kin: vec![Kin::default()],
+            relatives: vec![Relatives::default()],
             index: HashMap::default(),
             as_caller: Vec::new(),
             by_cell: Vec::new(),
@@ -90,10 +90,10 @@ impl Shape {
         &mut self,
         tables: &Tables,
         items: impl Iterator<Item = (CellId, StackId, T)>,
-        mut take: impl FnMut(Place, T),
+        mut take: impl FnMut(StackEnd, T),
     ) {
         let mut labeller = Labeller::resume(tables, std::mem::take(&mut self.known));
-        self.as_caller.resize(tables.stacks.len(), Place::default());
+        self.as_caller.resize(tables.stacks.len(), StackEnd::default());
         let mut unplaced = Vec::new();
         items.for_each(|(cell, stack, item)| {
             if self.by_cell.get(cell.index()).is_none_or(|place| place.node == ROOT) {
@@ -123,21 +123,24 @@ impl Shape {
         let (leaf, frames) = (labeller.leaf(sampled.location), labeller.frames(sampled.location));
         let holder = self.descend(tables, sampled, &frames[..frames.len() - 1]);
         let is_unresolved = tables.image_at(sampled.location).kind == ImageKind::Unknown;
-        self.by_cell.resize(self.by_cell.len().max(cell.index() + 1), Place::default());
-        self.by_cell[cell.index()] = Place { node: self.child(holder.node, leaf), is_unresolved, ..holder };
+        self.by_cell.resize(self.by_cell.len().max(cell.index() + 1), StackEnd::default());
+        self.by_cell[cell.index()] =
+            StackEnd { node: self.child(holder.node, leaf), is_unresolved, ..holder };
     }
 
     /// From the place of a frame's caller.
-    fn descend(&mut self, tables: &Tables, frame: Frame, labels: &[LabelId]) -> Place {
-        let outermost =
-            || Place { is_cut: &*tables.image_at(frame.location).path == Image::CUT, ..Place::default() };
+    fn descend(&mut self, tables: &Tables, frame: Frame, labels: &[LabelId]) -> StackEnd {
+        let outermost = || StackEnd {
+            is_cut: &*tables.image_at(frame.location).path == Image::CUT,
+            ..StackEnd::default()
+        };
         let from = frame.caller.map_or_else(outermost, |id| self.as_caller[id.index()]);
-        Place { node: labels.iter().fold(from.node, |node, &label| self.child(node, label)), ..from }
+        StackEnd { node: labels.iter().fold(from.node, |node, &label| self.child(node, label)), ..from }
     }
 
     /// Most nodes have one child, which is found without the index.
     pub fn child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
-        let (new, first) = (self.links.len() as NodeId, self.kin[parent as usize].first_child);
+        let (new, first) = (self.links.len() as NodeId, self.relatives[parent as usize].first_child);
         let found = match first {
             ROOT => new,
             _ if self.links[first as usize].label == label => first,
@@ -152,15 +155,15 @@ impl Shape {
     /// For a child that will not be looked up by its label.
     pub fn add_child(&mut self, parent: NodeId, label: LabelId) -> NodeId {
         let (new, bit) = (self.links.len() as NodeId, 1 << (label.index() % 64));
-        let Kin { first_child, labels_met, .. } = self.kin[parent as usize];
+        let Relatives { first_child, labels_met, .. } = self.relatives[parent as usize];
         let slot = match first_child {
-            ROOT => &mut self.kin[parent as usize].first_child,
-            first => &mut self.kin[first as usize].next_sibling,
+            ROOT => &mut self.relatives[parent as usize].first_child,
+            first => &mut self.relatives[first as usize].next_sibling,
         };
         let next_sibling = std::mem::replace(slot, new);
         let is_recursive = labels_met & bit != 0 && self.ancestry(parent).any(|link| link.label == label);
         self.links.push(Link { parent, label, caller: self.links[parent as usize].label, is_recursive });
-        self.kin.push(Kin { first_child: ROOT, next_sibling, labels_met: labels_met | bit });
+        self.relatives.push(Relatives { first_child: ROOT, next_sibling, labels_met: labels_met | bit });
         new
     }
 
@@ -171,8 +174,8 @@ impl Shape {
     }
 
     pub fn children(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        let first = self.kin[id as usize].first_child;
-        std::iter::successors(Some(first), |&id| Some(self.kin[id as usize].next_sibling))
+        let first = self.relatives[id as usize].first_child;
+        std::iter::successors(Some(first), |&id| Some(self.relatives[id as usize].next_sibling))
             .take_while(|&id| id != ROOT)
     }
 }

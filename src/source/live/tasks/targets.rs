@@ -1,9 +1,10 @@
 //! Finding the processes to attach to.
 
-use super::{count::Root, request::Request};
+use super::RootThread;
 use crate::failure::{Result, Status};
 use crate::model::{HashMap, HashSet, Pid, Task, Text, Tid};
 use crate::procfs;
+use crate::source::live::request::Request;
 
 /// The processes that a `-t` argument means: a pid, or a regular expression over command names.
 pub fn find(pattern: &str) -> Result<Vec<Pid>> {
@@ -64,10 +65,10 @@ pub fn present_descendants(request: &Request) -> Vec<Pid> {
 }
 
 /// Each thread of a request's targets, once.
-pub fn roots(request: &Request, with_descendants: bool) -> Vec<Root> {
+pub fn roots(request: &Request, with_descendants: bool) -> Vec<RootThread> {
     let threads = |&pid: &Pid| procfs::threads(pid).into_iter().map(move |tid| Task { pid, tid });
     let root = |is_descendant| {
-        move |task: Task| Root { task, is_descendant, awaits_exec: Some(task.pid) == request.command }
+        move |task: Task| RootThread { task, is_descendant, awaits_exec: Some(task.pid) == request.command }
     };
     let descendants = if with_descendants { present_descendants(request) } else { Vec::new() };
     let own = request.command.iter().chain(&request.targets).flat_map(threads).chain(request.threads.clone());

@@ -1,0 +1,53 @@
+//! The `perf_event_attr` of each kind of event that writes into a ring.
+
+use crate::model::{Architecture, Cpu, Rate};
+use crate::pmc::{Modes, Spec};
+use crate::source::live::plan::{Plan, Planned};
+use crate::source::live::request::Stacks;
+use crate::source::perf_record::register_mask;
+use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
+use std::io;
+
+/// What all events that share a ring must agree on.
+pub fn base(plan: &Plan, spec: &Spec, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = spec.on(cpu)?;
+    builder
+        .sample(SampleFlag::IDENTIFIER | SampleFlag::TID | SampleFlag::TIME)
+        .sample_id_all(true)
+        .clockid(Clock::MONOTONIC);
+    builder.read_format(if plan.features.counts_lost { ReadFormat::LOST } else { ReadFormat::empty() });
+    Ok(builder)
+}
+
+/// The event that reports processes and their mappings.
+pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = base(plan, &Spec::dummy(), cpu)?;
+    builder.mmap(plan.samples()).mmap2(plan.samples()).comm(true).comm_exec(true).task(true);
+    builder.build_id(plan.features.build_id).ksymbol(plan.features.ksymbol && plan.samples());
+    Ok(builder)
+}
+
+pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = base(plan, &event.spec, cpu)?;
+    builder.sample(SampleFlag::IP);
+    match event.rate {
+        Rate::Hertz(hertz) => builder.sample_frequency(hertz).sample(SampleFlag::PERIOD),
+        // With the period in its samples, a software event would ignore the one that is set.
+        Rate::Period(period) => builder.sample_period(period),
+        Rate::Unknown | Rate::Counted { .. } => &mut builder,
+    };
+    if event.stacks != Stacks::None {
+        // Some kernels refuse an ordinary user the kernel's part of a chain, even if it is always empty.
+        builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(event.spec.modes == Modes::User);
+    }
+    if event.stacks == Stacks::Unwound {
+        builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);
+        builder
+            .sample_regs_user(register_mask(Architecture::NATIVE))
+            .sample_stack_user(plan.sizes.stack_bytes);
+    }
+    builder.exclude_idle(plan.kernel_leaves_out_idle(event));
+    builder
+        .inherit_thread(plan.features.inherit_thread && event.leaves_out_children() && !plan.filters_samples);
+    Ok(builder)
+}

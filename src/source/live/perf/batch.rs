@@ -1,0 +1,73 @@
+//! What the threads that read rings and counters send to the merger.
+
+use crate::model::{Cpu, EventId, RawKind, Reading, Task, Tid};
+
+/// The id of the event that wrote a record, and the task and CPU that it was on.
+pub type Writer = (u64, Tid, Cpu);
+
+pub struct Item {
+    pub nanos: u64,
+    pub content: Content,
+}
+
+pub enum Content {
+    Record(RawKind, Option<Writer>),
+    Count(Report),
+}
+
+impl Item {
+    pub fn new(nanos: u64, kind: RawKind) -> Self {
+        Self { nanos, content: Content::Record(kind, None) }
+    }
+}
+
+pub struct Batch {
+    pub items: Vec<Item>,
+    /// No later batch has an earlier record.
+    pub drained_to: u64,
+}
+
+/// What makes the kernel write counters' values into the ring.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReadCause {
+    Clock,
+    Switch,
+    Exit,
+    /// The counter has gained its period, which is all that the record says.
+    Overflow,
+}
+
+/// One open counter.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Descriptor {
+    /// The kernel's.
+    pub id: u64,
+    pub event: EventId,
+    /// Unknown if it follows its threads to every CPU.
+    pub cpu: Cpu,
+    /// The thread that it was opened on, whose descendants it counts too. Absent if it counts a whole CPU.
+    pub root: Option<Task>,
+}
+
+/// Counters, and what each has counted since it was opened.
+pub type Values = Vec<(Descriptor, Reading)>;
+
+pub enum Report {
+    /// Taken while `task` ran. An inherited counter gives that thread's own part.
+    ThreadReading {
+        task: Task,
+        cause: ReadCause,
+        values: Values,
+    },
+    Totals(Moment, Values),
+    /// Thread readings on this CPU found the ring full.
+    Lost(Cpu),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// Only for settling the accounts of threads that have exited.
+    Between,
+    Due,
+    Last,
+}

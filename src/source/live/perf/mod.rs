@@ -1,0 +1,12 @@
+//! The open perf events: their attributes, descriptors and rings, and CPUs that go and come.
+
+pub mod attributes;
+mod batch;
+mod cpu_events;
+mod hotplug;
+pub mod rings;
+
+pub use batch::*;
+pub use cpu_events::{CpuEvents, Member, ReadTrigger, descriptor};
+pub use hotplug::{Hotplug, Move};
+pub use rings::Rings;

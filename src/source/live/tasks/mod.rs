@@ -1,0 +1,19 @@
+//! Finds, launches and follows the targets.
+
+mod command;
+pub mod targets;
+mod tree;
+
+pub use command::{Held, Running, exit_code};
+pub use tree::{EXIT_GRACE, TargetTree};
+
+use crate::model::Task;
+
+/// A thread that exists when measuring begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RootThread {
+    pub task: Task,
+    /// It is measured only by the events that take descendants.
+    pub is_descendant: bool,
+    pub awaits_exec: bool,
+}
