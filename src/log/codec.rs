@@ -2,6 +2,7 @@
 //!
 //! Decoding checks every id, so consumers may index with those that a log gives them.
 
+use super::wire::{self, Stored};
 use crate::model::*;
 use serde::{Deserialize, Serialize};
 
@@ -27,10 +28,7 @@ const BEGAN: u32 = 19;
 
 const MAX_EVENTS: usize = 4096;
 const MAX_INLINE_DEPTH: usize = 256;
-const MAX_SEGMENTS: usize = 64;
-
-/// Time since the last sample, event, CPU, thread, stack age, change in period, joined frames.
-type PackedSample = (u64, EventId, Cpu, ThreadId, u32, i64, u16);
+const MAX_CODE_RANGES: usize = 64;
 
 /// What is known within one segment. The writer and the reader keep it alike.
 #[derive(Default)]
@@ -57,6 +55,10 @@ fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     postcard::from_bytes(bytes).ok()
 }
 
+fn load<T: Stored>(bytes: &[u8]) -> Option<T> {
+    parse(bytes).map(T::load)
+}
+
 impl Codec {
     pub fn encode(&mut self, record: &Record, out: &mut Vec<u8>) {
         let mut fields = std::mem::take(&mut self.scratch);
@@ -69,32 +71,32 @@ impl Codec {
         }
         let kind = match record {
             Record::Restart => return *self = Self::default(),
-            Record::Meta(Meta::Host(host)) => put!(HOST, host),
-            Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id, event)),
-            Record::Meta(Meta::Notice(notice)) => put!(NOTICE, notice),
-            Record::Define(Definition::Text(text)) => put!(TEXT, text),
-            Record::Define(Definition::Image(image)) => put!(IMAGE, image),
-            Record::Define(Definition::Function(function)) => put!(FUNCTION, function),
-            Record::Define(Definition::Location(location)) => put!(LOCATION, location),
+            Record::Meta(Meta::Host(host)) => put!(HOST, host.store()),
+            Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id.store(), event.store())),
+            Record::Meta(Meta::Notice(notice)) => put!(NOTICE, notice.store()),
+            Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
+            Record::Define(Definition::Image(image)) => put!(IMAGE, image.store()),
+            Record::Define(Definition::Function(function)) => put!(FUNCTION, function.store()),
+            Record::Define(Definition::Location(location)) => put!(LOCATION, location.store()),
             Record::Define(Definition::Stack(frame)) => {
                 let caller = frame.caller.map_or(0, |caller| age(caller, self.stack_depths.len()) + 1);
-                put!(STACK, (caller, frame.location))
+                put!(STACK, (caller, frame.location.store()))
             }
-            Record::Define(Definition::Process(process)) => put!(PROCESS, process),
-            Record::Define(Definition::Thread(thread)) => put!(THREAD, thread),
+            Record::Define(Definition::Process(process)) => put!(PROCESS, process.store()),
+            Record::Define(Definition::Thread(thread)) => put!(THREAD, thread.store()),
             Record::Define(Definition::Name(location, function)) => {
-                put!(NAME, (age(*location, self.locations), function))
+                put!(NAME, (age(*location, self.locations), function.store()))
             }
             Record::Define(Definition::Lines(location, lines)) => {
-                put!(LINES, (age(*location, self.locations), lines))
+                put!(LINES, (age(*location, self.locations), lines.to_vec().store()))
             }
             Record::Fact(Fact::Sample(sample)) => put!(SAMPLE, self.pack(sample)),
-            Record::Fact(Fact::Count(count)) => put!(COUNT, count),
-            Record::Fact(Fact::Loss(loss)) => put!(LOSS, loss),
-            Record::Fact(Fact::Change(change)) => put!(CHANGE, change),
-            Record::Fact(Fact::Placement(placement)) => put!(PLACEMENT, placement),
-            Record::Fact(Fact::Progress(time)) => put!(PROGRESS, time),
-            Record::Fact(Fact::Began(time)) => put!(BEGAN, time),
+            Record::Fact(Fact::Count(count)) => put!(COUNT, count.store()),
+            Record::Fact(Fact::Loss(loss)) => put!(LOSS, loss.store()),
+            Record::Fact(Fact::Change(change)) => put!(CHANGE, change.store()),
+            Record::Fact(Fact::Placement(placement)) => put!(PLACEMENT, placement.store()),
+            Record::Fact(Fact::Progress(time)) => put!(PROGRESS, time.store()),
+            Record::Fact(Fact::Began(time)) => put!(BEGAN, time.store()),
         };
         append(out, &(kind, fields.len()));
         out.extend_from_slice(&fields);
@@ -102,11 +104,16 @@ impl Codec {
         self.note(record);
     }
 
-    fn pack(&self, sample: &Sample) -> PackedSample {
-        let wait = sample.time.0.wrapping_sub(self.sample_time.0);
-        let stack = age(sample.stack, self.stack_depths.len());
-        let change = sample.period.wrapping_sub(self.periods[sample.event.index()]) as i64;
-        (wait, sample.event, sample.cpu, sample.thread, stack, change, sample.joined)
+    fn pack(&self, sample: &Sample) -> wire::Sample {
+        wire::Sample {
+            wait: sample.time.0.wrapping_sub(self.sample_time.0),
+            event: sample.event.store(),
+            cpu: sample.cpu.store(),
+            thread: sample.thread.store(),
+            stack_age: age(sample.stack, self.stack_depths.len()),
+            period_change: sample.period.wrapping_sub(self.periods[sample.event.index()]) as i64,
+            joined: sample.joined,
+        }
     }
 
     /// Decodes a block's records. At the first malformed one it stops, and returns `None`.
@@ -125,44 +132,53 @@ impl Codec {
 
     fn unpack(&self, kind: u32, fields: &[u8]) -> Option<Record> {
         Some(match kind {
-            HOST => Record::Meta(Meta::Host(parse(fields)?)),
-            EVENT => parse(fields).map(|(id, event)| Record::Meta(Meta::Event(id, event)))?,
-            NOTICE => Record::Meta(Meta::Notice(parse(fields)?)),
-            TEXT => Record::Define(Definition::Text(parse(fields)?)),
-            IMAGE => Record::Define(Definition::Image(parse(fields)?)),
-            FUNCTION => Record::Define(Definition::Function(parse(fields)?)),
-            LOCATION => Record::Define(Definition::Location(parse(fields)?)),
+            HOST => Record::Meta(Meta::Host(Box::new(load(fields)?))),
+            EVENT => {
+                let (id, event) = parse(fields)?;
+                Record::Meta(Meta::Event(EventId::load(id), Event::load(event).into()))
+            }
+            NOTICE => Record::Meta(Meta::Notice(load(fields)?)),
+            TEXT => Record::Define(Definition::Text(load(fields)?)),
+            IMAGE => Record::Define(Definition::Image(Box::new(load(fields)?))),
+            FUNCTION => Record::Define(Definition::Function(Box::new(load(fields)?))),
+            LOCATION => Record::Define(Definition::Location(load(fields)?)),
             STACK => {
                 let (caller, location): (u32, _) = parse(fields)?;
                 let caller = match caller.checked_sub(1) {
                     Some(age) => Some(aged(age, self.stack_depths.len())?),
                     None => None,
                 };
-                Record::Define(Definition::Stack(Frame { caller, location }))
+                Record::Define(Definition::Stack(Frame { caller, location: LocationId::load(location) }))
             }
-            PROCESS => Record::Define(Definition::Process(parse(fields)?)),
-            THREAD => Record::Define(Definition::Thread(parse(fields)?)),
+            PROCESS => Record::Define(Definition::Process(Box::new(load(fields)?))),
+            THREAD => Record::Define(Definition::Thread(load(fields)?)),
             NAME => {
                 let (age, function) = parse(fields)?;
-                Record::Define(Definition::Name(aged(age, self.locations)?, function))
+                Record::Define(Definition::Name(aged(age, self.locations)?, FunctionId::load(function)))
             }
             LINES => {
                 let (age, lines) = parse(fields)?;
-                Record::Define(Definition::Lines(aged(age, self.locations)?, lines))
+                Record::Define(Definition::Lines(aged(age, self.locations)?, Vec::load(lines).into()))
             }
             SAMPLE => {
-                let (wait, event, cpu, thread, age, change, joined): PackedSample = parse(fields)?;
-                let time = Time(self.sample_time.0.wrapping_add(wait));
-                let stack = aged(age, self.stack_depths.len())?;
-                let period = self.periods.get(event.index())?.wrapping_add_signed(change);
-                Record::Fact(Fact::Sample(Sample { time, event, cpu, thread, stack, period, joined }))
+                let stored: wire::Sample = parse(fields)?;
+                let event = EventId::load(stored.event);
+                Record::Fact(Fact::Sample(Sample {
+                    time: Time(self.sample_time.0.wrapping_add(stored.wait)),
+                    event,
+                    cpu: Cpu::load(stored.cpu),
+                    thread: ThreadId::load(stored.thread),
+                    stack: aged(stored.stack_age, self.stack_depths.len())?,
+                    period: self.periods.get(event.index())?.wrapping_add_signed(stored.period_change),
+                    joined: stored.joined,
+                }))
             }
-            COUNT => Record::Fact(Fact::Count(parse(fields)?)),
-            LOSS => Record::Fact(Fact::Loss(parse(fields)?)),
-            CHANGE => Record::Fact(Fact::Change(parse(fields)?)),
-            PLACEMENT => Record::Fact(Fact::Placement(parse(fields)?)),
-            PROGRESS => Record::Fact(Fact::Progress(parse(fields)?)),
-            _ => Record::Fact(Fact::Began(parse(fields)?)),
+            COUNT => Record::Fact(Fact::Count(Box::new(load(fields)?))),
+            LOSS => Record::Fact(Fact::Loss(load(fields)?)),
+            CHANGE => Record::Fact(Fact::Change(Box::new(load(fields)?))),
+            PLACEMENT => Record::Fact(Fact::Placement(Box::new(load(fields)?))),
+            PROGRESS => Record::Fact(Fact::Progress(load(fields)?)),
+            _ => Record::Fact(Fact::Began(load(fields)?)),
         })
     }
 
@@ -174,7 +190,7 @@ impl Codec {
         let text = |id: Option<TextId>| id.is_none_or(|id| id.index() < self.texts);
         match record {
             Record::Meta(Meta::Event(id, _)) => id.index() <= self.periods.len().min(MAX_EVENTS - 1),
-            Record::Define(Definition::Image(image)) => image.segments.len() <= MAX_SEGMENTS,
+            Record::Define(Definition::Image(image)) => image.segments.len() <= MAX_CODE_RANGES,
             Record::Define(Definition::Function(function)) => image(function.image),
             Record::Define(Definition::Location(location)) => image(location.image),
             Record::Define(Definition::Stack(frame)) => {

@@ -3,6 +3,7 @@
 mod block;
 mod codec;
 mod reader;
+mod wire;
 mod writer;
 
 pub use block::{SYNC, has_block};

@@ -1,21 +1,18 @@
 //! Where code is: images, locations in them, and the names that are joined to those late.
-//!
-//! The order of fields and variants here is part of the log format (`docs/log-format.md`).
 
 use super::{ImageId, LocationId, StackId, Text, TextId};
-use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The most frames in one stack. The outer frames of a deeper one are cut.
 pub const MAX_FRAMES: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
     User,
     Kernel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ImageKind {
     /// A binary, the vDSO, the kernel or one of its modules.
     Native,
@@ -29,7 +26,7 @@ pub enum ImageKind {
     Interpreted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BuildId(pub Vec<u8>);
 
 impl BuildId {
@@ -46,7 +43,7 @@ impl fmt::Display for BuildId {
 }
 
 /// An executable part of a file, and the address that the linker gave it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CodeRange {
     pub offset: u64,
     pub address: u64,
@@ -63,7 +60,7 @@ impl CodeRange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
     pub kind: ImageKind,
     pub mode: Mode,
@@ -101,7 +98,7 @@ impl Image {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub image: ImageId,
     /// A file offset, or the run-time address in an image that has no file.
@@ -130,7 +127,7 @@ pub struct Frame {
     pub location: LocationId,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     pub image: ImageId,
     /// In the addresses of [`Image::address`].
@@ -142,7 +139,7 @@ pub struct Function {
 
 /// One level of source at a location. A location has one for each call inlined there, innermost
 /// first, and last one for the function that holds the code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SourceLine<T = TextId> {
     pub function: Option<T>,
     pub file: Option<T>,

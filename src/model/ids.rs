@@ -1,6 +1,5 @@
 //! Identifiers and time, each a type of its own so that they cannot be mixed up.
 
-use serde::{Deserialize, Serialize};
 use std::{fmt, time::Duration};
 
 /// A position in a [`Table`](super::Table).
@@ -11,7 +10,7 @@ pub trait Id: Copy {
 
 macro_rules! table_ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(u32);
 
         impl Id for $name {
@@ -29,7 +28,7 @@ table_ids!(EventId, TextId, ImageId, FunctionId, LocationId, StackId, ProcessId,
 
 macro_rules! system_ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub i32);
 
         impl $name {
@@ -68,7 +67,7 @@ impl Pid {
 }
 
 /// Numbers the lifetimes of processes in a recording. An exec or a reused pid starts a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lifetime(pub u64);
 
 impl Lifetime {
@@ -77,7 +76,7 @@ impl Lifetime {
 }
 
 /// Microseconds since the recording began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub u64);
 
 impl Time {

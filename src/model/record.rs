@@ -3,11 +3,8 @@
 //! The stream is cut into segments. Within one, each [`Definition`] takes the next free id of its
 //! kind and comes before any use of it. [`Record::Restart`] forgets them all, which bounds the
 //! memory of every stage that keeps no history. Facts come in order of time.
-//!
-//! The order of fields and variants here is part of the log format (`docs/log-format.md`).
 
 use super::*;
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record {
@@ -66,7 +63,7 @@ impl Fact {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Host {
     pub name: Text,
     pub system: Text,
@@ -79,7 +76,7 @@ pub struct Host {
     pub recorder: Text,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// What was measured.
     pub name: Text,
@@ -122,7 +119,7 @@ impl Event {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Events,
     /// Time on a CPU.
@@ -140,7 +137,7 @@ impl Unit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
     /// The recording does not say what a sample stands for, so each weighs 1.
     Unknown,
@@ -153,7 +150,7 @@ pub enum Rate {
 }
 
 /// One lifetime of a process, under one name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pub lifetime: Lifetime,
     pub pid: Pid,
@@ -162,7 +159,7 @@ pub struct Process {
 }
 
 /// A thread under one name: a rename makes another.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub process: ProcessId,
     pub tid: Tid,
@@ -183,7 +180,7 @@ pub struct Sample {
 }
 
 /// What a counter gained since its last reading.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count {
     pub time: Time,
     pub event: EventId,
@@ -194,7 +191,7 @@ pub struct Count {
     pub reading: Reading,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     /// The timer. These readings add up to the totals.
     Interval,
@@ -204,7 +201,7 @@ pub enum Occasion {
     Exit,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub value: u64,
     /// Nanoseconds for which the counter was wanted, and for which it had the hardware.
@@ -246,7 +243,7 @@ impl std::ops::AddAssign for Reading {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Loss {
     pub time: Time,
     pub event: EventId,
@@ -254,7 +251,7 @@ pub struct Loss {
     pub kind: LossKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LossKind {
     /// This many samples found the ring full.
     Lost(u64),
@@ -262,7 +259,7 @@ pub enum LossKind {
     Throttled(u64),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     pub time: Time,
     pub lifetime: Lifetime,
@@ -270,7 +267,7 @@ pub struct Change {
     pub kind: ChangeKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ChangeKind {
     /// The process was already running.
     Found {
@@ -313,7 +310,7 @@ pub enum ChangeKind {
 }
 
 /// Where a process has an image: the way back from a location to its run-time address.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Placement {
     pub lifetime: Lifetime,
     pub image: ImageId,

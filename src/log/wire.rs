@@ -1,0 +1,159 @@
+//! The types that a log stores, and their conversion from and to the model.
+//!
+//! They are frozen: the order of fields and variants is the format (`docs/log-format.md`), and a
+//! released reader takes an unknown variant for damage. New meaning goes into a new kind of record,
+//! or into fields after a record's end, which may be absent.
+
+use crate::model::{self, Id, Text};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// A model type, and the form in which it is stored.
+pub trait Stored {
+    type Wire: Serialize + DeserializeOwned;
+
+    fn store(&self) -> Self::Wire;
+    fn load(wire: Self::Wire) -> Self;
+}
+
+/// Types whose stored form is given by two expressions.
+macro_rules! stored_as {
+    ($($model:ty),+ => $wire:ty, |$value:ident| $store:expr, |$stored:ident| $load:expr) => {$(
+        impl Stored for $model {
+            type Wire = $wire;
+
+            fn store(&self) -> $wire {
+                let $value = self;
+                $store
+            }
+
+            fn load($stored: $wire) -> Self {
+                $load
+            }
+        }
+    )+};
+}
+
+/// A stored struct with the fields of its namesake in the model. A field that the model gains is
+/// a compile error here, and not a silent change of the format.
+macro_rules! frozen_struct {
+    ($name:ident { $($field:ident: $wire:ty),+ }) => {
+        #[derive(Serialize, Deserialize)]
+        pub struct $name {
+            $($field: $wire),+
+        }
+
+        stored_as!(model::$name => $name,
+            |value| $name { $($field: value.$field.store()),+ },
+            |wire| Self { $($field: Stored::load(wire.$field)),+ });
+    };
+}
+
+/// Likewise for an enum. A variant has no field, one field without a name, or named fields.
+macro_rules! frozen_enum {
+    ($name:ident { $($variant:ident $(($only:ident: $of:ty))? $({ $($field:ident: $wire:ty),+ })?),+ }) => {
+        #[derive(Serialize, Deserialize)]
+        pub enum $name {
+            $($variant $(($of))? $({ $($field: $wire),+ })?),+
+        }
+
+        stored_as!(model::$name => $name,
+            |value| match value {$(
+                Self::$variant $(($only))? $({ $($field),+ })? =>
+                    $name::$variant $(($only.store()))? $({ $($field: $field.store()),+ })?
+            ),+},
+            |wire| match wire {$(
+                $name::$variant $(($only))? $({ $($field),+ })? =>
+                    Self::$variant $((Stored::load($only)))? $({ $($field: Stored::load($field)),+ })?
+            ),+});
+    };
+}
+
+stored_as!(bool, u32, u64, Text => Self, |value| value.to_owned(), |wire| wire);
+stored_as!(model::Pid, model::Tid, model::Cpu => i32, |id| id.0, |wire| Self(wire));
+stored_as!(model::Time, model::Lifetime => u64, |number| number.0, |wire| Self(wire));
+stored_as!(model::BuildId => Vec<u8>, |id| id.0.clone(), |wire| Self(wire));
+stored_as!(
+    model::EventId, model::TextId, model::ImageId, model::FunctionId, model::LocationId, model::ProcessId,
+    model::ThreadId => u32, |id| id.index() as u32, |wire| Self::at(wire as usize)
+);
+
+impl<T: Stored> Stored for Option<T> {
+    type Wire = Option<T::Wire>;
+
+    fn store(&self) -> Self::Wire {
+        self.as_ref().map(T::store)
+    }
+
+    fn load(wire: Self::Wire) -> Self {
+        wire.map(T::load)
+    }
+}
+
+impl<T: Stored> Stored for Vec<T> {
+    type Wire = Vec<T::Wire>;
+
+    fn store(&self) -> Self::Wire {
+        self.iter().map(T::store).collect()
+    }
+
+    fn load(wire: Self::Wire) -> Self {
+        wire.into_iter().map(T::load).collect()
+    }
+}
+
+frozen_struct!(Host {
+    name: Text, system: Text, release: Text, architecture: Text, cpus: Vec<i32>, wall_clock: Option<u64>,
+    recorder: Text
+});
+
+frozen_struct!(Event { name: Text, requested: Text, unit: Unit, rate: Rate, system_wide: bool, cpus: Vec<i32> });
+frozen_enum!(Unit { Events, Nanoseconds, WaitingNanoseconds });
+frozen_enum!(Rate { Unknown, Period(period: u64), Hertz(hertz: u64), Counted { cumulative: bool } });
+
+frozen_struct!(Image {
+    kind: ImageKind, mode: Mode, path: Text, build_id: Option<Vec<u8>>, identity: u64, segments: Vec<CodeRange>
+});
+frozen_enum!(ImageKind { Native, Jit, Unknown, Marker, Interpreted });
+frozen_enum!(Mode { User, Kernel });
+frozen_struct!(CodeRange { offset: u64, address: u64, size: u64 });
+
+frozen_struct!(Function { image: u32, start: u64, size: u64, name: Option<Text> });
+frozen_struct!(Location { image: u32, offset: u64, is_return: bool, version: u32 });
+frozen_struct!(SourceLine { function: Option<u32>, file: Option<u32>, line: u32 });
+frozen_struct!(Process { lifetime: u64, pid: i32, name: Text, cgroup: Option<Text> });
+frozen_struct!(Thread { process: u32, tid: i32, name: Text });
+
+/// Most of a sample is stored as its difference from the one before.
+#[derive(Serialize, Deserialize)]
+pub struct Sample {
+    pub wait: u64,
+    pub event: u32,
+    pub cpu: i32,
+    pub thread: u32,
+    pub stack_age: u32,
+    pub period_change: i64,
+    pub joined: u16,
+}
+
+frozen_struct!(Count { time: u64, event: u32, cpu: i32, thread: Option<u32>, occasion: Occasion, reading: Reading });
+frozen_enum!(Occasion { Interval, TimeSlice, Exit });
+frozen_struct!(Reading { value: u64, enabled: u64, running: u64 });
+
+frozen_struct!(Loss { time: u64, event: u32, cpu: i32, kind: LossKind });
+frozen_enum!(LossKind { Lost(samples: u64), Throttled(nanos: u64) });
+
+frozen_struct!(Change { time: u64, lifetime: u64, pid: i32, kind: ChangeKind });
+frozen_enum!(ChangeKind {
+    Found { name: Text },
+    Forked { parent: i32 },
+    Executed { name: Text, previous: Option<u64> },
+    Exited,
+    ThreadStarted { tid: i32, name: Text },
+    ThreadRenamed { tid: i32, name: Text },
+    ThreadExited { tid: i32 },
+    Mapped { start: u64, end: u64, offset: u64, path: Text },
+    Unmapped { start: u64, end: u64 },
+    Marked { value: u64 }
+});
+
+frozen_struct!(Placement { lifetime: u64, image: u32, start: u64, end: u64, offset: u64 });
