@@ -128,7 +128,7 @@ proptest! {
         let hit = segment_at(start)..=segment_at(end.max(start + 1) - 1);
 
         let read = read(&damaged).unwrap();
-        let warns = read.iter().any(|record| matches!(record, Record::Meta(Meta::Notice(text)) if text.contains("missing")));
+        let warns = read.iter().any(|record| matches!(record, Record::Meta(Meta::Notice(notice)) if notice.text.contains("missing")));
         let (all, found) = (samples(records()), samples(read));
         let mut rest = all.iter();
         prop_assert!(found.iter().all(|sample| rest.any(|original| original == sample)));

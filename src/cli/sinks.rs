@@ -32,14 +32,14 @@ pub fn streaming(
 /// Prints each notice on standard error, and at the end what was lost.
 #[derive(Default)]
 pub struct Notices {
-    printed: HashSet<Text>,
+    printed: NoticeList,
     pub quality: SampleQuality,
 }
 
 impl Notices {
-    pub fn print(&mut self, notice: &Text) {
-        if self.printed.len() < About::MAX_NOTICES && self.printed.insert(notice.clone()) {
-            say(notice);
+    pub fn print(&mut self, notice: &Notice) {
+        if let Some(added) = self.printed.add(notice.clone()) {
+            say(added);
         }
     }
 

@@ -73,7 +73,7 @@ impl Codec {
             Record::Restart => return *self = Self::default(),
             Record::Meta(Meta::Host(host)) => put!(HOST, host.store()),
             Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id.store(), event.store())),
-            Record::Meta(Meta::Notice(notice)) => put!(NOTICE, notice.store()),
+            Record::Meta(Meta::Notice(notice)) => put!(NOTICE, (notice.text.store(), notice.kind.store())),
             Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
             Record::Define(Definition::Image(image)) => put!(IMAGE, image.store()),
             Record::Define(Definition::Function(function)) => put!(FUNCTION, function.store()),
@@ -137,7 +137,10 @@ impl Codec {
                 let (id, event) = parse(fields)?;
                 Record::Meta(Meta::Event(EventId::load(id), Event::load(event).into()))
             }
-            NOTICE => Record::Meta(Meta::Notice(load(fields)?)),
+            NOTICE => {
+                let (text, added): (Text, _) = postcard::take_from_bytes(fields).ok()?;
+                Record::Meta(load(added).unwrap_or(NoticeKind::Other).notice(text).into())
+            }
             TEXT => Record::Define(Definition::Text(load(fields)?)),
             IMAGE => Record::Define(Definition::Image(Box::new(load(fields)?))),
             FUNCTION => Record::Define(Definition::Function(Box::new(load(fields)?))),

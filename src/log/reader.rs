@@ -3,7 +3,7 @@
 use super::block::{self, HEADER_BYTES, Header, SYNC};
 use super::codec::Codec;
 use crate::failure::{Result, Status, describe};
-use crate::model::{Meta, Record, Time};
+use crate::model::{NoticeKind, Record, Time};
 use std::io::Read;
 
 pub struct LogReader<R> {
@@ -161,5 +161,5 @@ impl<R: Read> LogReader<R> {
 }
 
 fn notice(text: String) -> Record {
-    Record::Meta(Meta::Notice(text.into()))
+    Record::Meta(NoticeKind::Damage.notice(text).into())
 }

@@ -157,3 +157,13 @@ frozen_enum!(ChangeKind {
 });
 
 frozen_struct!(Placement { lifetime: u64, image: u32, start: u64, end: u64, offset: u64 });
+
+/// By the number that is stored after a notice's text. New kinds go at the end.
+const NOTICE_KINDS: [model::NoticeKind; 8] = {
+    use model::NoticeKind::*;
+    [Other, Fallback, Coverage, Hotplug, Counts, Names, Damage, Format]
+};
+
+stored_as!(model::NoticeKind => u32,
+    |kind| NOTICE_KINDS.iter().position(|known| known == kind).unwrap_or(0) as u32,
+    |wire| NOTICE_KINDS.get(wire as usize).copied().unwrap_or(Self::Other));

@@ -7,12 +7,10 @@ use super::*;
 pub struct About {
     pub host: Host,
     pub events: Vec<Event>,
-    pub notices: Vec<Text>,
+    pub notices: NoticeList,
 }
 
 impl About {
-    pub const MAX_NOTICES: usize = 64;
-
     pub fn event(&self, id: EventId) -> &Event {
         &self.events[id.index()]
     }
@@ -34,11 +32,7 @@ impl About {
                 Some(known) => *known = *event,
                 None => self.events.push(*event),
             },
-            Meta::Notice(notice) => {
-                if self.notices.len() < Self::MAX_NOTICES && !self.notices.contains(&notice) {
-                    self.notices.push(notice);
-                }
-            }
+            Meta::Notice(notice) => _ = self.notices.add(notice),
         }
     }
 }

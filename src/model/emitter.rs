@@ -9,7 +9,9 @@ const SEGMENT_MICROS: u64 = 60_000_000;
 pub struct Emitter {
     tables: Tables,
     records: Vec<Record>,
+    /// The host and the latest version of each event.
     metas: Vec<Meta>,
+    notices: NoticeList,
     segment: u32,
     segment_start: Time,
     segment_samples: usize,
@@ -74,10 +76,21 @@ impl Emitter {
     }
 
     pub fn meta(&mut self, meta: Meta) {
-        if !self.metas.contains(&meta) {
-            self.metas.push(meta.clone());
-            self.records.push(Record::Meta(meta));
+        if let Meta::Notice(notice) = meta {
+            return self
+                .records
+                .extend(self.notices.add(notice).map(|added| Record::Meta(added.clone().into())));
         }
+        let is_replaced = |known: &&mut Meta| match (&**known, &meta) {
+            (Meta::Event(known, _), Meta::Event(id, _)) => known == id,
+            (known, meta) => matches!((known, meta), (Meta::Host(_), Meta::Host(_))),
+        };
+        match self.metas.iter_mut().find(is_replaced) {
+            Some(known) if *known == meta => return,
+            Some(known) => *known = meta.clone(),
+            None => self.metas.push(meta.clone()),
+        }
+        self.records.push(Record::Meta(meta));
     }
 
     pub fn fact(&mut self, fact: Fact) {
@@ -98,7 +111,8 @@ impl Emitter {
             self.segment_start = now;
             self.segment_samples = 0;
             self.records.push(Record::Restart);
-            self.records.extend(self.metas.iter().cloned().map(Record::Meta));
+            let notices = self.notices.iter().cloned().map(Meta::Notice);
+            self.records.extend(self.metas.iter().cloned().chain(notices).map(Record::Meta));
         }
     }
 

@@ -189,3 +189,9 @@ pub struct Snapshot {
     pub threads: Vec<(Tid, Text)>,
     pub mappings: Vec<Mapping>,
 }
+
+impl From<Notice> for RawKind {
+    fn from(notice: Notice) -> Self {
+        Self::Meta(notice.into())
+    }
+}

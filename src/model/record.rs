@@ -19,8 +19,7 @@ pub enum Record {
 pub enum Meta {
     Host(Box<Host>),
     Event(EventId, Box<Event>),
-    /// Something that the user must know in order to read the numbers rightly.
-    Notice(Text),
+    Notice(Notice),
 }
 
 #[derive(Clone, Debug, PartialEq)]

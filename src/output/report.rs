@@ -32,7 +32,7 @@ pub fn write(
         }
         TableFormat::Json => {
             let events: Vec<_> = reports.iter().map(|report| json_of(report, keys)).collect();
-            writeln!(out, "{:#}", json!({"notices": subject.about().notices, "events": events}))
+            writeln!(out, "{:#}", json!({"notices": subject.about().notices.texts(), "events": events}))
         }
         TableFormat::Csv => csv(&reports, keys, out),
     }

@@ -56,7 +56,7 @@ impl Filtered {
         {
             let notice =
                 "the samples do not say on which CPU they were taken: 'perf record --sample-cpu' adds that";
-            out.push(Record::Meta(Meta::Notice(notice.into())));
+            out.push(Record::Meta(NoticeKind::Format.notice(notice).into()));
         }
         if let Some(from) = self.begins.take_if(|from| time >= Some(*from)) {
             out.push(Record::Fact(Fact::Began(from)));

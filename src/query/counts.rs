@@ -187,7 +187,7 @@ impl CountTable {
                 rows.push(row(Place::ALL, outcome, Vec::new()));
             }
         }
-        let notices: indexmap::IndexSet<_> = runs.iter().flat_map(|run| run.about.notices.clone()).collect();
+        let notices: indexmap::IndexSet<_> = runs.iter().flat_map(|run| run.about.notices.texts()).collect();
         Self {
             notices: notices.into_iter().collect(),
             splitting: last.splitting,

@@ -46,7 +46,7 @@ impl Jit {
             if !self.file.as_ref().is_some_and(JitFile::exists) {
                 self.unlisted_samples += 1;
                 if self.unlisted_samples == SAMPLES_BEFORE_HINT {
-                    out.meta(Meta::Notice(HINT.into()));
+                    out.meta(NoticeKind::Names.notice(HINT).into());
                 }
             }
             return out.location(Location { version, ..site.in_image(image) }).0;

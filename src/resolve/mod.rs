@@ -31,7 +31,7 @@ struct Shared {
 impl Shared {
     fn emit_binary_notice(&mut self, module: &library::Module) {
         if let Some(notice) = self.host.notice_for(&module.binary) {
-            self.out.meta(Meta::Notice(notice));
+            self.out.meta(NoticeKind::Names.notice(notice).into());
         }
     }
 

@@ -132,7 +132,7 @@ impl Namer {
         match done {
             Done::Symbols(binary) => {
                 if let Some(notice) = binary.notice() {
-                    out.meta(Meta::Notice(notice.into()));
+                    out.meta(NoticeKind::Names.notice(notice).into());
                 }
                 for site in std::mem::take(&mut pending.unnamed) {
                     name(&module, site, self.locate(&module, site, out), out);

@@ -23,7 +23,7 @@ pub struct FileTimeline {
     events: Vec<(Event, bool)>,
     emitted_events: usize,
     event_updates: usize,
-    notices: Vec<Text>,
+    notices: NoticeList,
     emitted_notices: usize,
     orderer: Orderer<Raw>,
     held_bytes: usize,
@@ -79,11 +79,8 @@ impl FileTimeline {
         }
     }
 
-    pub fn notice(&mut self, text: impl Into<Text>) {
-        let text = text.into();
-        if self.notices.len() < About::MAX_NOTICES && !self.notices.contains(&text) {
-            self.notices.push(text);
-        }
+    pub fn notice(&mut self, kind: NoticeKind, text: impl Into<Text>) {
+        self.notices.add(kind.notice(text));
     }
 
     /// The time of the latest record so far.
@@ -134,10 +131,10 @@ impl FileTimeline {
         }
         if let Some(cause) = end_notice {
             let seconds = Time::from_nanos(self.reached).seconds();
-            self.notice(format!("{cause}: anything after {seconds:.3} s is missing"));
+            self.notice(NoticeKind::Damage, format!("{cause}: anything after {seconds:.3} s is missing"));
         }
         if self.late_samples > 0 {
-            self.notice(format!(
+            self.notice(NoticeKind::Damage, format!(
                 "{} samples are too far out of order in the recording, and are shown later than they were",
                 self.late_samples
             ));

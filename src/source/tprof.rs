@@ -87,7 +87,10 @@ impl Tprof {
     pub fn new(input: Window, layout: TprofLayout) -> Self {
         let mut timeline = FileTimeline::default();
         (timeline.host.system, timeline.host.recorder) = (NETBSD.into(), "tprof".into());
-        timeline.notice("a tprof file has no times, callers, mappings or names of processes and events");
+        timeline.notice(
+            NoticeKind::Format,
+            "a tprof file has no times, callers, mappings or names of processes and events",
+        );
         Self { input, layout, timeline, counters: 0 }
     }
 }

@@ -92,7 +92,7 @@ pub fn records() -> Vec<Record> {
         EventId::at(1),
         event("page-faults", Unit::Events, Rate::Counted { cumulative: true }),
     ));
-    out.meta(Meta::Notice("a notice".into()));
+    out.meta(NoticeKind::Other.notice("a notice").into());
     out.fact(Fact::Began(Time(0)));
     (0..SEGMENTS).for_each(|number| segment(&mut out, number * MINUTE));
     out.take()

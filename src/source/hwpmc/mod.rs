@@ -61,7 +61,8 @@ impl Hwpmc {
         self.ended = true;
         self.decoder.finish(&mut self.timeline);
         if self.malformed > 0 {
-            self.timeline.notice(format!("{} damaged records were left out", self.malformed));
+            self.timeline
+                .notice(NoticeKind::Damage, format!("{} damaged records were left out", self.malformed));
         }
     }
 }

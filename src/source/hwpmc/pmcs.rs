@@ -86,7 +86,10 @@ impl Pmcs {
     /// A mistyped code would else be ignored in silence.
     pub fn finish(&self, timeline: &mut FileTimeline) {
         for (code, name) in self.names.iter().filter(|(code, _)| !self.events.contains_key(code)) {
-            timeline.notice(format!("the log has no event with the code {code:#x} to call {name}"));
+            timeline.notice(
+                NoticeKind::Format,
+                format!("the log has no event with the code {code:#x} to call {name}"),
+            );
         }
     }
 }

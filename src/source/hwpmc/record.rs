@@ -67,7 +67,10 @@ impl Abi {
             let wall = seconds.saturating_mul(NANOS).saturating_add(bytes.u32()?.into());
             timeline.clock = Some((abi.header(record)?.0, wall));
             if abi.ticks_per_second == 0 {
-                timeline.notice("this hwpmc log has no times, which only x86 machines record");
+                timeline.notice(
+                    NoticeKind::Format,
+                    "this hwpmc log has no times, which only x86 machines record",
+                );
             }
         }
         Some(abi)
@@ -209,7 +212,7 @@ impl Decoder {
             _ if kind == if abi.is_old { OLD_DROPNOTIFY } else { DROPNOTIFY } => match self.drop(bytes) {
                 Some(loss) => loss,
                 None => {
-                    timeline.notice("hwpmc dropped records, and does not say how many");
+                    timeline.notice(NoticeKind::Damage, "hwpmc dropped records, and does not say how many");
                     return Some(());
                 }
             },

@@ -221,7 +221,7 @@ impl Attacher {
                     }
                 }
             };
-            emit(RawKind::Meta(Meta::Notice(notice.into())));
+            emit(NoticeKind::Hotplug.notice(notice).into());
         }
     }
 
@@ -309,7 +309,7 @@ impl Attacher {
                     now(),
                     Item::new(
                         now(),
-                        RawKind::Meta(Meta::Notice(format!("some processes are left out: {failure}").into())),
+                        NoticeKind::Coverage.notice(format!("some processes are left out: {failure}")).into(),
                     ),
                 );
             }

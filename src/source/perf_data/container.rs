@@ -2,6 +2,7 @@
 
 use super::{CUT, features, session::Session};
 use crate::failure::{Context, Result, Status};
+use crate::model::NoticeKind;
 use crate::source::{Window, bytes::Bytes};
 use rustix::fs::{Mode, OFlags};
 use std::fs::File;
@@ -88,7 +89,10 @@ pub fn open(mut file: File, is_in_directory: bool, session: &mut Session) -> Res
     } else if size > available {
         session.end_notice = Some(CUT.to_owned());
     } else if !header.read_features(&file, session) {
-        session.timeline.notice("the end of the recording is cut or damaged: some names may be missing");
+        session.timeline.notice(
+            NoticeKind::Damage,
+            "the end of the recording is cut or damaged: some names may be missing",
+        );
     }
     file.seek(SeekFrom::Start(offset)).map_err(|_| damaged())?;
     Ok(Window::new(file.take(size)))
@@ -119,7 +123,10 @@ pub fn members(directory: &File, session: &mut Session) -> Result<(File, Vec<Fil
     if let Some(gap) =
         parts.iter().position(Option::is_none).filter(|&gap| parts[gap..].iter().any(Option::is_some))
     {
-        session.timeline.notice(format!("data.{gap} is missing from the directory, and so are its samples"));
+        session.timeline.notice(
+            NoticeKind::Damage,
+            format!("data.{gap} is missing from the directory, and so are its samples"),
+        );
     }
     Ok((main, parts.into_iter().flatten().collect()))
 }

@@ -57,7 +57,8 @@ impl Session {
             counted = counted.saturating_sub(lost);
         }
         if self.malformed > 0 {
-            self.timeline.notice(format!("{} damaged records were left out", self.malformed));
+            self.timeline
+                .notice(NoticeKind::Damage, format!("{} damaged records were left out", self.malformed));
         }
     }
 
@@ -92,7 +93,8 @@ impl Session {
                     events.add_id(bytes.u64()?, bytes.u64()?);
                 }
             }
-            AUXTRACE => timeline.notice("the recording has a hardware trace, which only perf can decode"),
+            AUXTRACE => timeline
+                .notice(NoticeKind::Format, "the recording has a hardware trace, which only perf can decode"),
             _ => {}
         }
         Some(())
@@ -129,8 +131,10 @@ impl Session {
             Parsed::Sample(sample, readings) if readings.first().is_none_or(|(id, _)| *id == 0) => {
                 attr.event?;
                 if origin.nanos.is_none() {
-                    self.timeline
-                        .notice("the recording has no times, so all is at 0 s: 'perf record -T' adds them");
+                    self.timeline.notice(
+                        NoticeKind::Format,
+                        "the recording has no times, so all is at 0 s: 'perf record -T' adds them",
+                    );
                 }
                 self.timeline.push(nanos, RawKind::Sample(sample));
                 return Some(());

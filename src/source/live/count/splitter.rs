@@ -323,5 +323,5 @@ impl ThreadSplitter {
 }
 
 fn notice(text: &str) -> RawKind {
-    RawKind::Meta(Meta::Notice(text.into()))
+    NoticeKind::Counts.notice(text).into()
 }

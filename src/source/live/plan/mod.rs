@@ -328,7 +328,7 @@ impl Plan {
             };
             Meta::Event(EventId::at(index), event.into())
         });
-        events.chain(self.notices.iter().map(|notice| Meta::Notice(notice.as_str().into())))
+        events.chain(self.notices.iter().map(|notice| NoticeKind::Fallback.notice(notice.as_str()).into()))
     }
 
     /// Only the clocks can. Hardware PMUs ignore the request or refuse it.

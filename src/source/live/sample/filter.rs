@@ -87,7 +87,7 @@ impl RecordFilter {
         (child.pid != parent.pid
             && self.targets.contains(&parent.pid)
             && std::mem::take(&mut self.fork_needs_notice))
-        .then(|| RawKind::Meta(Meta::Notice(notice.into())))
+        .then(|| NoticeKind::Coverage.notice(notice).into())
     }
 
     fn wants(&self, sample: &mut RawSample) -> bool {

@@ -3,7 +3,7 @@
 //! An event that follows tasks starts a fresh period in each, so the last part of every life goes
 //! unseen. A whole CPU's event has no such bias.
 
-use crate::model::{Meta, RawKind};
+use crate::model::{NoticeKind, RawKind};
 use crate::source::live::plan::Plan;
 
 const NOTICE: &str = "many threads end after only a few samples, so they get too small a share: \
@@ -28,6 +28,6 @@ impl ShortThreadDetector {
         self.samples += u64::from(matches!(kind, RawKind::Sample(_)));
         let is_biased = self.exits >= LEAST_EXITS && self.samples < self.exits * SAMPLES_TO_AN_EXIT;
         (is_biased && std::mem::take(&mut self.is_watching))
-            .then(|| RawKind::Meta(Meta::Notice(NOTICE.into())))
+            .then(|| NoticeKind::Coverage.notice(NOTICE).into())
     }
 }

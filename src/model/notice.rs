@@ -1,0 +1,133 @@
+//! Notices: what the user must know in order to read the numbers rightly.
+
+use super::{Meta, Text};
+use std::{fmt, ops::Deref};
+
+/// Each kind has its own limit, so that a flood of one kind never hides a notice of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoticeKind {
+    /// Of a log that stores no kind, or one that this version does not know.
+    Other,
+    /// Something else is measured than was asked for, or in another way.
+    Fallback,
+    /// Some processes or threads are left out, or measured unfairly.
+    Coverage,
+    /// A CPU went or came.
+    Hotplug,
+    /// Some counts are missing or inexact.
+    Counts,
+    /// Some code has no names.
+    Names,
+    /// A part of the recording is damaged or missing.
+    Damage,
+    /// The recording's format lacks something.
+    Format,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub text: Text,
+}
+
+impl NoticeKind {
+    pub fn notice(self, text: impl Into<Text>) -> Notice {
+        Notice { kind: self, text: text.into() }
+    }
+
+    fn subject(self) -> &'static str {
+        match self {
+            Self::Other => "the recording",
+            Self::Fallback => "fallbacks",
+            Self::Coverage => "processes that are left out",
+            Self::Hotplug => "CPUs that went or came",
+            Self::Counts => "inexact counts",
+            Self::Names => "missing names",
+            Self::Damage => "damage and missing parts",
+            Self::Format => "what the recording lacks",
+        }
+    }
+}
+
+impl From<Notice> for Meta {
+    fn from(notice: Notice) -> Self {
+        Self::Notice(notice)
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+/// Distinct notices in the order that they came, and a bounded number of each kind.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NoticeList(Vec<Notice>);
+
+impl NoticeList {
+    pub const MAX_OF_A_KIND: usize = 64;
+
+    /// Returns what was added. The first notice past the limit becomes one that says so.
+    pub fn add(&mut self, notice: Notice) -> Option<&Notice> {
+        let kind = notice.kind;
+        let same_kind = self.0.iter().filter(|known| known.kind == kind).count();
+        if same_kind > Self::MAX_OF_A_KIND || self.0.contains(&notice) {
+            return None;
+        }
+        self.0.push(match same_kind {
+            Self::MAX_OF_A_KIND => {
+                kind.notice(format!("further notices about {} are not shown", kind.subject()))
+            }
+            _ => notice,
+        });
+        self.0.last()
+    }
+
+    pub fn texts(&self) -> Vec<Text> {
+        self.iter().map(|notice| notice.text.clone()).collect()
+    }
+}
+
+impl Deref for NoticeList {
+    type Target = [Notice];
+    fn deref(&self) -> &[Notice] {
+        &self.0
+    }
+}
+
+impl Extend<Notice> for NoticeList {
+    fn extend<I: IntoIterator<Item = Notice>>(&mut self, notices: I) {
+        notices.into_iter().for_each(|notice| _ = self.add(notice));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Catalog, Emitter, Record, Time};
+
+    #[test]
+    fn a_flood_of_one_kind_is_bounded_says_so_and_hides_no_other_kind() {
+        let mut out = Emitter::default();
+        (0..1000).for_each(|cpu| out.meta(NoticeKind::Hotplug.notice(format!("CPU {cpu} left")).into()));
+        out.meta(NoticeKind::Damage.notice("the log is damaged").into());
+        let first_segment = out.take();
+        out.restart_if_due(Time(u64::MAX));
+        let repeated = out.take();
+        assert_eq!([&[Record::Restart], &first_segment[..]].concat(), repeated);
+
+        let mut catalog = Catalog::default();
+        [first_segment, repeated].concat().into_iter().for_each(|record| _ = catalog.absorb(record));
+        let texts = catalog.about.notices.texts();
+        assert_eq!(
+            texts[NoticeList::MAX_OF_A_KIND - 1..],
+            [
+                "CPU 63 left",
+                "further notices about CPUs that went or came are not shown",
+                "the log is damaged"
+            ]
+            .map(Text::from)
+        );
+    }
+}
