@@ -33,7 +33,7 @@ fn blocks(log: &[u8]) -> Vec<(usize, &[u8], Vec<u8>)> {
     while start < log.len() {
         let header = &log[start..start + 52];
         let packed = &log[start + 52..][..word(header, 36) as usize];
-        assert_eq!(&header[..10], b"\x89PMCTOP\n\x01\x00");
+        assert_eq!(&header[..9], b"\x89PMCTOP\n\x01");
         assert_eq!([word(header, 44), word(header, 48)], [packed, &header[..48]].map(crc32fast::hash));
         blocks.push((start, header, zstd::bulk::decompress(packed, word(header, 40) as usize).unwrap()));
         start += 52 + packed.len();
@@ -84,6 +84,34 @@ fn the_kept_log_of_version_1_still_reads_and_has_every_kind_as_documented() {
     assert_eq!(found, (0..SEGMENTS).flat_map(segment).collect::<Vec<_>>());
     let stacks = Scratch::new().stacks(&format!("'{KEPT}/every-kind.log'"));
     assert_eq!(stacks.0, [("split;main;hash_block;mix".to_owned(), SEGMENTS * SAMPLES_IN_A_SEGMENT)]);
+}
+
+#[test]
+fn the_kept_log_of_version_1_1_still_reads_and_is_what_is_written_today() {
+    let log = fs::read(format!("{KEPT}/every-kind-1.1.log")).unwrap();
+    assert_eq!(read(&log).unwrap()[1..], records_of_1_1());
+    let contents = |log| Vec::from_iter(blocks(log).into_iter().map(|(_, header, plain)| (header[9], plain)));
+    assert_eq!(contents(&write(&records_of_1_1())), contents(&log));
+}
+
+#[test]
+fn a_reader_of_version_1_0_sees_an_incomplete_count_as_an_estimate_until_it_is_made_up_for() {
+    let plain: Vec<_> = blocks(&write(&records_of_1_1())).into_iter().flat_map(|block| block.2).collect();
+    let (mut rest, mut counts) = (&plain[..], Vec::new());
+    while !rest.is_empty() {
+        let (kind, size) = (number(&mut rest), number(&mut rest));
+        let mut fields = rest.split_off(..size as usize).unwrap();
+        if kind == 14 {
+            let [_time, _event, _cpu, has_thread] = [(); 4].map(|()| number(&mut fields));
+            let numbers: Vec<_> = (0..has_thread + 4).map(|_| number(&mut fields)).collect();
+            let &[value, enabled, running] = numbers.last_chunk().unwrap();
+            counts.push(Reading::new(value, enabled, running));
+        }
+    }
+    let &[mut sum, completion] = counts.last_chunk().unwrap();
+    assert_eq!((sum.is_multiplexed(), sum.scaled()), (true, Some(700)));
+    sum += completion;
+    assert_eq!((sum.is_multiplexed(), sum.scaled()), (false, Some(703)));
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn the_dump_has_a_line_for_every_kind_of_record() {
         (Occasion::TimeSlice, own),
         (Occasion::Exit, own),
     ] {
-        let reading = Reading { value: 5, enabled: 4, running: 3 };
+        let reading = Reading::new(5, 4, 3);
         log.out.fact(Fact::Count(Count { time: log.now, event, cpu, thread, occasion, reading }.into()));
     }
     // Image 1 is libc, after the marker of the cut.

@@ -315,8 +315,7 @@ fn made_up(splitting: Splitting, format: TableFormat) -> String {
         out.meta(Meta::Event(event, about.into()));
         for cpu in cpus {
             for (thread, times) in [(Some(threads[0]), 1), (Some(threads[1]), 1), (None, 2)] {
-                let reading =
-                    Reading { value: value * times, enabled: HALF * times, running: running * times };
+                let reading = Reading::new(value * times, HALF * times, running * times);
                 let (time, occasion) = (Time(2_000_000), Occasion::Interval);
                 out.fact(Fact::Count(Count { time, event, cpu, thread, occasion, reading }.into()));
             }

@@ -91,7 +91,10 @@ impl Codec {
                 put!(LINES, (age(*location, self.locations), lines.to_vec().store()))
             }
             Record::Fact(Fact::Sample(sample)) => put!(SAMPLE, self.pack(sample)),
-            Record::Fact(Fact::Count(count)) => put!(COUNT, count.store()),
+            Record::Fact(Fact::Count(count)) => match wire::Incompleteness::of(&count.reading) {
+                Some(added) => put!(COUNT, (count.store(), added)),
+                None => put!(COUNT, count.store()),
+            },
             Record::Fact(Fact::Loss(loss)) => put!(LOSS, loss.store()),
             Record::Fact(Fact::Change(change)) => put!(CHANGE, change.store()),
             Record::Fact(Fact::Placement(placement)) => put!(PLACEMENT, placement.store()),
@@ -176,7 +179,14 @@ impl Codec {
                     joined: stored.joined,
                 }))
             }
-            COUNT => Record::Fact(Fact::Count(Box::new(load(fields)?))),
+            COUNT => {
+                let (stored, added) = postcard::take_from_bytes(fields).ok()?;
+                let mut count = Count::load(stored);
+                if let Some(added) = parse::<wire::Incompleteness>(added) {
+                    added.apply(&mut count.reading);
+                }
+                Record::Fact(Fact::Count(count.into()))
+            }
             LOSS => Record::Fact(Fact::Loss(load(fields)?)),
             CHANGE => Record::Fact(Fact::Change(Box::new(load(fields)?))),
             PLACEMENT => Record::Fact(Fact::Placement(Box::new(load(fields)?))),

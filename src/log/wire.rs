@@ -137,7 +137,52 @@ pub struct Sample {
 
 frozen_struct!(Count { time: u64, event: u32, cpu: i32, thread: Option<u32>, occasion: Occasion, reading: Reading });
 frozen_enum!(Occasion { Interval, TimeSlice, Exit });
-frozen_struct!(Reading { value: u64, enabled: u64, running: u64 });
+
+#[derive(Serialize, Deserialize)]
+pub struct Reading {
+    value: u64,
+    enabled: u64,
+    running: u64,
+}
+
+/// Follows a count that is incomplete, or makes up for one, with its true times. Since version 1.1.
+#[derive(Serialize, Deserialize)]
+pub struct Incompleteness {
+    enabled: u64,
+    running: u64,
+    parts: i64,
+}
+
+impl Stored for model::Reading {
+    type Wire = Reading;
+
+    /// Version 1.0 marks a count as an estimate only if it ran for less time than it was enabled.
+    /// So each incomplete part lacks a nanosecond, of a time that is too long for that to scale it.
+    fn store(&self) -> Reading {
+        const LEAST_RUNNING: u64 = 1_000_000;
+        let padding = if self.incomplete > 0 && self.enabled == 0 { LEAST_RUNNING } else { 0 };
+        let padded = |time: u64, nanos: i64| time.saturating_add(padding).saturating_add_signed(nanos.max(0));
+        Reading {
+            value: self.value,
+            enabled: padded(self.enabled, self.incomplete),
+            running: padded(self.running, self.incomplete.saturating_neg()),
+        }
+    }
+
+    fn load(wire: Reading) -> Self {
+        Self::new(wire.value, wire.enabled, wire.running)
+    }
+}
+
+impl Incompleteness {
+    pub fn of(&model::Reading { enabled, running, incomplete, .. }: &model::Reading) -> Option<Self> {
+        (incomplete != 0).then_some(Self { enabled, running, parts: incomplete })
+    }
+
+    pub fn apply(self, reading: &mut model::Reading) {
+        (reading.enabled, reading.running, reading.incomplete) = (self.enabled, self.running, self.parts);
+    }
+}
 
 frozen_struct!(Loss { time: u64, event: u32, cpu: i32, kind: LossKind });
 frozen_enum!(LossKind { Lost(samples: u64), Throttled(nanos: u64) });

@@ -206,17 +206,28 @@ pub struct Reading {
     /// Nanoseconds for which the counter was wanted, and for which it had the hardware.
     pub enabled: u64,
     pub running: u64,
+    /// How many of the parts summed here may be too low, as their thread was only seen now and then.
+    /// The part that makes up for them has a negative number, so that the whole sum is exact again.
+    pub incomplete: i64,
 }
 
 impl Reading {
+    pub fn new(value: u64, enabled: u64, running: u64) -> Self {
+        Self { value, enabled, running, incomplete: 0 }
+    }
+
     /// Whether the counter shared its hardware, so that its value is only a part.
-    pub fn is_partial(&self) -> bool {
+    pub fn is_multiplexed(&self) -> bool {
         self.running < self.enabled
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.is_multiplexed() || self.incomplete > 0
     }
 
     /// The value as if the counter had run all the time; `None` if it never did.
     pub fn scaled(&self) -> Option<u64> {
-        if !self.is_partial() {
+        if !self.is_multiplexed() {
             return Some(self.value);
         }
         let scaled = (u128::from(self.value) * u128::from(self.enabled)).checked_div(self.running.into())?;
@@ -224,7 +235,10 @@ impl Reading {
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
-        self.combine(earlier, u64::saturating_sub)
+        Self {
+            incomplete: self.incomplete.saturating_sub(earlier.incomplete),
+            ..self.combine(earlier, u64::saturating_sub)
+        }
     }
 
     fn combine(&self, other: &Self, with: fn(u64, u64) -> u64) -> Self {
@@ -232,13 +246,17 @@ impl Reading {
             value: with(self.value, other.value),
             enabled: with(self.enabled, other.enabled),
             running: with(self.running, other.running),
+            incomplete: 0,
         }
     }
 }
 
 impl std::ops::AddAssign for Reading {
     fn add_assign(&mut self, other: Self) {
-        *self = self.combine(&other, u64::saturating_add);
+        *self = Self {
+            incomplete: self.incomplete.saturating_add(other.incomplete),
+            ..self.combine(&other, u64::saturating_add)
+        };
     }
 }
 

@@ -35,7 +35,7 @@ fn title(event: &Event, cpu: Option<Cpu>) -> String {
 }
 
 fn cell(reading: Reading) -> String {
-    let mark = if reading.is_partial() { "~" } else { "" };
+    let mark = if reading.is_estimate() { "~" } else { "" };
     reading.scaled().map_or("never-ran".to_owned(), |count| format!("{mark}{count}"))
 }
 

@@ -42,7 +42,7 @@ fn reading(row: &CountRow) -> Option<Reading> {
 }
 
 fn coverage(reading: Reading) -> f64 {
-    if reading.is_partial() { reading.running as f64 / reading.enabled as f64 } else { 1.0 }
+    if reading.is_multiplexed() { reading.running as f64 / reading.enabled as f64 } else { 1.0 }
 }
 
 fn ids(row: &CountRow) -> (Option<i32>, Option<i32>) {
@@ -70,7 +70,7 @@ fn fields(table: &CountTable, row: &CountRow) -> Vec<(&'static str, Value)> {
         ("count", json!(reading.map(|reading| reading.value))),
         ("scaled", json!(reading.and_then(|reading| reading.scaled()))),
         ("coverage", json!(reading.map(coverage).or(no_coverage))),
-        ("estimated", json!(reading.is_some_and(|reading| reading.is_partial()))),
+        ("estimated", json!(reading.is_some_and(|reading| reading.is_estimate()))),
         ("status", json!(status)),
     ]);
     fields.extend((table.runs > 1).then(|| ("stddev", json!(row.deviation))));
@@ -168,7 +168,7 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
             Outcome::Counted(reading) => {
                 let (scaled, percent) =
                     (reading.scaled().unwrap_or(reading.value), 100.0 * coverage(reading));
-                let mark = if reading.is_partial() { "~" } else { "" };
+                let mark = if reading.is_estimate() { "~" } else { "" };
                 (
                     format!("{mark}{}", with_commas(scaled)),
                     format!("({percent:.0}%){}", spread(row.deviation, scaled)),
@@ -194,7 +194,7 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
             if table.rates_are_by_cpu_time { "CPU" } else { "elapsed" }
         ));
     }
-    if table.rows.iter().filter_map(reading).any(|reading| reading.is_partial()) {
+    if table.rows.iter().filter_map(reading).any(|reading| reading.is_estimate()) {
         notes.push(
             "~ marks an estimate: scaled by its coverage, or of a thread that was only seen now and then."
                 .to_owned(),

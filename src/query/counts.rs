@@ -111,7 +111,7 @@ impl Counts {
         let whose = if splitting.per_thread { Whose::Rest } else { Whose::All };
         for (&(event, cpu, _), whole) in readings.iter().filter(|((_, _, thread), _)| thread.is_none()) {
             let mut rest = whole.since(&parts.get(&(event, cpu)).copied().unwrap_or_default());
-            rest.enabled = if whole.is_partial() { rest.enabled.max(rest.running) } else { rest.running };
+            rest.enabled = if whole.is_multiplexed() { rest.enabled.max(rest.running) } else { rest.running };
             counts.add(place(whose, cpu), event, rest);
         }
         counts
@@ -154,6 +154,7 @@ impl CountTable {
             value: mean(of_runs(place, event).map(|reading| reading.value)),
             enabled: mean(of_runs(place, event).map(|reading| reading.enabled)),
             running: mean(of_runs(place, event).map(|reading| reading.running)),
+            incomplete: of_runs(place, event).map(|reading| reading.incomplete).max().unwrap_or(0),
         };
         let places: BTreeMap<_, Vec<_>> = (runs.iter().flat_map(|run| run.readings.keys()))
             .map(|&place| (place, (0..events.len()).map(|event| mean_reading(place, event)).collect()))
@@ -221,7 +222,7 @@ impl<'a> Formulas<'a> {
     fn metrics(&self, index: usize, readings: &[Reading]) -> Vec<Metric> {
         let amount = |index: usize| {
             let Outcome::Counted(reading) = outcome(readings[index]) else { return None };
-            Some((reading.scaled()? as f64, reading.is_partial()))
+            Some((reading.scaled()? as f64, reading.is_estimate()))
         };
         let quotient = |measure, factor: f64, part: Option<(f64, bool)>, whole: Option<(f64, bool)>| {
             let (part, whole) = (part?, whole.filter(|whole| whole.0 > 0.0)?);

@@ -142,7 +142,7 @@ fn amounts(data: Data, query: &Query, cpu: Option<Cpu>, grouping: &mut Grouping)
     // A counter does not record which code its events arose in.
     let readings = data.tally.counters.readings.iter().filter(|_| !query.narrowing.is_by_code());
     let counted = readings.filter_map(|(&(event, cpu, thread), reading)| {
-        Some((event, cpu, thread?, reading.scaled().unwrap_or(0), reading.is_partial()))
+        Some((event, cpu, thread?, reading.scaled().unwrap_or(0), reading.is_estimate()))
     });
     let mut amounts: Vec<Vec<Amount>> = Vec::new();
     for (event, _, thread, value, is_estimate) in
@@ -277,8 +277,8 @@ impl Processes {
             self.unclaimed.iter_mut().zip(&mut self.totals).zip(wholes(data, cpu))
         {
             let rest = whole.scaled().unwrap_or(0).saturating_sub(total.value);
-            unclaimed.add(rest, whole.is_partial() || total.is_estimate);
-            total.add(rest, whole.is_partial());
+            unclaimed.add(rest, whole.is_estimate() || total.is_estimate);
+            total.add(rest, whole.is_estimate());
         }
     }
 

@@ -295,7 +295,7 @@ pub fn readings(format: u64, bytes: &mut Bytes) -> Option<Vec<(u64, Reading)>> {
         let value = if grouped { bytes.u64()? } else { first };
         let id = optional(sys::PERF_FORMAT_ID, bytes)?;
         optional(sys::PERF_FORMAT_LOST, bytes)?;
-        Some((id, Reading { value, enabled, running }))
+        Some((id, Reading::new(value, enabled, running)))
     };
     (0..if grouped { first } else { 1 }).map(member).collect()
 }

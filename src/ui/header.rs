@@ -60,7 +60,7 @@ fn subject(state: &State, answer: &Answer) -> Vec<Part> {
         let (rank, style) = if summary.unresolved == 0 { (7, style::PLAIN) } else { (3, style::NOTICE) };
         parts.push(part(rank, format!(", {} unresolved", summary.unresolved), style));
     } else {
-        let mark = if summary.reading.is_partial() { "~" } else { "" };
+        let mark = if summary.reading.is_estimate() { "~" } else { "" };
         let count = summary.reading.scaled().map_or("never ran".to_owned(), |count| format!("{mark}{count}"));
         parts.push(part(1, format!(" Count: {count}"), style::PLAIN));
     }

@@ -71,7 +71,7 @@ fn segment(out: &mut Emitter, start: u64) {
         out.lines(leaf, &[line("mix"), line("hash_block")]);
     }
     out.name(main, &Function { image, start: 0x2000, size: 64, name: Some("main".into()) });
-    let (time, reading) = (Time(start + 50_000), Reading { value: 9, enabled: 8, running: 7 });
+    let (time, reading) = (Time(start + 50_000), Reading::new(9, 8, 7));
     for (occasion, thread) in
         [(Occasion::Interval, None), (Occasion::TimeSlice, Some(thread)), (Occasion::Exit, Some(thread))]
     {
@@ -112,4 +112,21 @@ pub fn read(bytes: &[u8]) -> pmctop::failure::Result<Vec<Record>> {
     std::iter::from_fn(|| reader.read().transpose())
         .collect::<Result<Vec<_>, _>>()
         .map(|blocks| blocks.concat())
+}
+
+/// With the fields that version 1.1 added: kinds of notice, and a count that is incomplete for a second.
+pub fn records_of_1_1() -> Vec<Record> {
+    let count = |second: u64, reading| {
+        let (time, thread) = (Time((SEGMENTS - 1) * MINUTE + second * 1_000_000), Some(ThreadId::at(0)));
+        let occasion = Occasion::Interval;
+        Record::Fact(Fact::Count(
+            Count { time, event: EventId::at(1), cpu: Cpu(0), thread, occasion, reading }.into(),
+        ))
+    };
+    let added = [
+        Record::Meta(NoticeKind::Hotplug.notice("CPU 1 went offline during the run").into()),
+        count(1, Reading { value: 700, incomplete: 1, ..Reading::default() }),
+        count(2, Reading { value: 3, incomplete: -1, ..Reading::default() }),
+    ];
+    [records(), added.into()].concat()
 }

@@ -207,7 +207,7 @@ fn gather(mut stream: Resolving, reporter: &mut Reporter) -> Result<Counts> {
 fn descriptors(counters: &CounterSet, about: &About) -> String {
     let mut values = counters.read();
     values.sort_by_key(|(counter, _)| (counter.event, counter.root.map(|root| root.tid), counter.cpu));
-    let line = |(counter, Reading { value, enabled, running }): (live::Descriptor, Reading)| {
+    let line = |(counter, Reading { value, enabled, running, .. }): (live::Descriptor, Reading)| {
         let (name, tid) =
             (&about.event(counter.event).requested, counter.root.map_or(Tid::UNKNOWN, |root| root.tid));
         format!(

@@ -54,7 +54,7 @@ impl Group {
                 false => enabled.saturating_sub(running),
             };
             let waited = waited.max(reading.enabled - reading.running);
-            *reading = Reading { value: data.count(), enabled: running + waited, running };
+            *reading = Reading::new(data.count(), running + waited, running);
         }
     }
 

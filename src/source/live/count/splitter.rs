@@ -10,8 +10,6 @@ use std::collections::BTreeMap;
 
 /// A thread's counters report a moment after the record of its exit.
 const GRACE: u64 = 100_000_000;
-/// The running time that stands for a sample's, which is unknown but must not be none.
-const SAMPLE_NANOS: u64 = 10_000;
 
 const LOST: &str = "some records of counters were lost, so threads' counts may be too low";
 
@@ -34,10 +32,10 @@ struct Account {
     unemitted: Gains,
     /// Since it last came onto a CPU.
     stay: Gains,
-    /// Whether it may have counted much more than we know. Each part that is emitted for it then
-    /// lacks a nanosecond of running time, which makes an estimate of any sum until it is repaid.
+    /// Whether it may have counted much more than we know. Its parts are then emitted as incomplete.
     lags: bool,
-    owed: Gains,
+    /// How many incomplete parts no later one has made up for.
+    incomplete_parts: BTreeMap<(EventId, Cpu), i64>,
     /// It has exited, and owes a report to the counters of this root: without, and with descendants.
     silent_to: [Option<Task>; 2],
     reported: Vec<u64>,
@@ -165,7 +163,7 @@ impl ThreadSplitter {
             None => balance.dealt,
         };
         let gain = match cause {
-            ReadCause::Overflow => Reading { running: SAMPLE_NANOS, ..reading },
+            ReadCause::Overflow => reading,
             _ => reading.since(&before),
         };
         balance.dealt += gain;
@@ -204,9 +202,18 @@ impl ThreadSplitter {
         account
     }
 
+    /// A thread's part with the coverage of the whole counter. A part that is known only from
+    /// samples has no times, and takes its share of the counter's.
     fn covered(&self, key: (EventId, Cpu), part: Reading) -> Reading {
         let whole = self.coverage.get(&key).copied().unwrap_or_default();
-        Reading { enabled: Reading { value: part.running, ..whole }.scaled().unwrap_or(part.running), ..part }
+        let running = match part.running {
+            0 if part.value > 0 && whole.value > 0 => {
+                let share = (u128::from(whole.running) * u128::from(part.value)).div_ceil(whole.value.into());
+                share.try_into().unwrap_or(u64::MAX)
+            }
+            running => running,
+        };
+        Reading::new(part.value, Reading { value: running, ..whole }.scaled().unwrap_or(running), running)
     }
 
     fn count(&self, task: Task, key: (EventId, Cpu), occasion: Occasion, part: Reading) -> RawKind {
@@ -224,8 +231,10 @@ impl ThreadSplitter {
         let last_stay =
             if account.exited.is_some() { std::mem::take(&mut account.stay) } else { Gains::new() };
         let (unemitted, lags) = (std::mem::take(&mut account.unemitted), account.lags);
-        let repaid = if lags { Gains::new() } else { std::mem::take(&mut account.owed) };
-        unemitted.keys().filter(|_| lags).for_each(|&key| account.owed.entry(key).or_default().running += 1);
+        let completed = if lags { BTreeMap::new() } else { std::mem::take(&mut account.incomplete_parts) };
+        for &key in unemitted.keys().filter(|_| lags) {
+            *account.incomplete_parts.entry(key).or_default() += 1;
+        }
         let interval = |(event, cpu), reading| RawKind::Count {
             event,
             cpu,
@@ -233,7 +242,9 @@ impl ThreadSplitter {
             occasion: Occasion::Interval,
             reading,
         };
-        repaid.into_iter().for_each(|(key, reading)| emit(interval(key, reading)));
+        for (key, parts) in completed {
+            emit(interval(key, Reading { incomplete: -parts, ..Reading::default() }));
+        }
         for (key, part) in unemitted {
             let reading = self.covered(key, part);
             *self.emitted.entry(key).or_default() += reading;
@@ -241,7 +252,7 @@ impl ThreadSplitter {
                 exits.add(task.pid, key.0, reading);
             }
             if part.value > 0 || part.running > 0 || lags {
-                emit(interval(key, Reading { enabled: reading.enabled + u64::from(lags), ..reading }));
+                emit(interval(key, Reading { incomplete: lags.into(), ..reading }));
             }
         }
         last_stay.into_iter().for_each(|(key, stay)| emit(self.count(task, key, Occasion::TimeSlice, stay)));
@@ -314,7 +325,7 @@ impl ThreadSplitter {
     fn emit_totals(&mut self, emit: Emit) {
         let emitted = std::mem::take(&mut self.emitted);
         for ((event, cpu), gain) in std::mem::take(&mut self.gained) {
-            let is_of_parts = self.rules[&event].is_filtered && (gain.running > 0 || !gain.is_partial());
+            let is_of_parts = self.rules[&event].is_filtered && (gain.running > 0 || !gain.is_multiplexed());
             let reading =
                 if is_of_parts { emitted.get(&(event, cpu)).copied().unwrap_or_default() } else { gain };
             emit(RawKind::Count { event, cpu, task: None, occasion: Occasion::Interval, reading });
