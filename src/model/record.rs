@@ -89,15 +89,20 @@ pub struct Event {
 }
 
 impl Event {
+    /// The name without its modifiers, and the modifiers without those for precision.
+    pub fn base_and_modes(&self) -> (&str, String) {
+        match self.name.rsplit_once(':') {
+            Some((base, marks)) if marks.chars().all(|mark| "ukhpUKHPGSDIWeb".contains(mark)) => {
+                (base, marks.replace(['p', 'P'], ""))
+            }
+            _ => (&self.name, String::new()),
+        }
+    }
+
     /// Whether another recording's event measures the same, however precisely.
     pub fn is_like(&self, other: &Self) -> bool {
-        let bare = |name: &str| match name.to_lowercase().rsplit_once(':') {
-            Some((base, marks)) if marks.chars().all(|mark| "ukhp".contains(mark)) => {
-                (base.to_owned(), marks.replace('p', ""))
-            }
-            _ => (name.to_lowercase(), String::new()),
-        };
-        bare(&self.name) == bare(&other.name)
+        let (ours, theirs) = (self.base_and_modes(), other.base_and_modes());
+        ours.0.eq_ignore_ascii_case(theirs.0) && ours.1.eq_ignore_ascii_case(&theirs.1)
     }
 
     /// The kernel takes a while to find the period for a frequency, and till then weights are wild.

@@ -2,7 +2,8 @@
 
 use super::{TableFormat, csv_text};
 use crate::model::Reading;
-use crate::query::counts::{CountRow, CountTable, Measure, Metric, Outcome, Whose};
+use crate::query::counts::{CountRow, CountTable, Outcome, Whose};
+use crate::query::metrics::{Measure, Metric};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;

@@ -3,7 +3,8 @@
 //! Every metric is worked out from the scaled counts of one place, so it means the same in each
 //! kind of table.
 
-use super::{Data, ratios};
+use super::Data;
+use super::metrics::{self, Metric, Quantity};
 use crate::model::*;
 use std::collections::BTreeMap;
 
@@ -40,23 +41,6 @@ pub struct Counts {
     /// By event.
     readings: BTreeMap<Place, Vec<Reading>>,
     names: HashMap<Whose, (ThreadId, Text)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
-    CpusUsed,
-    Gigahertz,
-    CyclesPerInstruction,
-    InstructionsPerCycle,
-    MissPercent,
-    PerSecond,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Metric {
-    pub value: f64,
-    pub measure: Measure,
-    pub is_estimate: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,6 +128,11 @@ fn outcome(reading: Reading) -> Outcome {
     if has_run { Outcome::Counted(reading) } else { Outcome::NeverRan }
 }
 
+fn quantity(reading: Reading) -> Option<Quantity> {
+    let Outcome::Counted(reading) = outcome(reading) else { return None };
+    Some(Quantity { value: reading.scaled()? as f64, is_estimate: reading.is_estimate() })
+}
+
 impl CountTable {
     /// Of one run, or the mean of several with the same events.
     pub fn of(runs: &[Counts]) -> Self {
@@ -159,7 +148,9 @@ impl CountTable {
         let places: BTreeMap<_, Vec<_>> = (runs.iter().flat_map(|run| run.readings.keys()))
             .map(|&place| (place, (0..events.len()).map(|event| mean_reading(place, event)).collect()))
             .collect();
-        let formulas = Formulas::new(events, elapsed_nanos);
+        let metrics = |index, readings: &[Reading]| {
+            metrics::of_count(events, index, elapsed_nanos, |event| quantity(readings[event]))
+        };
         let mut rows = Vec::new();
         for (index, event) in events.iter().enumerate() {
             let row = |place: Place, outcome, metrics| CountRow {
@@ -176,9 +167,9 @@ impl CountTable {
             for (&place, readings) in &places {
                 let reading = readings[index];
                 if reading.value > 0 || reading.scaled().is_none() && place.whose != Whose::Rest {
-                    rows.push(row(place, outcome(reading), formulas.metrics(index, readings)));
+                    rows.push(row(place, outcome(reading), metrics(index, readings)));
                 } else if place == Place::ALL && reading.running > 0 {
-                    rows.push(row(place, Outcome::Counted(reading), formulas.metrics(index, readings)));
+                    rows.push(row(place, Outcome::Counted(reading), metrics(index, readings)));
                 }
             }
             if rows.len() == first {
@@ -195,65 +186,8 @@ impl CountTable {
             runs: runs.len(),
             elapsed_nanos,
             elapsed_deviation: deviation(runs.iter().map(|run| run.elapsed_nanos)),
-            rates_are_by_cpu_time: formulas.clock.is_some(),
+            rates_are_by_cpu_time: metrics::clock(events).is_some(),
             rows,
-        }
-    }
-}
-
-struct Formulas<'a> {
-    events: &'a [Event],
-    ratios: Vec<super::Ratio>,
-    clock: Option<usize>,
-    elapsed_nanos: f64,
-}
-
-impl<'a> Formulas<'a> {
-    fn new(events: &'a [Event], elapsed_nanos: u64) -> Self {
-        let counted = |name| events.iter().position(|event| &*event.name == name && !event.cpus.is_empty());
-        Self {
-            events,
-            ratios: ratios(events.iter().map(|event| &*event.name), |a, b| events[a].cpus == events[b].cpus),
-            clock: counted("cpu-clock").or(counted("task-clock")),
-            elapsed_nanos: elapsed_nanos as f64,
-        }
-    }
-
-    fn metrics(&self, index: usize, readings: &[Reading]) -> Vec<Metric> {
-        let amount = |index: usize| {
-            let Outcome::Counted(reading) = outcome(readings[index]) else { return None };
-            Some((reading.scaled()? as f64, reading.is_estimate()))
-        };
-        let quotient = |measure, factor: f64, part: Option<(f64, bool)>, whole: Option<(f64, bool)>| {
-            let (part, whole) = (part?, whole.filter(|whole| whole.0 > 0.0)?);
-            Some(Metric { value: factor * part.0 / whole.0, measure, is_estimate: part.1 || whole.1 })
-        };
-        let (event, own, elapsed) = (&self.events[index], amount(index), Some((self.elapsed_nanos, false)));
-        let time = self.clock.map_or(elapsed, amount);
-        let metrics = match self.ratios.iter().find(|ratio| ratio.part == index) {
-            Some(ratio) if ratio.is_percent => {
-                [quotient(Measure::MissPercent, 100.0, own, amount(ratio.whole)), None]
-            }
-            Some(ratio) => [
-                quotient(
-                    Measure::CyclesPerInstruction,
-                    1.0,
-                    amount(ratio.whole).filter(|cycles| cycles.0 > 0.0),
-                    own,
-                ),
-                quotient(Measure::InstructionsPerCycle, 1.0, own, amount(ratio.whole)),
-            ],
-            None if event.unit == Unit::Nanoseconds => [quotient(Measure::CpusUsed, 1.0, own, elapsed), None],
-            None if event.name.split(':').next() == Some("cycles") && self.clock.is_some() => {
-                [quotient(Measure::Gigahertz, 1.0, own, time), None]
-            }
-            None => [None, None],
-        };
-        match metrics {
-            [None, None] if event.unit == Unit::Events => {
-                Vec::from_iter(quotient(Measure::PerSecond, 1e9, own, time))
-            }
-            metrics => metrics.into_iter().flatten().collect(),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Numbers and names in few columns.
 
 use crate::model::Unit;
-use crate::query::{Hidden, Label, Ratio};
+use crate::query::metrics::{Measure, Metric};
+use crate::query::{Hidden, Label};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub fn width(text: &str) -> usize {
@@ -43,13 +44,10 @@ pub fn rate(per_second: f64, unit: Unit) -> String {
     }
 }
 
-pub fn ratio(ratio: &Ratio, value: Option<f64>, is_estimate: bool) -> String {
+pub fn metric(metric: Option<Metric>) -> String {
+    let Some(Metric { value, measure, is_estimate }) = metric else { return "-".to_owned() };
     let mark = if is_estimate { "~" } else { "" };
-    match value {
-        Some(value) if ratio.is_percent => format!("{mark}{value:.1}%"),
-        Some(value) => format!("{mark}{value:.2}"),
-        None => "-".to_owned(),
-    }
+    if measure == Measure::MissPercent { format!("{mark}{value:.1}%") } else { format!("{mark}{value:.2}") }
 }
 
 pub fn mebibytes(bytes: u64) -> String {

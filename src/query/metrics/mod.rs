@@ -1,71 +1,177 @@
-//! The ratios that a set of events allows.
+//! The metrics that a set of events allows: each formula, bound to the events that it needs.
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ratio {
-    pub title: &'static str,
-    /// Indices into the events.
-    pub part: usize,
-    pub whole: usize,
-    pub is_percent: bool,
+mod formulas;
+
+use crate::model::{Event, Unit};
+use formulas::{FORMULAS, Formula, Operand, RATE};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    CpusUsed,
+    Gigahertz,
+    CyclesPerInstruction,
+    InstructionsPerCycle,
+    MissPercent,
+    PerSecond,
 }
 
-const PAIRS: [(&str, &str, &str); 8] = [
-    ("IPC", "instructions", "cycles"),
-    ("BR-MISS", "branch-misses", "branches"),
-    ("CACHE-MISS", "cache-misses", "cache-references"),
-    ("L1D-MISS", "L1-dcache-load-misses", "L1-dcache-loads"),
-    ("L1I-MISS", "L1-icache-load-misses", "L1-icache-loads"),
-    ("LLC-MISS", "LLC-load-misses", "LLC-loads"),
-    ("DTLB-MISS", "dTLB-load-misses", "dTLB-loads"),
-    ("ITLB-MISS", "iTLB-load-misses", "iTLB-loads"),
-];
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Metric {
+    pub value: f64,
+    pub measure: Measure,
+    pub is_estimate: bool,
+}
 
-impl Ratio {
-    pub fn of(&self, part: f64, whole: f64) -> Option<f64> {
-        (whole > 0.0).then(|| part / whole * if self.is_percent { 100.0 } else { 1.0 })
+/// The value of an operand.
+#[derive(Clone, Copy)]
+pub struct Quantity {
+    pub value: f64,
+    pub is_estimate: bool,
+}
+
+/// Where an operand's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Input {
+    /// An index into the events.
+    Event(usize),
+    Elapsed,
+}
+
+/// A formula whose operands have all been found.
+#[derive(Clone, Debug)]
+pub struct BoundFormula {
+    formula: &'static Formula,
+    /// The index of the event that it is shown beside.
+    pub event: usize,
+    inputs: Vec<Input>,
+}
+
+/// The event that counts CPU time.
+pub fn clock(events: &[Event]) -> Option<usize> {
+    let counted = |name| events.iter().position(|event| &*event.name == name && !event.cpus.is_empty());
+    counted("cpu-clock").or(counted("task-clock"))
+}
+
+impl BoundFormula {
+    fn bind(
+        formula: &'static Formula,
+        events: &[Event],
+        own: usize,
+        comparable: impl Fn(&Event, &Event) -> bool,
+    ) -> Option<Self> {
+        let (event, (base, modes)) = (&events[own], events[own].base_and_modes());
+        let input = |(place, &operand): (usize, &Operand)| match operand {
+            Operand::Named(name) if place == 0 => (base == name).then_some(Input::Event(own)),
+            Operand::Named(name) => {
+                let is_it = |other: &Event| {
+                    other.base_and_modes() == (name, modes.clone()) && comparable(event, other)
+                };
+                events.iter().position(is_it).map(Input::Event)
+            }
+            Operand::AnyClock => (event.unit == Unit::Nanoseconds).then_some(Input::Event(own)),
+            Operand::AnyCount => (event.unit == Unit::Events).then_some(Input::Event(own)),
+            Operand::CpuTime => clock(events).map(Input::Event),
+            Operand::Elapsed => Some(Input::Elapsed),
+            Operand::CpuTimeOrElapsed => Some(clock(events).map_or(Input::Elapsed, Input::Event)),
+        };
+        let inputs = formula.operands.iter().enumerate().map(input).collect::<Option<_>>()?;
+        Some(Self { formula, event: own, inputs })
+    }
+
+    pub fn title(&self) -> &'static str {
+        self.formula.title.unwrap_or_default()
+    }
+
+    /// `of_event` gives the quantity of the event with an index, if it has one.
+    pub fn evaluate(&self, of_event: impl Fn(usize) -> Option<Quantity>) -> Option<Metric> {
+        self.evaluate_over(None, &of_event)
+    }
+
+    fn evaluate_over(
+        &self,
+        elapsed: Option<f64>,
+        of_event: &dyn Fn(usize) -> Option<Quantity>,
+    ) -> Option<Metric> {
+        let quantity = |input: &Input| match *input {
+            Input::Event(index) => of_event(index),
+            Input::Elapsed => elapsed.map(|value| Quantity { value, is_estimate: false }),
+        };
+        let quantities: Vec<_> = self.inputs.iter().map(quantity).collect::<Option<_>>()?;
+        let value =
+            (self.formula.evaluate)(&Vec::from_iter(quantities.iter().map(|quantity| quantity.value)));
+        let is_estimate = quantities.iter().any(|quantity| quantity.is_estimate);
+        value.is_finite().then_some(Metric { value, measure: self.formula.measure, is_estimate })
     }
 }
 
-/// Two events pair up only if they count in the same modes. `comparable` has any further say.
-pub fn ratios<'a>(
-    names: impl Iterator<Item = &'a str>,
-    comparable: impl Fn(usize, usize) -> bool,
-) -> Vec<Ratio> {
-    let split = |name: &'a str| {
-        name.split_once(':')
-            .map_or((name, ""), |(base, modifiers)| (base, modifiers.trim_end_matches(['p', 'P'])))
-    };
-    let names: Vec<_> = names.map(split).collect();
-    let ratio = |(part, &(base, modes)): (usize, &(&str, &str))| {
-        let &(title, _, partner) = PAIRS.iter().find(|(_, name, _)| *name == base)?;
-        let whole =
-            (0..names.len()).find(|&whole| names[whole] == (partner, modes) && comparable(part, whole))?;
-        Some(Ratio { title, part, whole, is_percent: title != "IPC" })
-    };
-    names.iter().enumerate().filter_map(ratio).collect()
-}
-
-/// The ratios among a recording's events. Samples are never divided by counts.
-pub fn ratios_of(events: &[crate::model::Event]) -> Vec<Ratio> {
-    ratios(events.iter().map(|event| &*event.name), |a, b| {
-        let (a, b) = (&events[a], &events[b]);
+/// The formulas that top has columns for. Samples are never divided by counts.
+pub fn columns(events: &[Event]) -> Vec<BoundFormula> {
+    let comparable = |a: &Event, b: &Event| {
         (a.is_sampled(), a.system_wide, &a.cpus) == (b.is_sampled(), b.system_wide, &b.cpus)
             && a.has_period()
             && b.has_period()
-    })
+    };
+    let of_event = |own| {
+        let titled = FORMULAS.iter().filter(|formula| formula.title.is_some());
+        titled.filter_map(move |formula| BoundFormula::bind(formula, events, own, comparable))
+    };
+    (0..events.len()).flat_map(of_event).collect()
+}
+
+/// The metrics that are shown beside the count of the event with the index `own`.
+pub fn of_count(
+    events: &[Event],
+    own: usize,
+    elapsed_nanos: u64,
+    of_event: impl Fn(usize) -> Option<Quantity>,
+) -> Vec<Metric> {
+    let evaluate = |formula| {
+        BoundFormula::bind(formula, events, own, |a, b| a.cpus == b.cpus)?
+            .evaluate_over(Some(elapsed_nanos as f64), &of_event)
+    };
+    let metrics: Vec<_> = FORMULAS.iter().filter_map(evaluate).collect();
+    if metrics.is_empty() { Vec::from_iter(evaluate(&RATE)) } else { metrics }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Cpu, Rate};
+
+    fn events(names: &[&str]) -> Vec<Event> {
+        let event = |&name: &&str| Event {
+            name: name.into(),
+            requested: name.into(),
+            unit: Unit::Events,
+            rate: Rate::Period(1),
+            system_wide: false,
+            cpus: vec![Cpu(0)],
+        };
+        names.iter().map(event).collect()
+    }
 
     #[test]
     fn events_pair_only_within_one_mode() {
-        let names = ["cycles:u", "instructions", "instructions:upp", "branch-misses", "branches"];
-        let found: Vec<_> = ratios(names.into_iter(), |_, _| true)
-            .into_iter()
-            .map(|ratio| (ratio.title, ratio.part, ratio.whole))
-            .collect();
-        assert_eq!(found, [("IPC", 2, 0), ("BR-MISS", 3, 4)]);
+        let events = events(&["cycles:u", "instructions", "instructions:upp", "branch-misses", "branches"]);
+        let found: Vec<_> =
+            columns(&events).into_iter().map(|column| (column.title(), column.inputs)).collect();
+        let inputs = |part, whole| vec![Input::Event(part), Input::Event(whole)];
+        assert_eq!(found, [("IPC", inputs(2, 0)), ("BR-MISS", inputs(3, 4))]);
+    }
+
+    #[test]
+    fn a_formula_takes_any_number_of_events_and_is_an_estimate_if_one_of_them_is() {
+        static SHARE: Formula = Formula {
+            measure: Measure::MissPercent,
+            title: None,
+            operands: &[Operand::Named("a"), Operand::Named("b"), Operand::Named("c")],
+            evaluate: |of| 100.0 * of[0] / (of[1] + of[2]),
+        };
+        let bind = |names| BoundFormula::bind(&SHARE, &events(names), 1, |_, _| true);
+        assert!(bind(&["c", "a"]).is_none());
+        let quantity =
+            |index: usize| Some(Quantity { value: [30.0, 10.0, 20.0][index], is_estimate: index == 2 });
+        let metric = bind(&["c", "a", "b"]).unwrap().evaluate(quantity).unwrap();
+        assert_eq!((metric.value, metric.is_estimate), (20.0, true));
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{NameColumns, hidden_row};
 use crate::model::Id;
-use crate::query::{Answer, FunctionRow, Functions, Label, Order, Ratio, percent, ratios_of};
+use crate::query::metrics::{self, BoundFormula, Quantity};
+use crate::query::{Answer, FunctionRow, Functions, Label, Order, percent};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
 use ratatui::text::{Line, Span};
@@ -11,7 +12,7 @@ use std::ops::Range;
 /// A column of the side-by-side form.
 enum Extra {
     Event(usize),
-    Ratio(Ratio),
+    Metric(BoundFormula),
 }
 
 pub struct Callgraph<'a> {
@@ -32,10 +33,11 @@ impl<'a> Callgraph<'a> {
             extras.extend(sampled.map(|(id, event)| {
                 (format!(" {:>6}", format::cut(&event.name, 14)), Extra::Event(id.index()))
             }));
-            let ratios = ratios_of(&answer.about.events)
+            let formulas = metrics::columns(&answer.about.events)
                 .into_iter()
-                .filter(|ratio| answer.about.events[ratio.part].is_sampled());
-            extras.extend(ratios.map(|ratio| (format!(" {:>7}", ratio.title), Extra::Ratio(ratio))));
+                .filter(|formula| answer.about.events[formula.event].is_sampled());
+            extras
+                .extend(formulas.map(|formula| (format!(" {:>7}", formula.title()), Extra::Metric(formula))));
             extras.retain(|(title, _)| {
                 room.checked_sub(format::width(title))
                     .filter(|&left| left >= 24)
@@ -60,9 +62,10 @@ impl<'a> Callgraph<'a> {
             Extra::Event(event) => {
                 style::percent(percent(row.periods[*event], self.functions.periods[*event]), width)
             }
-            Extra::Ratio(ratio) => {
-                let value = ratio.of(row.periods[ratio.part] as f64, row.periods[ratio.whole] as f64);
-                format!("{:>width$}", format::ratio(ratio, value, true)).into()
+            Extra::Metric(formula) => {
+                let quantity =
+                    |event: usize| Some(Quantity { value: row.periods[event] as f64, is_estimate: true });
+                format!("{:>width$}", format::metric(formula.evaluate(quantity))).into()
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Processes, or the threads of one, with a group of columns for each event.
 
 use crate::model::{Event, Id};
-use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, Ratio, percent, ratios_of};
+use crate::query::metrics::{self, BoundFormula, Quantity};
+use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, percent};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::state::{Opened, State};
 use crate::ui::{format, style};
@@ -13,7 +14,7 @@ const CELL: usize = 9;
 
 enum Group {
     Event(usize),
-    Ratio(Ratio),
+    Metric(BoundFormula),
     PerInterval,
     PerTimeSlice,
 }
@@ -36,7 +37,7 @@ impl<'a> Tasks<'a> {
         let (events, chosen) = (&answer.about.events, state.pmc.event.index());
         let mut all: Vec<_> = (0..events.len())
             .map(Group::Event)
-            .chain(ratios_of(events).into_iter().map(Group::Ratio))
+            .chain(metrics::columns(events).into_iter().map(Group::Metric))
             .collect();
         all.extend((chosen < events.len()).then_some(Group::PerInterval));
         all.extend(
@@ -46,7 +47,7 @@ impl<'a> Tasks<'a> {
         let mut by_rank: Vec<_> = (0..all.len()).collect();
         by_rank.sort_by_key(|&index| match all[index] {
             Group::Event(event) if event == chosen => 0,
-            Group::Ratio(_) => 1,
+            Group::Metric(_) => 1,
             Group::Event(event) if event == (chosen + 1) % events.len() => 2,
             Group::PerTimeSlice | Group::PerInterval => 3,
             Group::Event(_) => 4,
@@ -80,7 +81,7 @@ impl<'a> Tasks<'a> {
                 (&self.event(*event).name, format!("{:>CELL$}{:>CELL$}{:>7}", "TOTAL", "RATE", "SHARE"))
             }
             Group::Event(event) => (&self.event(*event).name, format!("{:>CELL$}{:>7}", "RATE", "SHARE")),
-            Group::Ratio(ratio) => ("", format!(" {:>6}", ratio.title)),
+            Group::Metric(formula) => ("", format!(" {:>6}", formula.title())),
             Group::PerInterval => ("per interval", percentiles),
             Group::PerTimeSlice => ("per time slice", percentiles),
         }
@@ -116,15 +117,13 @@ impl<'a> Tasks<'a> {
                     .chain([rate, style::percent(percent(value, self.processes.totals[*event].value), 7)])
                     .collect()
             }
-            Group::Ratio(ratio) => {
-                let (part, whole) = (amounts[ratio.part], amounts[ratio.whole]);
-                let text = format::ratio(
-                    ratio,
-                    ratio
-                        .of(part.value as f64, whole.value as f64)
-                        .filter(|_| !self.processes.never_ran[ratio.part]),
-                    part.is_estimate || whole.is_estimate,
-                );
+            Group::Metric(formula) => {
+                let quantity = |event: usize| {
+                    let Amount { value, is_estimate } = amounts[event];
+                    (!self.processes.never_ran[event])
+                        .then_some(Quantity { value: value as f64, is_estimate })
+                };
+                let text = format::metric(formula.evaluate(quantity));
                 vec![format!("{text:>0$}", self.titles(group).1.len()).into()]
             }
             Group::PerInterval => {
