@@ -1,14 +1,21 @@
 //! pmctop is a program, and this crate promises no Rust API. `docs/architecture.md` is the map.
 #![doc(hidden)]
 
+pub mod cli;
 pub mod failure;
 pub mod image;
 pub mod log;
 pub mod model;
+pub mod output;
+pub mod pipeline;
 pub mod pmc;
 pub mod procfs;
+pub mod profile;
+pub mod query;
 pub mod resolve;
 pub mod source;
+pub mod threads;
+pub mod ui;
 
 /// Property tests run the same cases every time.
 #[cfg(test)]
@@ -16,9 +23,3 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
-pub mod cli;
-pub mod output;
-pub mod pipeline;
-pub mod profile;
-pub mod query;
-pub mod ui;

@@ -376,6 +376,13 @@ fn threads_that_exit_on_several_cpus_at_once_keep_their_own_counts() {
 }
 
 #[test]
+fn every_repeated_run_has_the_users_own_limit_on_open_files() {
+    needs!();
+    let line = "ulimit -Sn 200; $PMCTOP stat -e task-clock --repeat 3 sh -c 'ulimit -Sn >>limits' >counts; cat limits";
+    assert_eq!(Scratch::new().sh(line).ok(), "200\n200\n200\n");
+}
+
+#[test]
 fn control_reports_how_the_run_went() {
     needs!();
     let scratch = Scratch::new();

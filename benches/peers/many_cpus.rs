@@ -68,12 +68,12 @@ impl Source for Simulated {
 /// Draws a frame for each interval, as top does, and returns the profile.
 fn show(source: Simulated, recorded: Instant) -> Profile {
     let resolver = move || Resolver::new(Box::new(LiveHost::new(recorded)), false);
-    let open = move || Box::new(Resolving::new(Box::new(source), resolver(), never())) as _;
+    let open = move || Ok(Box::new(Resolving::new(Box::new(source), resolver(), never())?) as _);
     let (interval, history) = (Duration::from_secs(1), Duration::from_secs(600));
     let mut profile = Profile::new(Retention { interval, history, budget_bytes: 256 << 20 });
     let mut screen = ui::State::new(ui::Settings::default(), ui::Run::Live, (120, 40).into());
     let mut engine = Engine::default();
-    for message in pipeline::spawn(Box::new(open), Vec::new()) {
+    for message in pipeline::spawn(Box::new(open), Vec::new()).unwrap() {
         let Message::Delivery(delivery) = message else { break };
         let before = profile.open_interval();
         delivery.records.into_iter().for_each(|record| profile.absorb(record));

@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn load_traced(recording: Recording, trace: &mut Trace) -> Result<Loaded> {
     let Recording { opener, filter, mut progress, .. } = recording;
     let mut profile = Profile::new(Retention::TOTAL_ONLY);
-    let outcome = pipeline::pump(&mut *opener(), Vec::new(), |delivery| {
+    let outcome = pipeline::pump(&mut *opener()?, Vec::new(), |delivery| {
         for record in delivery.records {
             trace.absorb(record.clone());
             profile.absorb(record);

@@ -10,12 +10,11 @@ use super::{events, frames::Frames, offline, signals};
 use crate::failure::{Result, Status};
 use crate::model::Text;
 use crate::output::{Sink, columns::Columns, dump::Dump};
-use crate::pipeline::{self, Control, Message, Opener, Recorder, Resolving};
+use crate::pipeline::{self, Control, LiveRun, Message, OpenRun, Recorder};
 use crate::pmc::Sysfs;
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Leaves};
-use crate::resolve::{LiveHost, Resolver};
-use crate::source::live::{self, Counting, Prepared, Request};
+use crate::source::live::{self, Counting, Request};
 use crate::ui::{Run, Settings};
 use clap::ArgMatches;
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -265,11 +264,11 @@ impl Session<'_> {
             if prints_to_terminal && matches!(self.show, Show::Dump | Show::Columns) {
                 recording.progress.silence();
             }
-            let outcome = pipeline::pump(&mut *(recording.opener)(), sinks, |_| recording.progress.show());
+            let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, |_| recording.progress.show());
             recording.progress.erase();
             return outcome;
         }
-        let mut top = Top { in_use: inputs, ..self.top(run, pipeline::spawn(recording.opener, sinks))? };
+        let mut top = Top { in_use: inputs, ..self.top(run, pipeline::spawn(recording.opener, sinks)?)? };
         if run == Run::Replay {
             absorb_all(&top.messages, &mut top.profile, &mut recording.progress)?;
         }
@@ -313,9 +312,7 @@ impl Session<'_> {
         let signalled = self.stop_on_signals(stop.clone())?;
         let reserved = Reserved { terminal: self.show == Show::Screen, stdout: log_takes_stdout(flags) };
         let (held, captured) = launch::hold(&flags.command, reserved)?.unzip();
-        let command = held.as_ref().map(|held| held.pid);
-        let live = Prepared::open(&Request { command, ..request })?.start(stopped)?;
-        let started = live.started();
+        let run = OpenRun::open(&request, held)?.start((stop.clone(), stopped))?;
 
         let log = flags
             .record
@@ -329,22 +326,14 @@ impl Session<'_> {
             .map(|log| Box::new(log) as _)
             .chain(self.sinks(print_stream, &[], Run::Live)?)
             .collect();
-        let on_exit = stop.clone();
-        let command = held.map(|held| held.release(move || _ = on_exit.send(()))).transpose()?;
-        let open: Opener = Box::new(move || {
-            Box::new(Resolving::new(
-                Box::new(live),
-                Resolver::new(Box::new(LiveHost::new(started)), with_lines),
-                requests,
-            ))
-        });
+        let LiveRun { opener, command, started } = run.release(with_lines, requests)?;
 
         let outcome = if self.show == Show::Screen {
             let farewell = if command.is_some() { "the command has exited" } else { "the target has exited" };
             let top = Top {
                 started: Some(started),
                 farewell,
-                ..self.top(Run::Live, pipeline::spawn(open, sinks))?
+                ..self.top(Run::Live, pipeline::spawn(opener, sinks)?)?
             };
             let messages = top.messages.clone();
             let shown = top.show();
@@ -355,7 +344,7 @@ impl Session<'_> {
                     .and(shown.map(drop)),
             }
         } else {
-            pipeline::pump(&mut *open(), sinks, drop)
+            opener().and_then(|mut stream| pipeline::pump(&mut *stream, sinks, drop))
         };
         // The command's status counts, unless it is only that of our own q or -l.
         let counts = signalled.get().is_some() || command.as_ref().is_some_and(live::Running::has_exited);

@@ -184,7 +184,7 @@ impl Recording {
         let parts = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
         let others = parts.chain(selection.kallsyms.clone()).filter_map(|path| path.metadata().ok());
         let inputs = [metadata].into_iter().chain(others).collect();
-        Ok(Self { opener: Box::new(move || Filtered::wrap(open(), applied)), inputs, filter, progress })
+        Ok(Self { opener: Box::new(move || Ok(Filtered::wrap(open()?, applied))), inputs, filter, progress })
     }
 
     /// Whether it is all there, unlike a pipe or a socket.
@@ -195,7 +195,7 @@ impl Recording {
     /// Reads it all, and says what its notices say.
     pub fn load(mut self) -> Result<Loaded> {
         let mut profile = Profile::new(Retention::TOTAL_ONLY);
-        absorb_all(&pipeline::spawn(self.opener, Vec::new()), &mut profile, &mut self.progress)?;
+        absorb_all(&pipeline::spawn(self.opener, Vec::new())?, &mut profile, &mut self.progress)?;
         Ok(Loaded::new(profile, self.filter))
     }
 }

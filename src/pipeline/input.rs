@@ -85,10 +85,10 @@ impl InputFile {
             match format
                 .map_err(|Failure { status, message }| status.because(format!("{} {message}", self.name)))?
             {
-                Format::Log(input) => Box::new(move || Box::new(LogReader::new(input))),
+                Format::Log(input) => Box::new(move || Ok(Box::new(LogReader::new(input)))),
                 Format::Foreign(source) => Box::new(move || {
                     let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
-                    Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls))
+                    Ok(Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls)?))
                 }),
             },
         )

@@ -3,6 +3,7 @@
 mod excerpt;
 mod filtering;
 mod input;
+mod live;
 mod record;
 mod resolving;
 mod workers;
@@ -10,6 +11,7 @@ mod workers;
 pub use excerpt::Excerpt;
 pub use filtering::Filtered;
 pub use input::{InputFile, Lookup};
+pub use live::{LiveRun, OpenRun};
 pub use record::{Recorder, save_history};
 pub use resolving::{Control, Resolving};
 
@@ -41,7 +43,7 @@ pub trait Stream {
 }
 
 /// A stream holds things that cannot change threads, so it is made on the one that reads it.
-pub type Opener = Box<dyn FnOnce() -> Box<dyn Stream> + Send>;
+pub type Opener = Box<dyn FnOnce() -> Result<Box<dyn Stream>> + Send>;
 
 /// Gives a whole stream to the sinks, and each delivery then to `forward`. Whatever goes wrong,
 /// every sink gets to close its output.
@@ -71,15 +73,18 @@ pub enum Message {
 }
 
 /// Pumps on a thread of its own.
-pub fn spawn(open: Opener, sinks: Vec<Box<dyn Sink>>) -> Receiver<Message> {
+pub fn spawn(open: Opener, sinks: Vec<Box<dyn Sink>>) -> Result<Receiver<Message>> {
     let (sender, messages) = crossbeam_channel::bounded(DELIVERIES_IN_FLIGHT);
-    std::thread::spawn(move || {
-        let mut stream = open();
+    crate::threads::spawn("pipeline", move || {
+let mut stream = match open() {
+Ok(stream) => stream,
+Err(failure) => { _ = sender.send(Message::Ended(Err(failure))); return; }
+};
         let forward = |delivery| _ = sender.send(Message::Delivery(delivery));
         let outcome = pump(&mut *stream, sinks, forward);
         let is_whole = outcome.is_ok();
         _ = sender.send(Message::Ended(outcome));
         while is_whole && stream.linger() && pump(&mut *stream, Vec::new(), forward).is_ok() {}
-    });
-    messages
+    })?;
+    Ok(messages)
 }

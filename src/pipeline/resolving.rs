@@ -42,18 +42,18 @@ pub struct Resolving {
 }
 
 impl Resolving {
-    pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Self {
-        Self {
+    pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
+ Ok(Self {
             source: Some(source),
             resolver,
-            workers: Workers::start(),
+            workers: Workers::start()?,
             controls,
             raws: Vec::new(),
             delivered_step: u64::MAX,
             trimmed_at: 0,
             delivery: Delivery::default(),
             hurried: false,
-        }
+ })
     }
 
     fn complete(&mut self, done: Done) {

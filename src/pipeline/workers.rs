@@ -1,6 +1,7 @@
 //! The threads that do the slow part of naming. Lines have their own, so that a large DWARF file
 //! never holds up a symbol.
 
+use crate::{failure::Result, threads};
 use crate::image::{Binary, Lines};
 use crate::resolve::{Done, Job};
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -22,17 +23,17 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start() -> Self {
+    pub fn start() -> Result<Self> {
         let (results, done) = unbounded();
-        let [symbols, lines] = [results.clone(), results].map(|results| {
-            let (sender, jobs) = unbounded();
-            std::thread::spawn(move || {
+        let start = |name| {
+            let ((sender, jobs), results) = (unbounded(), results.clone());
+            let run = move || {
                 let mut dwarf = DwarfCache::default();
                 jobs.into_iter().try_for_each(|job| results.send(work(job, &mut dwarf)).ok())
-            });
-            sender
-        });
-        Self { symbols, lines, done, loading: 0 }
+            };
+            threads::spawn(name, run).map(|_| sender)
+        };
+        Ok(Self { symbols: start("symbols")?, lines: start("lines")?, done, loading: 0 })
     }
 
     pub fn give(&mut self, job: Job) {

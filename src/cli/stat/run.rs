@@ -7,12 +7,11 @@ use crate::failure::Result;
 use crate::model::*;
 use crate::output::TableFormat;
 use crate::output::stat::{self, Turn};
-use crate::pipeline::{Resolving, Stream};
+use crate::pipeline::{LiveRun, OpenRun, Stream};
 use crate::profile::{Profile, Retention, Span};
 use crate::query::Data;
 use crate::query::counts::{CountTable, Counts};
-use crate::resolve::{LiveHost, Resolver};
-use crate::source::live::{self, CounterSet, Held, Prepared, Request};
+use crate::source::live::{self, CounterSet, Request};
 use crossbeam_channel::{Receiver, Sender};
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -106,10 +105,7 @@ impl<'a> Reporter<'a> {
 }
 
 /// Counters that are open, and the command that waits for them.
-pub struct CountingRun {
-    prepared: Prepared,
-    held: Option<Held>,
-}
+pub struct CountingRun(OpenRun);
 
 pub struct Finished {
     pub counts: Counts,
@@ -120,8 +116,7 @@ pub struct Finished {
 impl CountingRun {
     pub fn prepare(args: &Args, request: &Request) -> Result<Self> {
         let held = launch::hold(&args.command, Reserved::default())?.map(|(held, _)| held);
-        let command = held.as_ref().map(|held| held.pid);
-        Ok(Self { prepared: Prepared::open(&Request { command, ..request.clone() })?, held })
+        OpenRun::open(request, held).map(Self)
     }
 
     /// `on_start` is called once the counters run.
@@ -131,12 +126,10 @@ impl CountingRun {
         stopper: &Stopper,
         on_start: impl FnOnce(),
     ) -> Result<Finished> {
-        let (args, counters, (stop, stopped)) = (reporter.args, self.prepared.counters(), stopper.channel());
-        let live = self.prepared.start(stopped)?;
-        let command = self.held.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
+        let (args, counters) = (reporter.args, self.0.counters());
+        let LiveRun { opener, command, .. } = self.0.start(stopper.channel())?.release(false, crossbeam_channel::never())?;
         on_start();
-        let resolver = Resolver::new(Box::new(LiveHost::new(live.started())), false);
-        let counts = gather(Resolving::new(Box::new(live), resolver, crossbeam_channel::never()), reporter);
+        let counts = opener().and_then(|mut stream| gather(&mut *stream, reporter));
         let has_exited = command.as_ref().is_some_and(live::Running::has_exited);
         let status = command.map(live::Running::end).transpose();
         let counts = counts?;
@@ -165,7 +158,7 @@ impl CountingRun {
 }
 
 /// Takes in the whole run, with a report at the end of each interval that is not also the run's.
-fn gather(mut stream: Resolving, reporter: &mut Reporter) -> Result<Counts> {
+fn gather(stream: &mut dyn Stream, reporter: &mut Reporter) -> Result<Counts> {
     let (args, mut profile) = (reporter.args, Profile::new(Retention::TOTAL_ONLY));
     let counts = |profile: &Profile| {
         Counts::of(Data { profile, tally: &profile.tally(&Span::Total) }, args.splitting())

@@ -12,7 +12,7 @@ use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Access, Modes, Reach, Spec, Sysfs, is_absent, is_denied};
 use perf_event::{Builder, ReadFormat};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use std::io;
 
 const DEFAULT_HERTZ: u64 = 997;
@@ -112,8 +112,6 @@ impl Features {
 
 impl Plan {
     pub fn new(request: &Request) -> Result<Self> {
-        let files = getrlimit(Resource::Nofile);
-        _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         let online = Sysfs::system()
             .online_cpus()
             .ok_or_else(|| Status::System.because("cannot list the CPUs: is /sys mounted?"))?;

@@ -2,7 +2,7 @@
 
 use crate::failure::{Context, Result, Status, describe};
 use crate::model::{Pid, Text};
-use rustix::process::{Signal, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Resource, Signal, WaitId, WaitIdOptions, setrlimit, waitid};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -38,11 +38,12 @@ impl Held {
     pub fn fork(mut command: Command, own_session: bool) -> Result<Self> {
         let program = Text::new(command.get_program().as_encoded_bytes());
         let (mut gate, theirs) = UnixStream::pair().or_fail(Status::System, "cannot make a socket pair")?;
-        let ours = gate.as_raw_fd();
+        let (ours, open_files) = (gate.as_raw_fd(), super::descriptor_limit::original());
         let wait_at_gate = move || {
             // SAFETY: this is the child's copy of the descriptor, which nothing in it uses.
             unsafe { libc::close(ours) };
-            if own_session {
+setrlimit(Resource::Nofile, open_files)?;
+ if own_session {
                 rustix::process::setsid()?;
             }
             (&theirs).write_all(&std::process::id().to_ne_bytes())?;

@@ -1,6 +1,7 @@
 //! Finds, launches and follows the targets.
 
 mod command;
+pub mod descriptor_limit;
 pub mod targets;
 mod tree;
 

@@ -1,0 +1,58 @@
+//! Assembles a live run, for every command that measures: open the events, start them, release
+//! the command, and resolve what comes.
+
+use super::{Control, Opener, Resolving};
+use crate::failure::Result;
+use crate::resolve::{LiveHost, Resolver};
+use crate::source::live::{CounterSet, Held, Live, Prepared, Request, Running};
+use crossbeam_channel::{Receiver, Sender};
+use std::time::Instant;
+
+/// Events that are open, and the command that waits for them.
+pub struct OpenRun {
+    prepared: Prepared,
+    command: Option<Held>,
+}
+
+/// The events run, and the command still waits.
+pub struct StartedRun {
+    source: Live,
+    command: Option<Held>,
+    stop: Sender<()>,
+}
+
+pub struct LiveRun {
+    pub opener: Opener,
+    pub command: Option<Running>,
+    /// Time zero of the records.
+    pub started: Instant,
+}
+
+impl OpenRun {
+    pub fn open(request: &Request, command: Option<Held>) -> Result<Self> {
+        let request = Request { command: command.as_ref().map(|held| held.pid), ..request.clone() };
+        Ok(Self { prepared: Prepared::open(&request)?, command })
+    }
+
+    pub fn counters(&self) -> CounterSet {
+        self.prepared.counters()
+    }
+
+    /// A message on the channel ends the run, and the command's exit sends one.
+    pub fn start(self, (stop, stopped): (Sender<()>, Receiver<()>)) -> Result<StartedRun> {
+        Ok(StartedRun { source: self.prepared.start(stopped)?, command: self.command, stop })
+    }
+}
+
+impl StartedRun {
+    pub fn release(self, with_lines: bool, controls: Receiver<Control>) -> Result<LiveRun> {
+        let Self { source, command, stop } = self;
+        let started = source.started();
+        let command = command.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
+        let opener: Opener = Box::new(move || {
+            let resolver = Resolver::new(Box::new(LiveHost::new(started)), with_lines);
+            Ok(Box::new(Resolving::new(Box::new(source), resolver, controls)?))
+        });
+        Ok(LiveRun { opener, command, started })
+    }
+}
