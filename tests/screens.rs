@@ -282,7 +282,8 @@ fn history_and_memory_are_bounded_and_the_totals_stay_exact() {
     assert_eq!((whole.oldest_interval(), short.oldest_interval()), (0, 570));
     assert!(short.tables().processes.len() < 200 && whole.tables().processes.len() == 600);
     assert!(whole.bytes() > 2 << 20 && tight.bytes() < 1 << 20, "{} and {}", whole.bytes(), tight.bytes());
-    let last = |profile: &Profile| pmctop::pipeline::save_history(profile, &(599..=599)).unwrap();
+    let last =
+        |profile: &Profile| pmctop::pipeline::save_history(&profile.copy_history(&(599..=599))).unwrap();
     assert_eq!([last(&short), last(&tight)], [last(&whole), last(&whole)]);
     assert!(table(short, "nn").lines().any(|line| line.contains("- node") && line.contains("exited")));
     let steady = |table: &str| table.lines().find(|line| line.contains("steady")).unwrap()[1..].to_owned();

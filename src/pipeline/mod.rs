@@ -76,10 +76,13 @@ pub enum Message {
 pub fn spawn(open: Opener, sinks: Vec<Box<dyn Sink>>) -> Result<Receiver<Message>> {
     let (sender, messages) = crossbeam_channel::bounded(DELIVERIES_IN_FLIGHT);
     crate::threads::spawn("pipeline", move || {
-let mut stream = match open() {
-Ok(stream) => stream,
-Err(failure) => { _ = sender.send(Message::Ended(Err(failure))); return; }
-};
+        let mut stream = match open() {
+            Ok(stream) => stream,
+            Err(failure) => {
+                _ = sender.send(Message::Ended(Err(failure)));
+                return;
+            }
+        };
         let forward = |delivery| _ = sender.send(Message::Delivery(delivery));
         let outcome = pump(&mut *stream, sinks, forward);
         let is_whole = outcome.is_ok();

@@ -43,7 +43,7 @@ pub struct Resolving {
 
 impl Resolving {
     pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
- Ok(Self {
+        Ok(Self {
             source: Some(source),
             resolver,
             workers: Workers::start()?,
@@ -53,7 +53,7 @@ impl Resolving {
             trimmed_at: 0,
             delivery: Delivery::default(),
             hurried: false,
- })
+        })
     }
 
     fn complete(&mut self, done: Done) {

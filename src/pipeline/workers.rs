@@ -1,9 +1,9 @@
 //! The threads that do the slow part of naming. Lines have their own, so that a large DWARF file
 //! never holds up a symbol.
 
-use crate::{failure::Result, threads};
 use crate::image::{Binary, Lines};
 use crate::resolve::{Done, Job};
+use crate::{failure::Result, threads};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};

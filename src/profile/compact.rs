@@ -5,6 +5,7 @@
 
 use super::{Cell, Cost, Counters, Profile, Slice};
 use crate::model::*;
+use std::sync::Arc;
 
 const FOLDED: &str = "[rare stacks]";
 /// A copy is not worth making for fewer dead processes.
@@ -82,7 +83,7 @@ impl Profile {
             moved: Copies::default(),
             folded: None,
         };
-        history.iter_mut().for_each(|slice| new.slice(slice));
+        history.iter_mut().for_each(|slice| new.slice(Arc::make_mut(slice)));
         let mut pins = self.pins.clone();
         for tally in pins.values_mut() {
             tally.costs.iter_mut().for_each(|(cell, _)| *cell = new.cell(*cell, false));

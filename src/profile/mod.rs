@@ -2,14 +2,16 @@
 //! leaves every view of them to `query`.
 
 mod compact;
+mod history_copy;
 mod slice;
 mod tally;
 
+pub use history_copy::HistoryCopy;
 pub use slice::Slice;
 pub use tally::{Cell, Cost, Counters, SampleQuality, Tally};
 
 use crate::model::*;
-use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
+use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -51,8 +53,8 @@ pub struct Profile {
     cells: Table<CellId, Cell>,
     total: Vec<Cost>,
     total_counters: Counters,
-    /// The intervals in which anything happened.
-    history: VecDeque<Slice>,
+    /// The intervals in which anything happened. A thread that saves them shares them.
+    history: VecDeque<Arc<Slice>>,
     /// Intervals before this one were dropped.
     oldest: u64,
     pins: HashMap<Pin, Tally>,
@@ -140,9 +142,9 @@ impl Profile {
         }
         let index = self.open_interval();
         if self.history.back().is_none_or(|slice| slice.index != index) {
-            self.history.push_back(Slice::new(index, self.start_of(index)));
+            self.history.push_back(Slice::new(index, self.start_of(index)).into());
         }
-        self.history.back_mut()
+        self.history.back_mut().map(Arc::make_mut)
     }
 
     /// Lets time pass, which may end an interval.
@@ -150,7 +152,7 @@ impl Profile {
         let ends_interval = time >= self.start_of(self.open_interval().saturating_add(1));
         self.now = self.now.max(time);
         if ends_interval {
-            if let Some(slice) = self.history.back_mut() {
+            if let Some(slice) = self.history.back_mut().and_then(Arc::get_mut) {
                 slice.close();
             }
             let kept = Time::from(self.retention.history).0.div_ceil(self.step());
@@ -180,7 +182,7 @@ impl Profile {
         self.tables().bytes()
             + self.cells.bytes(size_of::<Cost>())
             + self.total_counters.bytes()
-            + self.history.iter().map(Slice::bytes).sum::<usize>()
+            + self.history.iter().map(|slice| slice.bytes()).sum::<usize>()
             + self.pins.values().map(Tally::bytes).sum::<usize>()
     }
 
@@ -234,14 +236,16 @@ impl Profile {
     }
 
     pub fn slices(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
+        self.shared_slices(range).map(Arc::as_ref)
+    }
+
+    fn shared_slices(
+        &self,
+        range: &RangeInclusive<u64>,
+    ) -> impl Iterator<Item = &Arc<Slice>> + Clone + use<'_> {
         let first = self.history.partition_point(|slice| slice.index < *range.start());
         self.history
             .range(first..self.history.partition_point(|slice| slice.index <= *range.end()).max(first))
-    }
-
-    /// The facts of some intervals again, in order of time.
-    pub fn facts(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = Fact> {
-        self.slices(range).flat_map(|slice| slice.facts(&self.cells))
     }
 
     fn step(&self) -> u64 {

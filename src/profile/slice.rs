@@ -13,6 +13,7 @@ struct Packed {
     joined: u16,
 }
 
+#[derive(Clone)]
 pub struct Slice {
     pub index: u64,
     start: Time,

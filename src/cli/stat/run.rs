@@ -127,7 +127,8 @@ impl CountingRun {
         on_start: impl FnOnce(),
     ) -> Result<Finished> {
         let (args, counters) = (reporter.args, self.0.counters());
-        let LiveRun { opener, command, .. } = self.0.start(stopper.channel())?.release(false, crossbeam_channel::never())?;
+        let LiveRun { opener, command, .. } =
+            self.0.start(stopper.channel())?.release(false, crossbeam_channel::never())?;
         on_start();
         let counts = opener().and_then(|mut stream| gather(&mut *stream, reporter));
         let has_exited = command.as_ref().is_some_and(live::Running::has_exited);

@@ -79,10 +79,10 @@ impl Screen {
             return self
                 .input(Input::Message("not saved: that would replace the recording itself".to_owned()));
         }
-        let (log, happenings) = (save_history(&self.top.profile, intervals), self.happenings.clone());
+        let (history, happenings) = (self.top.profile.copy_history(intervals), self.happenings.clone());
         let moved = if path.is_file() { "; the file that was there now ends in .old" } else { "" };
         self.savers.push(thread::spawn(move || {
-            let name = Text::new(name);
+            let (name, log) = (Text::new(name), save_history(&history));
             let saved = destination::log_file(&path).and_then(|mut file| {
                 log.and_then(|(bytes, samples)| file.write_all(&bytes).map(|()| samples))
                     .or_fail(Status::CannotWrite, format_args!("cannot write {name}"))

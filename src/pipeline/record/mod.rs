@@ -4,10 +4,9 @@ use crate::failure::{Context, Result, Status};
 use crate::log::LogWriter;
 use crate::model::*;
 use crate::output::Sink;
-use crate::profile::Profile;
+use crate::profile::HistoryCopy;
 use crossbeam_channel::Sender;
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -86,14 +85,14 @@ impl Sink for Recorder {
 }
 
 /// Some intervals of a profile as a whole log, and the number of samples in it.
-pub fn save_history(profile: &Profile, intervals: &RangeInclusive<u64>) -> io::Result<(Vec<u8>, u64)> {
+pub fn save_history(history: &HistoryCopy) -> io::Result<(Vec<u8>, u64)> {
     const RECORDS_AT_A_TIME: usize = 4096;
     let (mut log, mut copier, mut samples) = (LogWriter::new(Vec::new())?, Copier::default(), 0);
-    let (from, to) = profile.bounds(intervals);
-    profile.about().metas().for_each(|meta| copier.out.meta(meta));
-    for fact in [Fact::Began(from)].into_iter().chain(profile.facts(intervals)).chain([Fact::Progress(to)]) {
+    let (from, to) = (history.from, history.to);
+    history.about.metas().for_each(|meta| copier.out.meta(meta));
+    for fact in [Fact::Began(from)].into_iter().chain(history.facts()).chain([Fact::Progress(to)]) {
         samples += u64::from(matches!(fact, Fact::Sample(_)));
-        copier.fact(profile.tables(), fact);
+        copier.fact(&history.tables, fact);
         if copier.out.pending() >= RECORDS_AT_A_TIME {
             log.write(&copier.out.take())?;
         }

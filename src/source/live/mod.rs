@@ -70,7 +70,7 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn open(request: &Request) -> Result<Self> {
-tasks::descriptor_limit::raise();
+        tasks::descriptor_limit::raise();
         let mut merger = Merger::default();
         let (attacher, rings) = Attacher::open(plan::Plan::new(request)?, request, &mut merger.orderer)?;
         Ok(Self { request: request.clone(), attacher, rings, merger })

@@ -42,8 +42,8 @@ impl Held {
         let wait_at_gate = move || {
             // SAFETY: this is the child's copy of the descriptor, which nothing in it uses.
             unsafe { libc::close(ours) };
-setrlimit(Resource::Nofile, open_files)?;
- if own_session {
+            setrlimit(Resource::Nofile, open_files)?;
+            if own_session {
                 rustix::process::setsid()?;
             }
             (&theirs).write_all(&std::process::id().to_ne_bytes())?;
