@@ -1,6 +1,6 @@
 //! What `/proc` says of running processes. Any of them may be gone by the time it is asked about.
 
-use crate::model::{FileId, Mapping, Pid, Snapshot, Task, Text, Tid};
+use crate::model::{Address, FileId, FileOffset, Mapping, Pid, Snapshot, Task, Text, Tid};
 use std::{
     ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::PathBuf, time::Duration,
 };
@@ -95,9 +95,9 @@ fn executable_mapping(line: &[u8]) -> Option<Mapping> {
     let (offset, (major, minor), inode) = (next()?, next()?.split_once(':')?, next()?.parse().ok()?);
     let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
     Some(Mapping {
-        start: hex(start)?,
-        end: hex(end)?,
-        offset: hex(offset)?,
+        start: Address(hex(start)?),
+        end: Address(hex(end)?),
+        offset: FileOffset(hex(offset)?),
         path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
         file: if inode == 0 { FileId::Unknown } else { FileId::Inode { device, inode, generation: 0 } },
     })
@@ -111,7 +111,7 @@ mod tests {
     fn a_path_keeps_its_spaces_and_data_mappings_are_left_out() {
         let code =
             executable_mapping(b"1000-3000 r-xp 00002000 fe:01 77      /opt/my app (deleted)").unwrap();
-        assert_eq!((code.start, code.end, code.offset), (0x1000, 0x3000, 0x2000));
+        assert_eq!((code.start.0, code.end.0, code.offset.0), (0x1000, 0x3000, 0x2000));
         assert_eq!(code.path, PathBuf::from("/opt/my app (deleted)"));
         assert_eq!(executable_mapping(b"1000-3000 rw-p 00002000 fe:01 77  /opt/x"), None);
         assert_eq!(executable_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().file, FileId::Unknown);

@@ -408,8 +408,9 @@ fn no_damage_to_a_binary_makes_reading_it_panic() {
         binary.load_symbols();
         let (mut tables, lines) = (UnwindTables::load(binary.clone()), Lines::load(&binary));
         let is_named = |address: &u64| {
-            _ = (tables.rule(*address), lines.as_ref().map(|lines| lines.at(*address)));
-            binary.symbol(*address, || tables.bounds(*address)).is_some()
+            let address = pmctop::model::LinkAddress(*address);
+            _ = (tables.rule(address), lines.as_ref().map(|lines| lines.at(address)));
+            binary.symbol(address, || tables.bounds(address)).is_some()
         };
         (0x600..0x1400).step_by(24).filter(is_named).count()
     };

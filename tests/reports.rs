@@ -25,8 +25,13 @@ fn the_dump_has_a_line_for_every_kind_of_record() {
         ChangeKind::Executed { name: "demo".into(), previous: None },
         ChangeKind::ThreadStarted { tid, name: "demo".into() },
         ChangeKind::ThreadRenamed { tid, name: "worker".into() },
-        ChangeKind::Mapped { start: 0x5000, end: 0x6000, offset: 0x1000, path: MAIN.0.into() },
-        ChangeKind::Unmapped { start: 0x5000, end: 0x6000 },
+        ChangeKind::Mapped {
+            start: Address(0x5000),
+            end: Address(0x6000),
+            offset: FileOffset(0x1000),
+            path: MAIN.0.into(),
+        },
+        ChangeKind::Unmapped { start: Address(0x5000), end: Address(0x6000) },
         ChangeKind::Marked { value: 42 },
         ChangeKind::ThreadExited { tid },
         ChangeKind::Exited,
@@ -49,7 +54,13 @@ fn the_dump_has_a_line_for_every_kind_of_record() {
         log.out.fact(Fact::Count(Count { time: log.now, event, cpu, thread, occasion, reading }.into()));
     }
     // Image 1 is libc, after the marker of the cut.
-    let placement = Placement { lifetime, image: ImageId::at(1), start: 0x7000, end: 0x8000, offset: 0x1000 };
+    let placement = Placement {
+        lifetime,
+        image: ImageId::at(1),
+        start: Address(0x7000),
+        end: Address(0x8000),
+        offset: FileOffset(0x1000),
+    };
     log.out.fact(Fact::Placement(placement.into()));
     log.samples(1, CLOCK, 0, (10, "demo"), &[COPY]);
     assert_snapshot("reports_dump", &log.saved().pmctop("-R run.log").ok());

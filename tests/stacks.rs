@@ -130,7 +130,7 @@ fn resolve(raws: &[Raw], started: std::time::Instant, window: usize) -> Vec<(Vec
             .tables
             .walk(sample.stack)
             .filter(|&id| catalog.tables.image_at(id).kind != ImageKind::Marker);
-        Some((code.map(|id| catalog.tables.locations[id].offset).collect(), sample.joined.into()))
+        Some((code.map(|id| catalog.tables.locations[id].offset.0).collect(), sample.joined.into()))
     };
     resolver.output().take().into_iter().filter_map(stack).collect()
 }

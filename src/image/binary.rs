@@ -5,13 +5,13 @@ use super::kernel::{Kallsyms, KernelSymbols};
 use super::plt::{self, Stub, Target};
 use super::symbols::SymbolTable;
 use super::{Contents, Elf, Root};
-use crate::model::{Architecture, HashMap, Image, ImageKind, Mode, Text};
+use crate::model::{Address, Architecture, HashMap, Image, ImageKind, LinkAddress, Mode, Position, Text};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symbol {
-    pub start: u64,
+    pub start: LinkAddress,
     pub size: u64,
     pub name: Option<Text>,
 }
@@ -67,12 +67,16 @@ impl Binary {
         let mapping = own.mappings.iter().find(|mapping| mapping.path == Path::new(Image::VDSO))?;
         // SAFETY: the kernel keeps the vDSO mapped, readable and unchanged for our whole life.
         let bytes = unsafe {
-            std::slice::from_raw_parts(mapping.start as *const u8, (mapping.end - mapping.start) as usize)
+            std::slice::from_raw_parts(
+                mapping.start.0 as *const u8,
+                mapping.end.bytes_from(mapping.start) as usize,
+            )
         };
         Some(Self::of_elf(Elf::parse(Contents::Memory(bytes.to_vec()))?, Mode::User, &mapping.path, None))
     }
 
-    pub fn of_kallsyms(image: Image, kallsyms: Arc<Kallsyms>, module: Option<(Text, u64)>) -> Self {
+    pub fn of_kallsyms(image: Image, kallsyms: Arc<Kallsyms>, module: Option<(Text, Address)>) -> Self {
+        let module = module.map(|(name, start)| (name, start.0));
         Self::new(image, Home::default(), Source::Kallsyms(kallsyms, module))
     }
 
@@ -150,8 +154,8 @@ impl Binary {
     /// size of the unwind entry there, which bounds a function that has no symbol.
     pub fn symbol(
         &self,
-        address: u64,
-        mut unwind_entry: impl FnMut() -> Option<(u64, u64)>,
+        LinkAddress(address): LinkAddress,
+        mut unwind_entry: impl FnMut() -> Option<(LinkAddress, u64)>,
     ) -> Option<Symbol> {
         let symbols = self.symbols.get()?;
         if let Some(kernel) = &symbols.kernel {
@@ -165,18 +169,19 @@ impl Binary {
                 Target::Indirect(chooser) => name_at(chooser),
             };
             return Some(Symbol {
-                start: stub.start,
+                start: LinkAddress(stub.start),
                 size: stub.size,
                 name: target.map(|name| format!("{name}@plt").into()),
             });
         }
-        let listed = symbols.tables.iter().find_map(|table| table.find(address, || Some(unwind_entry()?.0)));
+        let listed =
+            symbols.tables.iter().find_map(|table| table.find(address, || Some(unwind_entry()?.0.0)));
         listed.or_else(|| {
             let (start, size) = unwind_entry()?;
             Some(Symbol {
                 start,
                 size,
-                name: symbols.jumped_to.get(&start).and_then(|&export| name_at(export)),
+                name: symbols.jumped_to.get(&start.0).and_then(|&export| name_at(export)),
             })
         })
     }

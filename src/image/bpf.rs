@@ -2,6 +2,7 @@
 //! the nameless code of socket and seccomp filters lies between them.
 
 use super::Symbol;
+use crate::model::LinkAddress;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 const PROG_GET_NEXT_ID: i32 = 11;
@@ -73,7 +74,7 @@ fn functions(id: u32) -> Option<Vec<Symbol>> {
     let compiled = addresses.into_iter().zip(sizes).take_while(|&(start, _)| start != 0).enumerate();
     let symbol = |(index, (start, size)): (usize, (u64, u32))| {
         let name = if index == 0 { name.trim_end_matches('_').to_owned() } else { format!("{name}.{index}") };
-        Symbol { start, size: size.into(), name: Some(name.into()) }
+        Symbol { start: LinkAddress(start), size: size.into(), name: Some(name.into()) }
     };
     Some(compiled.map(symbol).collect())
 }

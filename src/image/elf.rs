@@ -1,7 +1,7 @@
 //! The layout of an ELF file, of either width and byte order. Its contents are read on demand.
 
 use super::file::Contents;
-use crate::model::{Architecture, BuildId, CodeRange};
+use crate::model::{Architecture, BuildId, CodeRange, FileOffset, LinkAddress};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, ReadCache, ReadCacheOps, ReadRef, elf};
 use std::ops::Range;
@@ -60,8 +60,8 @@ impl Elf {
         let of_type =
             |kind| programs.iter().filter(move |program| program.p_type(endian) == kind).take(MAX_SEGMENTS);
         let segment = |program: &H::ProgramHeader| CodeRange {
-            offset: program.p_offset(endian).into(),
-            address: program.p_vaddr(endian).into(),
+            offset: FileOffset(program.p_offset(endian).into()),
+            address: LinkAddress(program.p_vaddr(endian).into()),
             size: program.p_filesz(endian).into(),
         };
         // Section headers are optional for running, so a program may have none, or broken ones.
@@ -141,8 +141,8 @@ impl Elf {
     /// Where an address is in the file, and how many bytes of its segment follow.
     pub fn locate(&self, address: u64) -> Option<(u64, u64)> {
         self.loads.iter().find_map(|load| {
-            let within = address.checked_sub(load.address).filter(|&within| within < load.size)?;
-            Some((load.offset.checked_add(within)?, load.size - within))
+            let within = address.checked_sub(load.address.0).filter(|&within| within < load.size)?;
+            Some((load.offset.0.checked_add(within)?, load.size - within))
         })
     }
 

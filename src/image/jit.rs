@@ -1,7 +1,7 @@
 //! Names for code made at run time, and the `perf-PID.map` files in which runtimes list them.
 
 use super::{Root, Symbol};
-use crate::model::{Pid, Text};
+use crate::model::{LinkAddress, Pid, Position, Text};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -16,16 +16,16 @@ const MAX_ENTRIES: usize = 1 << 20;
 /// Functions that never overlap. Each has a version, higher than those that were there before.
 #[derive(Clone, Debug, Default)]
 pub struct JitMap {
-    entries: BTreeMap<u64, (Symbol, u32)>,
+    entries: BTreeMap<LinkAddress, (Symbol, u32)>,
     version: u32,
 }
 
 impl JitMap {
     /// Adds a function in place of all that it overlaps. One without a name only removes them.
     pub fn put(&mut self, symbol: Symbol) {
-        let end = symbol.start.saturating_add(symbol.size);
+        let end = symbol.start.end_of(symbol.size);
         while let Some((&start, (old, _))) = self.entries.range(..end).next_back()
-            && start.saturating_add(old.size) > symbol.start
+            && start.end_of(old.size) > symbol.start
         {
             self.entries.remove(&start);
         }
@@ -40,9 +40,9 @@ impl JitMap {
         self.version
     }
 
-    pub fn find(&self, address: u64) -> Option<(&Symbol, u32)> {
+    pub fn find(&self, address: LinkAddress) -> Option<(&Symbol, u32)> {
         let (start, (symbol, version)) = self.entries.range(..=address).next_back()?;
-        (address - start < symbol.size).then_some((symbol, *version))
+        address.is_within(*start, symbol.size).then_some((symbol, *version))
     }
 }
 
@@ -147,7 +147,7 @@ fn parse_line(line: &[u8]) -> Option<Symbol> {
         u64::from_str_radix(digits.strip_prefix("0x").or(digits.strip_prefix("0X")).unwrap_or(digits), 16)
             .ok()
     };
-    Some(Symbol { start: number()?, size: number()?, name: Some(Text::new(rest)) })
+    Some(Symbol { start: LinkAddress(number()?), size: number()?, name: Some(Text::new(rest)) })
 }
 
 #[cfg(test)]
@@ -159,7 +159,9 @@ mod tests {
         let mut map = JitMap::default();
         let lines = b"100 20 old one\n0x120\t0X20  kept\r\nnonsense\n140 10\n110 8 new\x1b\n";
         JitFile::parse(lines).into_iter().for_each(|symbol| map.put(symbol));
-        let name = |address| map.find(address).map(|(symbol, _)| symbol.name.clone().unwrap().to_string());
+        let name = |address| {
+            map.find(LinkAddress(address)).map(|(symbol, _)| symbol.name.clone().unwrap().to_string())
+        };
         assert_eq!(
             [0x100, 0x110, 0x13f, 0x140].map(name),
             [None, Some("new\\x1b".into()), Some("kept".into()), None]

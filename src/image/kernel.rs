@@ -1,7 +1,7 @@
 //! The running kernel: its symbols, modules and build id.
 
 use super::{Symbol, demangle::demangle};
-use crate::model::{BuildId, HashSet, Text};
+use crate::model::{Address, BuildId, HashSet, LinkAddress, Text};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -152,15 +152,15 @@ impl KernelSymbols {
                 name.ends_with(b"_start") || name.ends_with(b"_end") || name.ends_with(b"text");
             (marks_a_section, name.iter().take_while(|&&byte| byte == b'_').count())
         })?;
-        Some(Symbol { start, size: end - start, name: Some(demangle(name)) })
+        Some(Symbol { start: LinkAddress(start), size: end - start, name: Some(demangle(name)) })
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelModule {
     pub name: Text,
-    pub start: u64,
-    pub end: u64,
+    pub start: Address,
+    pub end: Address,
 }
 
 /// The loaded modules in order of address; none where addresses are hidden.
@@ -172,7 +172,11 @@ fn parse_modules(list: &str) -> Vec<KernelModule> {
     let module = |line: &str| {
         let [name, size, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
         let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok().filter(|&start| start != 0)?;
-        Some(KernelModule { name: name.into(), start, end: start.checked_add(size.parse().ok()?)? })
+        Some(KernelModule {
+            name: name.into(),
+            start: Address(start),
+            end: Address(start.checked_add(size.parse().ok()?)?),
+        })
     };
     let mut modules: Vec<_> = list.lines().filter_map(module).collect();
     modules.sort_by_key(|module| module.start);
@@ -234,7 +238,7 @@ mod tests {
     fn a_module_ends_where_the_next_begins() {
         let modules = parse_modules("b 4096 0 - Live 0x3000\na 65536 1 b, Live 0x1000 (O)\n");
         assert_eq!(
-            modules.iter().map(|module| (module.start, module.end)).collect::<Vec<_>>(),
+            modules.iter().map(|module| (module.start.0, module.end.0)).collect::<Vec<_>>(),
             [(0x1000, 0x3000), (0x3000, 0x4000)]
         );
     }

@@ -1,7 +1,7 @@
 //! Source lines and inlined calls, from DWARF. Loading is slow, and one thread must own the result.
 
 use super::{Binary, Elf, demangle::demangle};
-use crate::model::{SourceLine, Text};
+use crate::model::{LinkAddress, SourceLine, Text};
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, Reader as _, SectionId};
 use std::{cell::Cell, ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf, rc::Rc, sync::Arc};
@@ -70,7 +70,7 @@ impl Lines {
     }
 
     /// The source at an address, innermost inlined call first.
-    pub fn at(&self, address: u64) -> Vec<SourceLine<Text>> {
+    pub fn at(&self, LinkAddress(address): LinkAddress) -> Vec<SourceLine<Text>> {
         let mut lookup = self.context.find_frames(address);
         let frames = loop {
             match lookup {

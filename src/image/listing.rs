@@ -17,7 +17,7 @@ pub fn listing(
     held: Option<Arc<Binary>>,
     sysroot: Option<&Path>,
     image: &Image,
-    (start, size): (u64, u64),
+    (start, size): (LinkAddress, u64),
     recorded: Vec<Instruction>,
 ) -> Listing {
     let home = Home { path: (*image.path).into(), root: sysroot.and_then(|root| Root::open(root).ok()) };
@@ -69,23 +69,27 @@ fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
     candidates.into_iter().find(is_same).map(Arc::new).ok_or(why)
 }
 
-fn instructions(binary: &Arc<Binary>, start: u64, size: u64) -> Result<Vec<Instruction>, String> {
+fn instructions(binary: &Arc<Binary>, start: LinkAddress, size: u64) -> Result<Vec<Instruction>, String> {
     let elf = binary.elf().ok_or("the binary cannot be read")?;
     let architecture = elf.architecture.ok_or("only x86-64 and aarch64 are disassembled")?;
     let code = elf
-        .bytes_at(start, size.min(MAX_FUNCTION_BYTES))
+        .bytes_at(start.0, size.min(MAX_FUNCTION_BYTES))
         .ok_or_else(|| format!("{} has been overwritten", binary.image.path))?;
     binary.load_symbols();
     let (lines, mut tables) = (Lines::load(binary), UnwindTables::load(binary.clone()));
     let instruction = |Decoded { address, text, target }| {
-        let named = target.and_then(|target| {
+        let address = LinkAddress(address);
+        let named = target.map(LinkAddress).and_then(|target| {
             let symbol = binary.symbol(target, || tables.bounds(target))?;
             let name = symbol.name.map_or_else(
                 || format!("{}+{:#x}", binary.image.name(), symbol.start),
                 |name| name.to_string(),
             );
-            let offset =
-                if target == symbol.start { String::new() } else { format!("+{:#x}", target - symbol.start) };
+            let offset = if target == symbol.start {
+                String::new()
+            } else {
+                format!("+{:#x}", target.bytes_from(symbol.start))
+            };
             let arrow = match target {
                 _ if symbol.start != start => "",
                 _ if target <= address => " ↑",
@@ -96,7 +100,7 @@ fn instructions(binary: &Arc<Binary>, start: u64, size: u64) -> Result<Vec<Instr
         let lines = lines.as_ref().map(|lines| lines.at(address)).unwrap_or_default();
         Instruction { address, text: (text + &named.unwrap_or_default()).into(), lines }
     };
-    Ok(disassemble(architecture, &code, start).into_iter().map(instruction).collect())
+    Ok(disassemble(architecture, &code, start.0).into_iter().map(instruction).collect())
 }
 
 fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {

@@ -2,7 +2,7 @@
 
 use super::elf::{Elf, Section};
 use super::{Contents, Symbol, demangle::demangle};
-use crate::model::HashMap;
+use crate::model::{HashMap, LinkAddress};
 use object::read::elf::Sym;
 use object::{Endianness, elf};
 use std::sync::{Arc, Mutex};
@@ -101,7 +101,7 @@ impl SymbolTable {
         let aliases = holders.take_while(|entry| entry.start == innermost.start);
         let mut named = self.named.lock().ok()?;
         let symbol = named.entry(innermost.start).or_insert_with(|| self.best_known(aliases));
-        symbol.clone().filter(|symbol| address - symbol.start < symbol.size)
+        symbol.clone().filter(|symbol| address - symbol.start.0 < symbol.size)
     }
 
     /// Of several names for one function, the public one is what a programmer calls it.
@@ -111,7 +111,7 @@ impl SymbolTable {
         let (entry, name) = named.min_by_key(|(entry, name)| {
             (name.len() - name.trim_start_matches('_').len(), entry.is_local, name.len(), name.clone())
         })?;
-        Some(Symbol { start: entry.start, size: entry.size.into(), name: Some(name) })
+        Some(Symbol { start: LinkAddress(entry.start), size: entry.size.into(), name: Some(name) })
     }
 
     pub fn starts(&self) -> impl Iterator<Item = u64> {

@@ -2,7 +2,7 @@
 
 use super::rule::{Rule, RuleValue};
 use super::{Binary, Contents, Elf, plt};
-use crate::model::Architecture;
+use crate::model::{Architecture, LinkAddress};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, RegisterRule, RunTimeEndian, UnwindSection};
 use std::sync::Arc;
 
@@ -65,15 +65,15 @@ impl UnwindTables {
     }
 
     /// The start and size of the function at an address.
-    pub fn bounds(&mut self, address: u64) -> Option<(u64, u64)> {
+    pub fn bounds(&mut self, LinkAddress(address): LinkAddress) -> Option<(LinkAddress, u64)> {
         self.search(|table| {
             let place = table.place(address)?;
             with_section!(table, |section| entry(&section, &table.bases, place, address)
-                .map(|entry| (entry.initial_address(), entry.len())))
+                .map(|entry| (LinkAddress(entry.initial_address()), entry.len())))
         })
     }
 
-    pub fn rule(&mut self, address: u64) -> Option<Rule> {
+    pub fn rule(&mut self, LinkAddress(address): LinkAddress) -> Option<Rule> {
         let architecture = self.binary.elf()?.architecture?;
         self.search(|table| {
             let place = table.place(address)?;
@@ -109,8 +109,8 @@ fn well_known_rule(elf: &Elf, architecture: Architecture, address: u64) -> Optio
 impl Table {
     fn indexed(elf: &Arc<Elf>) -> Option<Self> {
         let segment = elf.eh_frame_hdr.filter(|segment| segment.size <= MAX_SCANNED_BYTES)?;
-        let bytes = elf.contents.read(segment.offset, segment.size)?;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(segment.address);
+        let bytes = elf.contents.read(segment.offset.0, segment.size)?;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(segment.address.0);
         let header =
             gimli::EhFrameHdr::new(&bytes, elf.byte_order()).parse(&bases, address_size(elf)).ok()?;
         header.table()?;

@@ -70,6 +70,7 @@ macro_rules! frozen_enum {
 
 stored_as!(bool, u32, u64, Text => Self, |value| value.to_owned(), |wire| wire);
 stored_as!(model::Pid, model::Tid, model::Cpu => i32, |id| id.0, |wire| Self(wire));
+stored_as!(model::Address, model::FileOffset, model::LinkAddress => u64, |position| position.0, |wire| Self(wire));
 stored_as!(model::Time, model::Lifetime => u64, |number| number.0, |wire| Self(wire));
 stored_as!(model::BuildId => Vec<u8>, |id| id.0.clone(), |wire| Self(wire));
 stored_as!(

@@ -1,6 +1,6 @@
 //! Where code is: images, locations in them, and the names that are joined to those late.
 
-use super::{ImageId, LocationId, StackId, Text, TextId};
+use super::{FileOffset, ImageId, LinkAddress, LocationId, Position, Site, StackId, Text, TextId};
 use std::fmt;
 
 /// The most frames in one stack. The outer frames of a deeper one are cut.
@@ -45,17 +45,17 @@ impl fmt::Display for BuildId {
 /// An executable part of a file, and the address that the linker gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CodeRange {
-    pub offset: u64,
-    pub address: u64,
+    pub offset: FileOffset,
+    pub address: LinkAddress,
     pub size: u64,
 }
 
 impl CodeRange {
-    /// The linker's address for a file offset. Segments of one file can be displaced differently.
-    pub fn address_of(segments: &[Self], offset: u64) -> Option<u64> {
+    /// The linker's address for a file offset. The ranges of one file can be displaced differently.
+    pub fn address_of(segments: &[Self], offset: FileOffset) -> Option<LinkAddress> {
         segments.iter().find_map(|segment| {
-            let within = offset.checked_sub(segment.offset).filter(|&n| n < segment.size)?;
-            Some(segment.address.wrapping_add(within))
+            let within = offset.0.checked_sub(segment.offset.0).filter(|&n| n < segment.size)?;
+            Some(segment.address.plus(within))
         })
     }
 }
@@ -91,10 +91,18 @@ impl Image {
     }
 
     /// The address that `objdump` shows for a location, or its offset where no file says.
-    pub fn address(&self, location: &Location) -> u64 {
+    pub fn address(&self, location: &Location) -> LinkAddress {
         let slack = u64::from(location.is_return);
-        CodeRange::address_of(&self.segments, location.instruction())
-            .map_or(location.offset, |address| address.wrapping_add(slack))
+        CodeRange::address_of(&self.segments, location.site().instruction())
+            .map_or(location.offset.without_file(), |address| address.plus(slack))
+    }
+
+    /// The linker's address of the instruction at a site, unless that is outside the image's code.
+    pub fn instruction_at(&self, site: Site<FileOffset>) -> Option<LinkAddress> {
+        match &self.segments[..] {
+            [] => Some(site.instruction().without_file()),
+            ranges => CodeRange::address_of(ranges, site.instruction()),
+        }
     }
 }
 
@@ -102,7 +110,7 @@ impl Image {
 pub struct Location {
     pub image: ImageId,
     /// A file offset, or the run-time address in an image that has no file.
-    pub offset: u64,
+    pub offset: FileOffset,
     /// Whether this is where a call returns to, which may lie past the end of the caller.
     pub is_return: bool,
     /// Distinguishes the functions that a JIT puts at one address over time.
@@ -110,13 +118,12 @@ pub struct Location {
 }
 
 impl Location {
-    pub fn at(image: ImageId, offset: u64) -> Self {
+    pub fn at(image: ImageId, offset: FileOffset) -> Self {
         Self { image, offset, is_return: false, version: 0 }
     }
 
-    /// An offset inside the instruction that was executing.
-    pub fn instruction(&self) -> u64 {
-        self.offset.wrapping_sub(self.is_return.into())
+    pub fn site(&self) -> Site<FileOffset> {
+        Site { at: self.offset, is_return: self.is_return }
     }
 }
 
@@ -130,8 +137,7 @@ pub struct Frame {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     pub image: ImageId,
-    /// In the addresses of [`Image::address`].
-    pub start: u64,
+    pub start: LinkAddress,
     pub size: u64,
     /// Demangled. Absent where only an unwind entry describes the function.
     pub name: Option<Text>,
@@ -168,7 +174,7 @@ pub struct Listing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
-    pub address: u64,
+    pub address: LinkAddress,
     /// Empty where the code could not be read.
     pub text: Text,
     pub lines: Vec<SourceLine<Text>>,

@@ -47,7 +47,7 @@ impl Emitter {
 
     pub fn marker(&mut self, label: &str) -> LocationId {
         let image = self.image(&Image::marker(label));
-        self.location(Location::at(image, 0)).0
+        self.location(Location::at(image, FileOffset(0))).0
     }
 
     pub fn stack(&mut self, caller: Option<StackId>, location: LocationId) -> StackId {

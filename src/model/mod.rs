@@ -3,6 +3,7 @@
 //! Sources produce [`Raw`] records. The resolver turns them into [`Record`]s through an
 //! [`Emitter`], and each consumer takes those into a [`Catalog`] of its own.
 
+mod address;
 mod catalog;
 mod code;
 mod copier;
@@ -14,6 +15,7 @@ mod record;
 mod tables;
 mod text;
 
+pub use address::*;
 pub use catalog::{About, Catalog};
 pub use code::*;
 pub use copier::{Copier, Copies};

@@ -63,14 +63,14 @@ pub enum RawKind {
     Load(Task, Box<Load>),
     Unmap {
         pid: Pid,
-        start: u64,
-        end: u64,
+        start: Address,
+        end: Address,
     },
     /// A value that a program wrote into the recording.
     Mark(u64),
     /// Kernel code made at run time. Without a name, it was unloaded.
     KernelCode {
-        start: u64,
+        start: Address,
         size: u64,
         name: Option<Text>,
     },
@@ -86,7 +86,7 @@ pub struct RawSample {
     pub task: Task,
     pub period: u64,
     /// Innermost first and never empty: the kernel's frames, then the user's.
-    pub frames: Vec<u64>,
+    pub frames: Vec<Address>,
     pub kernel_frames: usize,
     /// Whether the walk of user frames stopped at the kernel's limit.
     pub cut: bool,
@@ -137,16 +137,16 @@ impl Registers {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackDump {
     pub architecture: Architecture,
-    pub ip: u64,
+    pub ip: Address,
     pub registers: Registers,
     pub bytes: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
-    pub start: u64,
-    pub end: u64,
-    pub offset: u64,
+    pub start: Address,
+    pub end: Address,
+    pub offset: FileOffset,
     pub path: PathBuf,
     pub file: FileId,
 }
@@ -161,11 +161,11 @@ pub struct Load {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Anchor {
     /// Where its first page of code is, or for a file of the kernel its first page of all.
-    Code { start: u64, page: u64 },
+    Code { start: Address, page: u64 },
     /// It is a program. These are added to its addresses, and to its loader's.
     Bases { program: u64, loader: u64 },
     /// It is a program, which starts here: in its loader, if it has one.
-    Entry(u64),
+    Entry(Address),
 }
 
 /// What is known of the file behind a mapping. Its path may hold another file by now.

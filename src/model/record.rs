@@ -316,14 +316,14 @@ pub enum ChangeKind {
         tid: Tid,
     },
     Mapped {
-        start: u64,
-        end: u64,
-        offset: u64,
+        start: Address,
+        end: Address,
+        offset: FileOffset,
         path: Text,
     },
     Unmapped {
-        start: u64,
-        end: u64,
+        start: Address,
+        end: Address,
     },
     /// A value that the program wrote into the recording.
     Marked {
@@ -336,7 +336,7 @@ pub enum ChangeKind {
 pub struct Placement {
     pub lifetime: Lifetime,
     pub image: ImageId,
-    pub start: u64,
-    pub end: u64,
-    pub offset: u64,
+    pub start: Address,
+    pub end: Address,
+    pub offset: FileOffset,
 }

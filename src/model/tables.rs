@@ -87,7 +87,7 @@ impl Tables {
         &self.images[self.locations[location].image]
     }
 
-    pub fn address_of(&self, location: LocationId) -> u64 {
+    pub fn address_of(&self, location: LocationId) -> LinkAddress {
         self.image_at(location).address(&self.locations[location])
     }
 

@@ -27,9 +27,9 @@ pub struct Grouping {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Place<'a> {
-    address: u64,
+    address: LinkAddress,
     /// The function's name and start.
-    symbol: Option<(&'a Text, u64)>,
+    symbol: Option<(&'a Text, LinkAddress)>,
     image: ImageId,
     pid: i32,
     tid: i32,
@@ -78,7 +78,7 @@ pub fn write(subject: Subject, file: &Text, grouping: Grouping, out: &mut dyn Wr
         write!(out, " {pid:6} {tid:6} {cpu:4} {kernel} {address:016x} ")?;
         match symbol {
             Some((name, start)) if start == address => writeln!(out, "{name}"),
-            Some((name, start)) => writeln!(out, "{name}+{:#x}", address.wrapping_sub(start)),
+            Some((name, start)) => writeln!(out, "{name}+{:#x}", address.bytes_from(start)),
             None => writeln!(out, "<{address:016x}>"),
         }?;
     }

@@ -34,7 +34,7 @@ impl Sequence {
             let (Function { start, size, .. }, label) =
                 (&tables.functions[function], labeller.leaf(location));
             let (address, name) = (tables.address_of(location), word(&labeller.labels()[label].name));
-            writeln!(out, "{address:#x} {name} {start:#x} {:#x}", start.saturating_add(*size))?;
+            writeln!(out, "{address:#x} {name} {start:#x} {:#x}", start.end_of(*size))?;
         }
         Ok(())
     }

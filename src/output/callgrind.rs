@@ -10,7 +10,7 @@ const NO_FILE: &str = "???";
 const ROOT: usize = 0;
 
 /// An address and a line.
-type Position = (u64, u32);
+type Position = (LinkAddress, u32);
 /// Samples, for each PMC.
 type Costs = Vec<u64>;
 
@@ -64,7 +64,7 @@ impl Graph<'_> {
     }
 
     fn add(&mut self, stack: StackId, column: usize, samples: u64) {
-        let (mut caller, mut site) = (ROOT, (0, 0));
+        let (mut caller, mut site) = (ROOT, (LinkAddress(0), 0));
         let mut entered = HashSet::default();
         for location in self.tables.walk(stack).collect::<Vec<_>>().into_iter().rev() {
             if !self.frames.contains_key(&location) {

@@ -61,17 +61,17 @@ impl Dump {
         pmc_id(event, self.catalog.about.event(event), cpu)
     }
 
-    fn run_time_address(&self, lifetime: Lifetime, id: LocationId) -> u64 {
+    fn run_time_address(&self, lifetime: Lifetime, id: LocationId) -> Address {
         let tables = &self.catalog.tables;
         let location = tables.locations[id];
         let owner = if tables.image_at(id).mode == Mode::Kernel { Lifetime::NONE } else { lifetime };
         let mut placements = self.placements.get(&(owner, location.image)).into_iter().flatten().rev();
         let holder = placements.find(|placed| {
-            location.instruction().wrapping_sub(placed.offset) < placed.end.wrapping_sub(placed.start)
+            location.site().instruction().is_within(placed.offset, placed.end.bytes_from(placed.start))
         });
         holder.map_or_else(
-            || tables.address_of(id),
-            |placed| location.offset.wrapping_sub(placed.offset).wrapping_add(placed.start),
+            || Address(tables.address_of(id).0),
+            |placed| placed.start.plus(location.offset.bytes_from(placed.offset)),
         )
     }
 

@@ -70,7 +70,7 @@ pub fn collect(subject: Subject, depth: usize) -> Vec<ImageFiles> {
         for (stack, cost) in subject.stacks(Pmc::merged(id)) {
             let frames: Vec<_> = tables.walk(stack).take(depth).collect();
             let (gmon, address) =
-                (gmons.entry(tables.locations[frames[0]].image).or_default(), tables.address_of(frames[0]));
+                (gmons.entry(tables.locations[frames[0]].image).or_default(), tables.address_of(frames[0]).0);
             *gmon.buckets.entry(address / BUCKET_SPAN).or_default() += cost.samples;
             gmon.cover(address, 1);
             let mut seen = HashSet::default();
@@ -78,7 +78,7 @@ pub fn collect(subject: Subject, depth: usize) -> Vec<ImageFiles> {
                 let Some((callee, caller)) = function(pair[0]).zip(function(pair[1])) else { continue };
                 if caller.image == callee.image && seen.insert((caller, callee)) {
                     let arcs = &mut gmons.entry(caller.image).or_default().arcs;
-                    *arcs.entry((caller.start, callee.start)).or_default() += cost.samples;
+                    *arcs.entry((caller.start.0, callee.start.0)).or_default() += cost.samples;
                 }
             }
         }
@@ -86,7 +86,7 @@ pub fn collect(subject: Subject, depth: usize) -> Vec<ImageFiles> {
         for (image, mut gmon) in gmons {
             let Image { kind, segments, .. } = &tables.images[image];
             if *kind == ImageKind::Native && !gmon.buckets.is_empty() {
-                segments.iter().for_each(|segment| gmon.cover(segment.address, segment.size));
+                segments.iter().for_each(|segment| gmon.cover(segment.address.0, segment.size));
                 images.entry(image).or_default().push(Gmon {
                     event: event.name.clone(),
                     directory: directory.clone(),

@@ -3,8 +3,8 @@
 use super::{Delivery, Stream, workers::Workers};
 use crate::failure::Result;
 use crate::image::Binary;
-use crate::model::{Image, Raw, RawKind, Time};
-use crate::resolve::{Done, Resolver, Site};
+use crate::model::{FileOffset, Image, Raw, RawKind, Site, Time};
+use crate::resolve::{Done, Resolver};
 use crate::source::Source;
 use crossbeam_channel::{Receiver, Sender, never, select};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const TRIM_NANOS: u64 = 5_000_000_000;
 /// What the screen and the signals may ask of a running resolver.
 pub enum Control {
     /// Source lines are wanted from now on, and for these locations.
-    Lines(Vec<(Image, Vec<Site>)>),
+    Lines(Vec<(Image, Vec<Site<FileOffset>>)>),
     /// The binary of an image, if it is still open.
     Binary(Image, Sender<Arc<Binary>>),
     /// At the end, do not wait for source lines.

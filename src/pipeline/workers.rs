@@ -51,8 +51,9 @@ fn work(job: Job, dwarf: &mut DwarfCache) -> Done {
         }
         Job::FindLines(binary, sites) => {
             let lines = dwarf.of(&binary);
-            let found =
-                sites.into_iter().filter_map(|site| Some((site, lines?.at(site.address(&binary.image)?))));
+            let found = sites
+                .into_iter()
+                .filter_map(|site| Some((site, lines?.at(binary.image.instruction_at(site)?))));
             let found = found.filter(|(_, lines)| !lines.is_empty()).collect();
             Done::Lines(binary, found)
         }

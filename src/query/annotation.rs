@@ -18,8 +18,8 @@ pub struct Annotation {
     /// The function that holds what was asked for.
     pub label: Label,
     /// The image, start and size of the code that holds most of the samples. Absent without any.
-    pub code: Option<(Image, u64, u64)>,
-    pub hits: BTreeMap<u64, Hit>,
+    pub code: Option<(Image, LinkAddress, u64)>,
+    pub hits: BTreeMap<LinkAddress, Hit>,
     pub samples: u64,
     /// Those samples as a share of everything.
     pub percent: f64,

@@ -29,7 +29,7 @@ pub struct Label {
     pub mode: Mode,
     pub inlined: bool,
     /// Distinguishes functions of one name, such as overloads.
-    pub start: Option<u64>,
+    pub start: Option<LinkAddress>,
     identity: u64,
 }
 
@@ -179,7 +179,7 @@ impl<'a> Labeller<'a> {
                 let blank = self.blank(self.tables.locations[location].image);
                 let name = match (self.known.naming.leaves, function) {
                     (Leaves::Offsets, Some(Function { name: Some(name), start, .. })) => {
-                        format!("{name}+{:#x}", address.wrapping_sub(*start))
+                        format!("{name}+{:#x}", address.bytes_from(*start))
                     }
                     (Leaves::Offsets, _) if blank.kind == ImageKind::Native => {
                         format!("{}+{address:#x}", blank.image)

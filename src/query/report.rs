@@ -26,7 +26,7 @@ impl Key {
 pub enum Value {
     Text(Text),
     Number(i32),
-    Address(u64),
+    Address(LinkAddress),
     Unknown,
 }
 

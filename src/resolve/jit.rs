@@ -1,6 +1,6 @@
 //! The code that one process, or the kernel, made at run time.
 
-use super::namer::{Site, give_name};
+use super::namer::give_name;
 use crate::image::{JitFile, JitMap, Symbol};
 use crate::model::*;
 use std::rc::Rc;
@@ -17,7 +17,7 @@ pub struct Jit {
     pub map: Rc<JitMap>,
     file: Option<JitFile>,
     /// Emitted without a name. The first entry that comes to cover one names it.
-    nameless: HashMap<Site, u32>,
+    nameless: HashMap<Site<FileOffset>, u32>,
     unlisted_samples: u32,
 }
 
@@ -30,13 +30,14 @@ impl Jit {
         Rc::make_mut(&mut self.map).put(symbol);
     }
 
-    pub fn covers(&self, site: Site) -> bool {
-        self.map.find(site.instruction()).is_some()
+    pub fn covers(&self, site: Site<Address>) -> bool {
+        let site = site.map(Address::without_file);
+        self.map.find(site.instruction().without_file()).is_some()
     }
 
-    pub fn locate(&mut self, site: Site, out: &mut Emitter) -> LocationId {
-        let image = out.image(&self.image);
-        let Some((symbol, version)) = self.map.find(site.instruction()) else {
+    pub fn locate(&mut self, site: Site<Address>, out: &mut Emitter) -> LocationId {
+        let (site, image) = (site.map(Address::without_file), out.image(&self.image));
+        let Some((symbol, version)) = self.map.find(site.instruction().without_file()) else {
             // An address can lose its name and get another, so each spell without one has a version.
             let fresh = !self.map.version();
             let version = match self.nameless.len() < MAX_NAMELESS {
@@ -63,7 +64,7 @@ impl Jit {
         let Some(symbols) = self.file.as_mut().and_then(JitFile::read_more) else { return false };
         symbols.into_iter().for_each(|symbol| self.put(symbol));
         self.nameless.retain(|site, &mut version| {
-            let Some((symbol, _)) = self.map.find(site.instruction()) else { return true };
+            let Some((symbol, _)) = self.map.find(site.instruction().without_file()) else { return true };
             let image = out.image(&self.image);
             give_name(out.location(Location { version, ..site.in_image(image) }).0, image, symbol, out);
             false

@@ -1,7 +1,7 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
 use super::space::{Region, Space};
-use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, library::Module, namer::Site};
+use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, library::Module};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
 use std::{rc::Rc, time::Duration};
@@ -17,8 +17,8 @@ pub struct Kernel {
     bpf: Jit,
     modules: Vec<KernelModule>,
     modules_read: Option<Time>,
-    locations: HashMap<Site, LocationId>,
-    placed: Vec<u64>,
+    locations: HashMap<Site<Address>, LocationId>,
+    placed: Vec<Address>,
     segment: u32,
     /// Counts the changes after which an address may have another location.
     pub changes: u32,
@@ -46,7 +46,11 @@ impl Kernel {
     pub fn map(&mut self, mapping: Mapping, shared: &mut Shared) {
         let module = shared.library.share(shared.host.kernel_binary(&mapping));
         // Without a file, the offsets of locations are their run-time addresses.
-        let offset = if module.binary.image.segments.is_empty() { mapping.start } else { mapping.offset };
+        let offset = if module.binary.image.segments.is_empty() {
+            mapping.start.without_file()
+        } else {
+            mapping.offset
+        };
         let path = module.binary.image.path.clone();
         let space = if &*path == Image::KERNEL { &mut self.core } else { &mut self.space };
         shared.emit(ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path });
@@ -62,16 +66,16 @@ impl Kernel {
         }
     }
 
-    pub fn unmap(&mut self, start: u64, end: u64, shared: &mut Shared) {
+    pub fn unmap(&mut self, start: Address, end: Address, shared: &mut Shared) {
         shared.emit(ChangeKind::Unmapped { start, end });
         self.space.remove(start, end.max(start));
         self.starts.remove(start, end);
         self.forget_locations();
     }
 
-    pub fn load_code(&mut self, start: u64, size: u64, name: Option<Text>, shared: &mut Shared) {
+    pub fn load_code(&mut self, start: Address, size: u64, name: Option<Text>, shared: &mut Shared) {
         self.refresh(shared);
-        self.bpf.put(Symbol { start, size, name });
+        self.bpf.put(Symbol { start: start.without_file().without_file(), size, name });
         self.forget_locations();
     }
 
@@ -100,11 +104,14 @@ impl Kernel {
         }
         for KernelModule { name, start, end } in modules.into_iter().filter(|module| !before.contains(module))
         {
-            self.map(Mapping { start, end, offset: 0, path: (*name).into(), file: FileId::Unknown }, shared);
+            self.map(
+                Mapping { start, end, offset: FileOffset(0), path: (*name).into(), file: FileId::Unknown },
+                shared,
+            );
         }
     }
 
-    pub fn locate(&mut self, site: Site, shared: &mut Shared) -> LocationId {
+    pub fn locate(&mut self, site: Site<Address>, shared: &mut Shared) -> LocationId {
         if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
             self.forget_locations();
         }
@@ -124,7 +131,7 @@ impl Kernel {
             }
             (None, Some(whole)) => {
                 shared.emit_binary_notice(whole);
-                shared.namer.locate(whole, site, &mut shared.out)
+                shared.namer.locate(whole, site.map(Address::without_file), &mut shared.out)
             }
             (None, None) => super::stack::unknown(site, Mode::Kernel, &mut shared.out),
         };

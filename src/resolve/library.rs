@@ -16,7 +16,7 @@ const MAX_IDLE: usize = 96;
 pub struct Module {
     pub binary: Arc<Binary>,
     tables: RefCell<Option<UnwindTables>>,
-    rules: RefCell<HashMap<u64, Option<Rc<Rule>>>>,
+    rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
     id: Cell<Option<(u32, ImageId)>>,
@@ -46,7 +46,7 @@ impl Module {
         look(self.tables.borrow_mut().get_or_insert_with(|| UnwindTables::load(self.binary.clone())))
     }
 
-    pub fn rule(&self, offset: u64) -> Option<Rc<Rule>> {
+    pub fn rule(&self, offset: FileOffset) -> Option<Rc<Rule>> {
         let compile = || {
             let address = CodeRange::address_of(&self.binary.image.segments, offset)?;
             let rule = Rc::new(self.with_tables(|tables| tables.rule(address))?);
@@ -59,16 +59,19 @@ impl Module {
 
     /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with
     /// a return address there, though no call was made.
-    pub fn is_planted(&self, offset: u64) -> bool {
+    pub fn is_planted(&self, offset: FileOffset) -> bool {
         let address = CodeRange::address_of(&self.binary.image.segments, offset);
         let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));
-        address.zip(start).is_some_and(|(address, (start, _))| address - start < 4)
+        address.zip(start).is_some_and(|(address, (start, _))| address.is_within(start, 4))
     }
 
     /// Whether the offset is in the few instructions at the entry point, which often have no rule.
-    pub fn is_entry(&self, offset: u64) -> bool {
+    pub fn is_entry(&self, offset: FileOffset) -> bool {
         let address = CodeRange::address_of(&self.binary.image.segments, offset);
-        self.binary.elf().zip(address).is_some_and(|(elf, address)| address.wrapping_sub(elf.entry) < 128)
+        self.binary
+            .elf()
+            .zip(address)
+            .is_some_and(|(elf, address)| address.is_within(LinkAddress(elf.entry), 128))
     }
 }
 
@@ -127,7 +130,7 @@ impl Library {
             let load = || Module::new(host.vdso(mapping).unwrap_or_else(missing));
             return Some(
                 self.vdsos
-                    .entry((mapping.start > u32::MAX.into(), mapping.file.clone()))
+                    .entry((!mapping.start.fits_32_bits(), mapping.file.clone()))
                     .or_insert_with(load)
                     .clone(),
             );

@@ -10,7 +10,7 @@ mod space;
 mod stack;
 
 pub use host::{HostAccess, LiveHost, RecordedHost};
-pub use namer::{Done, Job, Site};
+pub use namer::{Done, Job};
 
 use crate::model::*;
 use library::Library;
@@ -128,7 +128,7 @@ impl Resolver {
     }
 
     /// Looks up source lines from now on, and for these locations that were emitted without them.
-    pub fn want_lines(&mut self, earlier: Vec<(Image, Vec<Site>)>) {
+    pub fn want_lines(&mut self, earlier: Vec<(Image, Vec<Site<FileOffset>>)>) {
         let modules =
             earlier.into_iter().filter_map(|(image, sites)| Some((self.shared.library.get(&image)?, sites)));
         self.shared.namer.want_lines(modules);

@@ -6,56 +6,21 @@ use crate::image::{Binary, Symbol};
 use crate::model::*;
 use std::{rc::Rc, sync::Arc};
 
-/// A location within an image, which unlike a [`Location`] means the same in every segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Site {
-    pub offset: u64,
-    pub is_return: bool,
-}
-
-impl Site {
-    pub fn exact(offset: u64) -> Self {
-        Self { offset, is_return: false }
-    }
-
-    pub fn returned_to(offset: u64) -> Self {
-        Self { offset, is_return: true }
-    }
-
-    /// An offset inside the instruction that was executing.
-    pub fn instruction(self) -> u64 {
-        self.offset.wrapping_sub(self.is_return.into())
-    }
-
-    pub fn in_image(self, image: ImageId) -> Location {
-        Location { is_return: self.is_return, ..Location::at(image, self.offset) }
-    }
-
-    /// The linker's address of the instruction.
-    pub fn address(self, image: &Image) -> Option<u64> {
-        if image.segments.is_empty() {
-            Some(self.instruction())
-        } else {
-            CodeRange::address_of(&image.segments, self.instruction())
-        }
-    }
-}
-
 pub enum Job {
     LoadSymbols(Arc<Binary>),
-    FindLines(Arc<Binary>, Vec<Site>),
+    FindLines(Arc<Binary>, Vec<Site<FileOffset>>),
 }
 
 pub enum Done {
     Symbols(Arc<Binary>),
-    Lines(Arc<Binary>, Vec<(Site, Vec<SourceLine<Text>>)>),
+    Lines(Arc<Binary>, Vec<(Site<FileOffset>, Vec<SourceLine<Text>>)>),
 }
 
 /// A binary that workers are busy with.
 struct Pending {
     module: Rc<Module>,
-    unnamed: Vec<Site>,
-    lines_to_ask: Vec<Site>,
+    unnamed: Vec<Site<FileOffset>>,
+    lines_to_ask: Vec<Site<FileOffset>>,
     symbols_asked: bool,
     jobs: usize,
 }
@@ -71,7 +36,7 @@ impl Namer {
     }
 
     /// The location of a site, which will be named now or later.
-    pub fn locate(&mut self, module: &Rc<Module>, site: Site, out: &mut Emitter) -> LocationId {
+    pub fn locate(&mut self, module: &Rc<Module>, site: Site<FileOffset>, out: &mut Emitter) -> LocationId {
         let image = module.id(out);
         let (location, new) = out.location(site.in_image(image));
         if new {
@@ -97,7 +62,7 @@ impl Namer {
         })
     }
 
-    pub fn want_lines(&mut self, earlier: impl Iterator<Item = (Rc<Module>, Vec<Site>)>) {
+    pub fn want_lines(&mut self, earlier: impl Iterator<Item = (Rc<Module>, Vec<Site<FileOffset>>)>) {
         self.with_lines = true;
         for (module, sites) in earlier.filter(|(_, sites)| !sites.is_empty()) {
             self.pending(&module).lines_to_ask.extend(sites);
@@ -152,8 +117,8 @@ impl Namer {
     }
 }
 
-fn name(module: &Module, site: Site, location: LocationId, out: &mut Emitter) {
-    let Some(address) = site.address(&module.binary.image) else { return };
+fn name(module: &Module, site: Site<FileOffset>, location: LocationId, out: &mut Emitter) {
+    let Some(address) = module.binary.image.instruction_at(site) else { return };
     if let Some(symbol) =
         module.binary.symbol(address, || module.with_tables(|tables| tables.bounds(address)))
     {

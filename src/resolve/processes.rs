@@ -1,7 +1,7 @@
 //! The processes and threads that exist at each moment of the recording.
 
 use super::space::{Region, Space};
-use super::{Shared, host::IDLE, host::hwpmc_mappings::Starts, jit::Jit, namer::Site, stack::PreviousStack};
+use super::{Shared, host::IDLE, host::hwpmc_mappings::Starts, jit::Jit, stack::PreviousStack};
 use crate::image::JitMap;
 use crate::model::*;
 use std::{collections::VecDeque, rc::Rc, time::Duration};
@@ -39,8 +39,8 @@ pub struct LiveProcess {
     starts: Starts,
     jit: Option<Jit>,
     inherited_jit: Option<Rc<JitMap>>,
-    locations: HashMap<Site, LocationId>,
-    placed: Vec<u64>,
+    locations: HashMap<Site<Address>, LocationId>,
+    placed: Vec<Address>,
     segment: u32,
     /// Counts the changes after which an address may have another location.
     pub changes: u32,
@@ -90,7 +90,7 @@ impl LiveProcess {
         self.changes += 1;
     }
 
-    pub fn locate(&mut self, site: Site, task: Task, shared: &mut Shared) -> LocationId {
+    pub fn locate(&mut self, site: Site<Address>, task: Task, shared: &mut Shared) -> LocationId {
         if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
             self.forget_locations();
         }
@@ -310,7 +310,7 @@ impl ProcessTable {
         }
     }
 
-    pub fn unmap(&mut self, pid: Pid, start: u64, end: u64, shared: &mut Shared) {
+    pub fn unmap(&mut self, pid: Pid, start: Address, end: Address, shared: &mut Shared) {
         let process = self.get(pid, shared);
         process.emit(ChangeKind::Unmapped { start, end }, shared);
         process.space.remove(start, end.max(start));

@@ -1,7 +1,7 @@
 //! The executable mappings of an address space. A fork shares them until either side changes one.
 
-use super::{Shared, library::Module, namer::Site};
-use crate::model::{Fact, Lifetime, LocationId, Mapping, Placement, Task, Time};
+use super::{Shared, library::Module};
+use crate::model::*;
 use std::{cell::OnceCell, rc::Rc};
 
 /// What was mapped. It outlives the parts of its mapping that later ones cover.
@@ -13,8 +13,8 @@ struct Backing {
 
 #[derive(Clone)]
 pub struct Region {
-    pub start: u64,
-    pub end: u64,
+    pub start: Address,
+    pub end: Address,
     backing: Rc<Backing>,
 }
 
@@ -32,9 +32,9 @@ impl Region {
         self
     }
 
-    pub fn offset_of(&self, address: u64) -> u64 {
+    pub fn offset_of(&self, address: Address) -> FileOffset {
         let mapping = &self.backing.mapping;
-        address.wrapping_sub(mapping.start).wrapping_add(mapping.offset)
+        mapping.offset.plus(address.bytes_from(mapping.start))
     }
 
     /// The binary here, opened through `task` if it was not yet; `None` for code made at run time.
@@ -49,8 +49,8 @@ impl Region {
         &self,
         module: &Rc<Module>,
         lifetime: Lifetime,
-        site: Site,
-        placed: &mut Vec<u64>,
+        site: Site<Address>,
+        placed: &mut Vec<Address>,
         shared: &mut Shared,
     ) -> LocationId {
         let Self { start, end, .. } = *self;
@@ -61,7 +61,7 @@ impl Region {
                 Placement { lifetime, image, start, end, offset: self.offset_of(start) }.into(),
             ));
         }
-        shared.namer.locate(module, Site { offset: self.offset_of(site.offset), ..site }, &mut shared.out)
+        shared.namer.locate(module, site.map(|address| self.offset_of(address)), &mut shared.out)
     }
 }
 
@@ -72,7 +72,7 @@ pub struct Space {
 }
 
 impl Space {
-    pub fn find(&self, address: u64) -> Option<&Region> {
+    pub fn find(&self, address: Address) -> Option<&Region> {
         self.regions
             .get(self.regions.partition_point(|region| region.end <= address))
             .filter(|region| region.start <= address)
@@ -87,7 +87,7 @@ impl Space {
     }
 
     /// Clears a range, and returns the index at which it would now be.
-    pub fn remove(&mut self, start: u64, end: u64) -> usize {
+    pub fn remove(&mut self, start: Address, end: Address) -> usize {
         let regions = Rc::make_mut(&mut self.regions);
         let first = regions.partition_point(|region| region.end <= start);
         let last = regions.partition_point(|region| region.start < end).max(first);
@@ -109,7 +109,6 @@ impl Space {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::FileId;
     use proptest::prelude::*;
 
     proptest! {
@@ -119,13 +118,13 @@ mod tests {
         fn an_address_belongs_to_the_last_mapping_over_it(maps in prop::collection::vec((0..60u64, 0..30u64), 0..12)) {
             let mut space = Space::default();
             for (index, &(start, size)) in (0..).zip(&maps) {
-                let mapping = Mapping { start, end: start + size, offset: index * 1000, path: "x".into(), file: FileId::Unknown };
+                let mapping = Mapping { start: Address(start), end: Address(start + size), offset: FileOffset(index * 1000), path: "x".into(), file: FileId::Unknown };
                 space.insert(Region::new(mapping, Time(0)));
             }
             for address in 0..90 {
                 let last = (0..).zip(&maps).filter(|(_, (start, size))| (*start..start + size).contains(&address)).last();
                 let expected = last.map(|(index, (start, _))| index * 1000 + address - start);
-                prop_assert_eq!(space.find(address).map(|region| region.offset_of(address)), expected);
+                prop_assert_eq!(space.find(Address(address)).map(|region| region.offset_of(Address(address)).0), expected);
             }
         }
     }

@@ -190,7 +190,7 @@ impl RecordLayout {
         if !in_kernel && mode != sys::PERF_RECORD_MISC_USER {
             // The address is a guest's or a hypervisor's, and would get the name of whatever is
             // at the same one in the host. Nothing is mapped at 0.
-            sample.frames.push(0);
+            sample.frames.push(Address(0));
             return Some((origin, Parsed::Sample(sample, readings)));
         }
         self.take_chain(ip, chain, &mut sample);
@@ -205,7 +205,7 @@ impl RecordLayout {
         let in_kernel = sample.kernel_frames > 0;
         let own_context = if in_kernel { CONTEXT_KERNEL } else { CONTEXT_USER };
         sample.frames.reserve_exact(chain.len().max(1));
-        sample.frames.push(ip);
+        sample.frames.push(Address(ip));
         // The chain's first address is the sampled one again.
         let (mut context, mut repeats_ip, mut walked) = (own_context, true, 0);
         for address in chain {
@@ -221,7 +221,7 @@ impl RecordLayout {
             {
                 continue;
             }
-            sample.frames.push(address);
+            sample.frames.push(Address(address));
             sample.kernel_frames += usize::from(is_kernel);
         }
         sample.cut = walked >= self.max_stack;
@@ -251,14 +251,14 @@ impl RecordLayout {
             sample.cut = true;
             return Some(());
         };
-        let (mut ip, mut registers) = (0, Registers::default());
+        let (mut ip, mut registers) = (Address(0), Registers::default());
         for (bit, value) in (0..64u16).filter(|bit| self.user_registers >> bit & 1 == 1).zip(values) {
             match if architecture == Architecture::X86_64 {
                 *X86_REGISTERS.get(usize::from(bit)).unwrap_or(&NO)
             } else {
                 bit
             } {
-                IP => ip = value,
+                IP => ip = Address(value),
                 number => registers.set(number, Some(value)),
             }
         }
@@ -320,7 +320,11 @@ fn other_record(kind: u32, misc: u32, mut bytes: Bytes, origin: &mut Origin) -> 
         sys::PERF_RECORD_KSYMBOL => {
             let (start, size, [_, _, flags, _]) = (bytes.u64()?, bytes.u32()?.into(), bytes.array()?);
             let loaded = u32::from(flags) & sys::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER == 0;
-            RawKind::KernelCode { start, size, name: loaded.then(|| Text::new(bytes.string())) }
+            RawKind::KernelCode {
+                start: Address(start),
+                size,
+                name: loaded.then(|| Text::new(bytes.string())),
+            }
         }
         sys::PERF_RECORD_LOST => {
             origin.id = bytes.u64()?;
@@ -340,7 +344,8 @@ fn other_record(kind: u32, misc: u32, mut bytes: Bytes, origin: &mut Origin) -> 
 }
 
 fn mapping(kind: u32, misc: u32, mut bytes: Bytes) -> Option<Parsed> {
-    let (task, start, size, offset) = (task(&mut bytes)?, bytes.u64()?, bytes.u64()?, bytes.u64()?);
+    let (task, start, size, offset) =
+        (task(&mut bytes)?, Address(bytes.u64()?), bytes.u64()?, FileOffset(bytes.u64()?));
     let mut file = FileId::Unknown;
     if kind == sys::PERF_RECORD_MMAP2 {
         let mut identity = Bytes(bytes.take(32)?);
@@ -363,7 +368,7 @@ fn mapping(kind: u32, misc: u32, mut bytes: Bytes) -> Option<Parsed> {
     };
     let mapping = Mapping {
         start,
-        end: start.saturating_add(size),
+        end: start.end_of(size),
         offset,
         path: OsStr::from_bytes(bytes.string()).into(),
         file,

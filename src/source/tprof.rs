@@ -68,7 +68,7 @@ impl TprofLayout {
             cpu: Cpu(cpu as i32),
             task: Task { pid: Pid(pid as i32), tid: Tid(tid as i32) },
             period: 1,
-            frames: vec![address],
+            frames: vec![Address(address)],
             kernel_frames: in_kernel.into(),
             cut: false,
             dump: None,

@@ -1,6 +1,7 @@
 //! What a view must provide so that it can be drawn, scrolled and moved in.
 
 use super::{state::State, views};
+use crate::model::LinkAddress;
 use crate::query::{Answer, Body, Label, Owner, PathId};
 use ratatui::text::Line;
 use std::ops::Range;
@@ -14,7 +15,7 @@ pub enum RowSubject {
     Focus,
     Path(PathId),
     Owner(Owner),
-    Instruction(u64),
+    Instruction(LinkAddress),
 }
 
 /// The defaults are those of a list with one row on each line.

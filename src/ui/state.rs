@@ -94,7 +94,7 @@ pub(super) enum Opened {
 }
 
 /// The code of an annotated function: its image and start, and the listing once it is loaded.
-pub(super) type Code = ((Image, u64), Option<Listing>);
+pub(super) type Code = ((Image, LinkAddress), Option<Listing>);
 
 pub struct State {
     pub(super) settings: Settings,

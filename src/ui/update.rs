@@ -23,7 +23,7 @@ pub enum Input {
     Ended(String),
     Message(String),
     Health(Health),
-    Code((Image, u64), Listing),
+    Code((Image, LinkAddress), Listing),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +38,7 @@ pub enum Effect {
     WantLines,
     LoadCode {
         image: Image,
-        start: u64,
+        start: LinkAddress,
         size: u64,
         recorded: Vec<Instruction>,
     },

@@ -31,8 +31,13 @@ fn segment(out: &mut Emitter, start: u64) {
         ChangeKind::Executed { name: name.clone(), previous: Some(Lifetime(9)) },
         ChangeKind::ThreadStarted { tid, name: name.clone() },
         ChangeKind::ThreadRenamed { tid, name: "wor\x1bker".into() },
-        ChangeKind::Mapped { start: 0x5000, end: 0x6000, offset: 0x1000, path: "/bin/split".into() },
-        ChangeKind::Unmapped { start: 0x8000, end: 0x9000 },
+        ChangeKind::Mapped {
+            start: Address(0x5000),
+            end: Address(0x6000),
+            offset: FileOffset(0x1000),
+            path: "/bin/split".into(),
+        },
+        ChangeKind::Unmapped { start: Address(0x8000), end: Address(0x9000) },
         ChangeKind::Marked { value: 42 },
         ChangeKind::ThreadExited { tid },
         ChangeKind::Exited,
@@ -40,18 +45,25 @@ fn segment(out: &mut Emitter, start: u64) {
     changes.into_iter().for_each(|kind| out.fact(Fact::Change(Change { time, lifetime, pid, kind }.into())));
     let image = out.image(&Image {
         build_id: Some(BuildId(vec![0xab; 20])),
-        segments: vec![CodeRange { offset: 0x1000, address: 0x2000, size: 0x1000 }],
+        segments: vec![CodeRange { offset: FileOffset(0x1000), address: LinkAddress(0x2000), size: 0x1000 }],
         ..Image::named(ImageKind::Native, Mode::User, "/bin/split")
     });
     out.fact(Fact::Placement(
-        Placement { lifetime, image, start: 0x5000, end: 0x6000, offset: 0x1000 }.into(),
+        Placement {
+            lifetime,
+            image,
+            start: Address(0x5000),
+            end: Address(0x6000),
+            offset: FileOffset(0x1000),
+        }
+        .into(),
     ));
     let process = out.process(&Process { lifetime, pid, name: name.clone(), cgroup: Some("/work".into()) });
     let thread = out.thread(&Thread { process, tid, name });
-    let (main, _) = out.location(Location { is_return: true, ..Location::at(image, 0x1010) });
+    let (main, _) = out.location(Location { is_return: true, ..Location::at(image, FileOffset(0x1010)) });
     let caller = out.stack(None, main);
     for n in 0..SAMPLES_IN_A_SEGMENT {
-        let (leaf, _) = out.location(Location::at(image, 0x1100 + n % 4));
+        let (leaf, _) = out.location(Location::at(image, FileOffset(0x1100 + n % 4)));
         let (stack, time, event) = (out.stack(Some(caller), leaf), Time(start + n * 1000), EventId::at(0));
         out.fact(Fact::Sample(Sample {
             time,
@@ -62,7 +74,10 @@ fn segment(out: &mut Emitter, start: u64) {
             period: 1000 - n,
             joined: n as u16 % 2,
         }));
-        out.name(leaf, &Function { image, start: 0x2100, size: 16, name: Some("hash_block".into()) });
+        out.name(
+            leaf,
+            &Function { image, start: LinkAddress(0x2100), size: 16, name: Some("hash_block".into()) },
+        );
         let line = |function: &str| SourceLine {
             function: Some(function.into()),
             file: Some("split.c".into()),
@@ -70,7 +85,7 @@ fn segment(out: &mut Emitter, start: u64) {
         };
         out.lines(leaf, &[line("mix"), line("hash_block")]);
     }
-    out.name(main, &Function { image, start: 0x2000, size: 64, name: Some("main".into()) });
+    out.name(main, &Function { image, start: LinkAddress(0x2000), size: 64, name: Some("main".into()) });
     let (time, reading) = (Time(start + 50_000), Reading::new(9, 8, 7));
     for (occasion, thread) in
         [(Occasion::Interval, None), (Occasion::TimeSlice, Some(thread)), (Occasion::Exit, Some(thread))]

@@ -52,7 +52,11 @@ impl Log {
             Image::KERNEL => (Image::named(ImageKind::Native, Mode::Kernel, path), start),
             Image::UNKNOWN => (Image::named(ImageKind::Unknown, Mode::User, path), start),
             _ => {
-                let segments = vec![CodeRange { offset: 0x1000, address: 0x40_1000, size: 0x1000 }];
+                let segments = vec![CodeRange {
+                    offset: FileOffset(0x1000),
+                    address: LinkAddress(0x40_1000),
+                    size: 0x1000,
+                }];
                 let build_id = Some(BuildId(vec![0xab, path.len() as u8]));
                 (
                     Image { segments, build_id, ..Image::named(ImageKind::Native, Mode::User, path) },
@@ -62,9 +66,13 @@ impl Log {
         };
         let image = self.out.image(&image);
         let offset = offset + if is_return { 0x20 } else { 0x10 };
-        let (location, _) = self.out.location(Location { is_return, ..Location::at(image, offset) });
+        let (location, _) =
+            self.out.location(Location { is_return, ..Location::at(image, FileOffset(offset)) });
         if self.names && !name.is_empty() {
-            self.out.name(location, &Function { image, start, size: 0x100, name: Some(name.into()) });
+            self.out.name(
+                location,
+                &Function { image, start: LinkAddress(start), size: 0x100, name: Some(name.into()) },
+            );
             let line = |name: &str, file: &str, line| SourceLine {
                 function: Some(name.into()),
                 file: Some(file.into()),

@@ -56,11 +56,16 @@ impl Story {
         };
         let image = self.out.image(&Image::named(kind, mode, image));
         let start = u64::from(crc32fast::hash(name.as_bytes()) >> 8) << 8;
-        let (location, is_new) = self.out.location(Location::at(image, start + within));
+        let (location, is_new) = self.out.location(Location::at(image, FileOffset(start + within)));
         if is_new && !name.is_empty() {
             self.out.name(
                 location,
-                &Function { image, start, size: 256, name: Some(name.replace("LONG", LONG_NAME).into()) },
+                &Function {
+                    image,
+                    start: LinkAddress(start),
+                    size: 256,
+                    name: Some(name.replace("LONG", LONG_NAME).into()),
+                },
             );
             let line = |function: &str, line| SourceLine {
                 function: Some(function.into()),

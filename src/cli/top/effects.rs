@@ -3,9 +3,8 @@
 use super::{Happening, Screen};
 use crate::cli::destination;
 use crate::failure::{Context, Status};
-use crate::model::{HashMap, Image, ImageKind, Instruction, Text};
+use crate::model::{HashMap, Image, ImageKind, Instruction, LinkAddress, Text};
 use crate::pipeline::{Control, save_history};
-use crate::resolve::Site;
 use crate::ui::{Effect, Input};
 use std::{io::Write, ops::RangeInclusive, path::PathBuf, thread, time::Duration};
 
@@ -45,17 +44,14 @@ impl Screen {
         for (_, location) in tables.locations.iter().filter(|&(id, _)| {
             tables.lines_at(id).is_empty() && tables.image_at(id).kind == ImageKind::Native
         }) {
-            sites
-                .entry(location.image)
-                .or_default()
-                .push(Site { offset: location.offset, is_return: location.is_return });
+            sites.entry(location.image).or_default().push(location.site());
         }
         _ = self.top.controls.send(Control::Lines(
             sites.into_iter().map(|(image, sites)| (tables.images[image].clone(), sites)).collect(),
         ));
     }
 
-    fn load_code(&self, image: Image, function: (u64, u64), recorded: Vec<Instruction>) {
+    fn load_code(&self, image: Image, function: (LinkAddress, u64), recorded: Vec<Instruction>) {
         let (controls, happenings, sysroot) =
             (self.top.controls.clone(), self.happenings.clone(), self.top.sysroot.clone());
         thread::spawn(move || {

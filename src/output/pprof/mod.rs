@@ -40,14 +40,13 @@ impl Builder<'_> {
     }
 
     /// The index of the mapping that holds an address. Without a segment, it grows to hold it.
-    fn mapping(&mut self, id: ImageId, address: u64) -> usize {
+    fn mapping(&mut self, id: ImageId, address: LinkAddress) -> usize {
         let image = &self.tables.images[id];
-        let segment =
-            image.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size);
+        let segment = image.segments.iter().find(|segment| address.is_within(segment.address, segment.size));
         let new = self.profile.mapping.len();
         let index = *self.mappings.entry((id, segment.copied())).or_insert(new);
-        let CodeRange { offset, address, size } =
-            segment.copied().unwrap_or(CodeRange { offset: address, address, size: 1 });
+        let CodeRange { offset: FileOffset(offset), address: LinkAddress(address), size } =
+            segment.copied().unwrap_or(CodeRange { offset: FileOffset(address.0), address, size: 1 });
         if index == new {
             let mapping = proto::Mapping {
                 id: new as u64 + 1,
@@ -94,14 +93,14 @@ impl Builder<'_> {
             line.reverse();
         }
         // pprof wants an address within the call, not the one that it returns to.
-        let address = tables.address_of(location).wrapping_sub(tables.locations[location].is_return.into());
+        let address = tables.address_of(location).minus(tables.locations[location].is_return.into());
         let mapping = self.mapping(tables.locations[location].image, address);
         let mapping = &mut self.profile.mapping[mapping];
         mapping.has_functions |= !line.is_empty();
         mapping.has_line_numbers |= line.iter().any(|line| line.line > 0);
         mapping.has_filenames = mapping.has_line_numbers;
         mapping.has_inline_frames |= line.len() > 1;
-        self.profile.location.push(proto::Location { id, mapping_id: mapping.id, address, line });
+        self.profile.location.push(proto::Location { id, mapping_id: mapping.id, address: address.0, line });
         id
     }
 

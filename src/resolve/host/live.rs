@@ -104,13 +104,13 @@ impl HostAccess for LiveHost {
 
     fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
         // A 32-bit process has another one.
-        (mapping.start > u32::MAX.into()).then(Binary::vdso)?
+        (!mapping.start.fits_32_bits()).then(Binary::vdso)?
     }
 
     fn kernel_binary(&mut self, mapping: &Mapping) -> Binary {
         let name = Text::new(mapping.path.as_os_str().as_bytes());
         let image = Image {
-            identity: mapping.start,
+            identity: mapping.start.0,
             ..Image::named(ImageKind::Native, Mode::Kernel, format!("[{name}]"))
         };
         Binary::of_kallsyms(image, self.kallsyms.clone(), Some((name, mapping.start)))

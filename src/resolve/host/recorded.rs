@@ -112,12 +112,13 @@ impl RecordedHost {
 
     /// perf names the kernel's mapping after a symbol, and gives that symbol's address as the offset.
     fn linux_kallsyms(&mut self, mapping: &Mapping, symbol: &[u8]) -> Option<Arc<Kallsyms>> {
-        let anchor = (!symbol.is_empty() && mapping.offset != 0).then(|| (Text::new(symbol), mapping.offset));
+        let anchor =
+            (!symbol.is_empty() && mapping.offset.0 != 0).then(|| (Text::new(symbol), mapping.offset.0));
         let is_same_build =
             build_id(mapping).map(|id| image::kernel_build_id().is_some_and(|ours| ours.matches(id)));
         if self.made == Made::Unknown
             && is_same_build != Some(false)
-            && anchor.as_ref().is_some_and(|anchor| Kallsyms::is_running(anchor, mapping.end))
+            && anchor.as_ref().is_some_and(|anchor| Kallsyms::is_running(anchor, mapping.end.0))
         {
             self.made = Made::Here;
         }
@@ -128,7 +129,7 @@ impl RecordedHost {
         is_same_build.unwrap_or(self.made == Made::Here).then_some(Kallsyms::running_at(anchor?))
     }
 
-    fn listed(&mut self, image: Image, module: Option<(Text, u64)>) -> Binary {
+    fn listed(&mut self, image: Image, module: Option<(Text, Address)>) -> Binary {
         let given = || self.given_kallsyms.as_ref().map(|path| Kallsyms::at(path, None));
         self.kallsyms = self.kallsyms.take().or_else(given);
         match &self.kallsyms {
@@ -157,7 +158,7 @@ impl RecordedHost {
         let path = Text::of_path(&mapping.path);
         let file = path.rsplit('/').next().unwrap_or_default();
         let name = file.split(".ko").next().unwrap_or_default().trim_matches(['[', ']']).replace('-', "_");
-        let image = Image { identity: mapping.start, ..named(&format!("[{name}]")) };
+        let image = Image { identity: mapping.start.0, ..named(&format!("[{name}]")) };
         self.listed(image, Some((name.into(), mapping.start)))
     }
 }
@@ -217,12 +218,12 @@ impl HostAccess for RecordedHost {
 
     fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
         let Some(id) = build_id(mapping) else {
-            return (self.made == Made::Here && mapping.start > u32::MAX.into()).then(Binary::vdso)?;
+            return (self.made == Made::Here && !mapping.start.fits_32_bits()).then(Binary::vdso)?;
         };
         let kept = || Some(Binary::of_elf(parse(cached(id, "vdso")?)?, Mode::User, &mapping.path, None));
         let is_it = |binary: &Binary| binary.image.build_id.as_ref().is_some_and(|ours| ours.matches(id));
         // perf lists the 64-bit one, whatever a process had.
-        (mapping.start > u32::MAX.into())
+        (!mapping.start.fits_32_bits())
             .then(|| Binary::vdso().filter(is_it).or_else(|| kept().filter(is_it)))?
     }
 

@@ -86,13 +86,13 @@ impl Joiner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::resolve::Site;
+    use crate::model::{Address, Site};
 
     /// Frames from the innermost, each letter an address, `top` frames below the top of the stack.
     fn stack(letters: &str, top: u64) -> Vec<UnwoundFrame> {
         let count = letters.len() as u64;
         let step = |(index, letter): (u64, u8)| UnwoundFrame {
-            site: Site::returned_to(letter.into()),
+            site: Site::returned_to(Address(letter.into())),
             stack_pointer: 1000 - top - count + index,
         };
         (0..).zip(letters.bytes()).map(step).collect()
@@ -105,7 +105,7 @@ mod tests {
         }
         let mut steps = stack(cut, top);
         let whole = joiner.extend(thread, &mut steps);
-        (steps.iter().map(|step| step.site.offset as u8 as char).collect(), whole)
+        (steps.iter().map(|step| step.site.at.0 as u8 as char).collect(), whole)
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod joiner;
 mod unwind;
 
-use super::{Shared, kernel::Kernel, namer::Site, processes::LiveProcess};
+use super::{Shared, kernel::Kernel, processes::LiveProcess};
 use crate::model::*;
 use joiner::{Joiner, PreviousUnwind};
 use unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
@@ -13,7 +13,7 @@ use unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
 pub struct PreviousStack {
     unwind: PreviousUnwind,
     /// Outermost first.
-    frames: Vec<(Site, Mode, StackId)>,
+    frames: Vec<(Site<Address>, Mode, StackId)>,
     /// The segment, the changes to both address spaces, and whether it was cut.
     valid_for: (u32, u32, u32, bool),
 }
@@ -24,16 +24,16 @@ pub struct StackResolver {
     joiner: Joiner,
     steps: Vec<UnwoundFrame>,
     /// The user frames of the sample at hand, innermost first.
-    user: Vec<Site>,
+    user: Vec<Site<Address>>,
 }
 
-fn sites(addresses: &[u64]) -> impl DoubleEndedIterator<Item = Site> {
-    addresses.iter().enumerate().map(|(index, &offset)| Site { offset, is_return: index > 0 })
+fn sites(addresses: &[Address]) -> impl DoubleEndedIterator<Item = Site<Address>> {
+    addresses.iter().enumerate().map(|(index, &at)| Site { at, is_return: index > 0 })
 }
 
-pub fn unknown(site: Site, mode: Mode, out: &mut Emitter) -> LocationId {
+pub fn unknown(site: Site<Address>, mode: Mode, out: &mut Emitter) -> LocationId {
     let image = out.image(&Image::named(ImageKind::Unknown, mode, Image::UNKNOWN));
-    out.location(site.in_image(image)).0
+    out.location(site.map(Address::without_file).in_image(image)).0
 }
 
 impl StackResolver {
@@ -87,11 +87,12 @@ impl StackResolver {
     }
 
     /// Takes a chain that the kernel walked, and says whether it ran into something that is no code.
-    fn follow_chain(&mut self, addresses: &[u64], process: &LiveProcess) -> bool {
-        let is_code = |site: &Site| !site.is_return || process.space.find(site.instruction()).is_some();
+    fn follow_chain(&mut self, addresses: &[Address], process: &LiveProcess) -> bool {
+        let is_code =
+            |site: &Site<Address>| !site.is_return || process.space.find(site.instruction()).is_some();
         self.user.clear();
         self.user.extend(sites(addresses).take_while(is_code).take(MAX_USER_FRAMES));
-        addresses.get(self.user.len()).is_some_and(|&next| next != 0)
+        addresses.get(self.user.len()).is_some_and(|&next| next != Address(0))
     }
 
     /// Says whether the stack is cut, and how many frames were joined on.

@@ -2,10 +2,9 @@
 //! there are none.
 
 use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
-use crate::model::{Architecture, MAX_FRAMES, Registers, StackDump, Task};
+use crate::model::{Address, Architecture, MAX_FRAMES, Registers, Site, StackDump, Task};
 use crate::resolve::{
     Shared,
-    namer::Site,
     space::{Region, Space},
 };
 
@@ -15,7 +14,7 @@ pub const MAX_USER_FRAMES: usize = MAX_FRAMES / 2;
 /// A frame: where it is in the code, and on the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct UnwoundFrame {
-    pub site: Site,
+    pub site: Site<Address>,
     pub stack_pointer: u64,
 }
 
@@ -52,12 +51,12 @@ pub fn unwind(
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
         steps.push(if is_signal_frame {
-            UnwoundFrame { site: Site::exact(step.site.offset), ..step }
+            UnwoundFrame { site: Site::exact(step.site.at), ..step }
         } else {
             step
         });
         let by_rule =
-            rule.as_ref().map(|rule| rule.apply(architecture, step.site.offset, &mut registers, stack));
+            rule.as_ref().map(|rule| rule.apply(architecture, step.site.at.0, &mut registers, stack));
         let (caller, stack_pointer, interrupted) = match by_rule {
             Some(caller) => {
                 following_frame_pointers = false;
@@ -86,7 +85,7 @@ pub fn unwind(
         if !interrupted && stack_pointer < step.stack_pointer.saturating_add(step.site.is_return.into()) {
             return false;
         }
-        step = UnwoundFrame { site: Site { offset: address, is_return: !interrupted }, stack_pointer };
+        step = UnwoundFrame { site: Site { at: address, is_return: !interrupted }, stack_pointer };
     }
     false
 }
@@ -131,6 +130,6 @@ fn by_frame_pointer(
 }
 
 /// Arm's pointer authentication keeps a signature in the upper bits of a return address.
-fn without_signature(architecture: Architecture, address: u64) -> u64 {
-    if architecture == Architecture::Aarch64 { address & ((1 << 48) - 1) } else { address }
+fn without_signature(architecture: Architecture, address: u64) -> Address {
+    Address(if architecture == Architecture::Aarch64 { address & ((1 << 48) - 1) } else { address })
 }

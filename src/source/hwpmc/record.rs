@@ -178,13 +178,18 @@ impl Decoder {
                     nanos = 0;
                 }
                 let page_shift = word.map(|word| word & 0xff).filter(|shift| (12..=16).contains(shift));
-                let anchor = Anchor::Code { start: abi.address(bytes)?, page: 1 << page_shift.unwrap_or(12) };
+                let anchor =
+                    Anchor::Code { start: Address(abi.address(bytes)?), page: 1 << page_shift.unwrap_or(12) };
                 RawKind::Load(task, Load { path: path(*bytes), anchor }.into())
             }
             MAP_OUT => {
                 let (task, _) = (process(bytes)?, abi.newer_word(bytes)?);
                 self.has_unloaded_module |= task.pid == Pid::UNKNOWN;
-                RawKind::Unmap { pid: task.pid, start: abi.address(bytes)?, end: abi.address(bytes)? }
+                RawKind::Unmap {
+                    pid: task.pid,
+                    start: Address(abi.address(bytes)?),
+                    end: Address(abi.address(bytes)?),
+                }
             }
             PROCFORK => RawKind::Fork { parent: process(bytes)?, child: process(bytes)? },
             SYSEXIT => RawKind::Exit(process(bytes)?),
@@ -249,7 +254,7 @@ impl Decoder {
         }
         Some(match abi.major {
             10 => Anchor::Bases { loader: first, program: abi.address(bytes)? },
-            _ => Anchor::Entry(first),
+            _ => Anchor::Entry(Address(first)),
         })
     }
 
@@ -294,7 +299,7 @@ impl Decoder {
             cpu,
             task,
             period,
-            frames,
+            frames: frames.into_iter().map(Address).collect(),
             kernel_frames,
             cut: false,
             dump: None,

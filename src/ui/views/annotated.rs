@@ -1,6 +1,6 @@
 //! One function's source lines and instructions, each with its share of the function's samples.
 
-use crate::model::{HashMap, Listing, SourceLine, Text};
+use crate::model::{HashMap, LinkAddress, Listing, SourceLine, Text};
 use crate::query::Annotation;
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
@@ -12,7 +12,7 @@ type Source = [SourceLine<Text>];
 
 enum Entry<'a> {
     Source(&'a Source),
-    Instruction { address: u64, text: &'a str, source: &'a Source, percent: f64 },
+    Instruction { address: LinkAddress, text: &'a str, source: &'a Source, percent: f64 },
 }
 
 pub struct Annotated<'a> {
@@ -37,7 +37,7 @@ impl<'a> Annotated<'a> {
     pub fn new(state: &'a State, annotation: &'a Annotation) -> Self {
         let listing = state.code.as_ref().and_then(|(_, listing)| listing.as_ref());
         let listed = listing.iter().flat_map(|listing| &listing.instructions);
-        let mut code: BTreeMap<u64, (&str, &Source, f64)> =
+        let mut code: BTreeMap<LinkAddress, (&str, &Source, f64)> =
             listed.map(|listed| (listed.address, (&*listed.text, &*listed.lines, 0.0))).collect();
         for (&address, hit) in &annotation.hits {
             let (_, source, percent) = code.entry(address).or_default();
