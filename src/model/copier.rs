@@ -5,9 +5,8 @@ use super::*;
 #[derive(Default)]
 pub struct Copier {
     pub out: Emitter,
-    segment: u32,
-    stacks: Copies<StackId>,
-    locations: Copies<LocationId>,
+    stacks: PerSegment<Copies<StackId>>,
+    locations: PerSegment<Copies<LocationId>>,
 }
 
 /// The new id of each old one that has been copied.
@@ -53,21 +52,20 @@ impl Copier {
     }
 
     pub fn stack(&mut self, from: &Tables, stack: StackId) -> StackId {
-        if std::mem::replace(&mut self.segment, self.out.segment()) != self.segment {
-            (self.stacks, self.locations) = Default::default();
-        }
         let callers = std::iter::successors(Some(stack), |&id| from.stacks[id].caller);
         let mut copy = None;
         let is_missing = |id: &StackId| {
-            copy = self.stacks.get(*id);
+            copy = self.stacks.get(&self.out).get(*id);
             copy.is_none()
         };
         let missing: Vec<_> = callers.take_while(is_missing).collect();
         for id in missing.into_iter().rev() {
             let original = from.stacks[id].location;
-            let location = self.locations.get(original).unwrap_or_else(|| self.location(from, original));
-            self.locations.insert(original, location);
-            copy = Some(self.stacks.insert(id, self.out.stack(copy, location)));
+            let location =
+                self.locations.get(&self.out).get(original).unwrap_or_else(|| self.location(from, original));
+            self.locations.get(&self.out).insert(original, location);
+            let new = self.out.stack(copy, location);
+            copy = Some(self.stacks.get(&self.out).insert(id, new));
         }
         copy.expect("a stack has a frame")
     }

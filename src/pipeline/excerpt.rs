@@ -20,8 +20,8 @@ pub struct Excerpt {
     named: HashSet<Lifetime>,
     sampled: HashSet<Lifetime>,
     /// Those of the stream's present segment, and how many of them ours has emitted.
-    placements: HashMap<Lifetime, (Vec<Placement>, usize)>,
-    segment: u32,
+    placements: HashMap<Lifetime, Vec<Placement>>,
+    emitted_placements: PerSegment<HashMap<Lifetime, usize>>,
 }
 
 impl Excerpt {
@@ -38,6 +38,7 @@ impl Excerpt {
                     self.images.clear();
                     self.locations.clear();
                     self.placements.clear();
+                    self.emitted_placements.clear();
                 }
                 Record::Meta(meta) => self.meta(meta),
                 Record::Define(definition) => self.define(definition),
@@ -90,7 +91,7 @@ impl Excerpt {
             Fact::Loss(loss) => loss.event = *self.events.get(&loss.event)?,
             Fact::Change(change) => self.keeps(change).then_some(())?,
             Fact::Placement(placement) => {
-                self.placements.entry(placement.lifetime).or_default().0.push(**placement);
+                self.placements.entry(placement.lifetime).or_default().push(**placement);
                 return None;
             }
             Fact::Progress(_) | Fact::Began(_) => {}
@@ -116,13 +117,11 @@ impl Excerpt {
             self.used_locations.extend(tables.walk(sample.stack));
         }
         self.copier.out.restart_if_due(sample.time);
-        if std::mem::replace(&mut self.segment, self.copier.out.segment()) != self.segment {
-            self.placements.values_mut().for_each(|(_, emitted)| *emitted = 0);
-        }
         let lifetime = tables.process_of(sample.thread).lifetime;
         self.sampled.insert(lifetime);
         for lifetime in [Lifetime::NONE, lifetime] {
-            let Some((placements, emitted)) = self.placements.get_mut(&lifetime) else { continue };
+            let Some(placements) = self.placements.get(&lifetime) else { continue };
+            let emitted = self.emitted_placements.get(&self.copier.out).entry(lifetime).or_default();
             for &placement in &placements[std::mem::replace(emitted, placements.len())..] {
                 self.copier.fact(tables, Fact::Placement(placement.into()));
             }

@@ -19,7 +19,7 @@ pub struct Module {
     rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
-    id: Cell<Option<(u32, ImageId)>>,
+    id: RefCell<PerSegment<Option<ImageId>>>,
     last_mapped: Cell<u64>,
 }
 
@@ -30,16 +30,13 @@ impl Module {
             tables: None.into(),
             rules: RefCell::default(),
             distinct_rules: RefCell::default(),
-            id: None.into(),
+            id: RefCell::default(),
             last_mapped: 0.into(),
         })
     }
 
     pub fn id(&self, out: &mut Emitter) -> ImageId {
-        let known = self.id.get().filter(|(segment, _)| *segment == out.segment());
-        let id = known.map_or_else(|| out.image(&self.binary.image), |(_, id)| id);
-        self.id.set(Some((out.segment(), id)));
-        id
+        *self.id.borrow_mut().get(out).get_or_insert_with(|| out.image(&self.binary.image))
     }
 
     pub fn with_tables<T>(&self, look: impl FnOnce(&mut UnwindTables) -> T) -> T {
