@@ -117,7 +117,7 @@ impl Emitter {
     }
 
     /// Ids stay valid for as long as this number stays the same.
-    pub fn segment(&self) -> u32 {
+    pub(super) fn segment(&self) -> u32 {
         self.segment
     }
 

@@ -1,6 +1,6 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
-use super::space::{Region, Space};
+use super::space::{LocationCache, Region, Space};
 use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, library::Module};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
@@ -17,11 +17,7 @@ pub struct Kernel {
     bpf: Jit,
     modules: Vec<KernelModule>,
     modules_read: Option<Time>,
-    locations: HashMap<Site<Address>, LocationId>,
-    placed: Vec<Address>,
-    segment: u32,
-    /// Counts the changes after which an address may have another location.
-    pub changes: u32,
+    pub cache: LocationCache,
 }
 
 impl Default for Kernel {
@@ -34,10 +30,7 @@ impl Default for Kernel {
             bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None),
             modules: Vec::new(),
             modules_read: None,
-            locations: HashMap::default(),
-            placed: Vec::new(),
-            segment: 0,
-            changes: 0,
+            cache: LocationCache::default(),
         }
     }
 }
@@ -55,7 +48,7 @@ impl Kernel {
         let space = if &*path == Image::KERNEL { &mut self.core } else { &mut self.space };
         shared.emit(ChangeKind::Mapped { start: mapping.start, end: mapping.end, offset, path });
         space.insert(Region::new(Mapping { offset, ..mapping }, shared.now).with_module(module));
-        self.forget_locations();
+        self.cache.forget();
     }
 
     pub fn load(&mut self, load: &Load, shared: &mut Shared) {
@@ -70,19 +63,13 @@ impl Kernel {
         shared.emit(ChangeKind::Unmapped { start, end });
         self.space.remove(start, end.max(start));
         self.starts.remove(start, end);
-        self.forget_locations();
+        self.cache.forget();
     }
 
     pub fn load_code(&mut self, start: Address, size: u64, name: Option<Text>, shared: &mut Shared) {
         self.refresh(shared);
         self.bpf.put(Symbol { start: start.without_file().without_file(), size, name });
-        self.forget_locations();
-    }
-
-    fn forget_locations(&mut self) {
-        self.locations.clear();
-        self.placed.clear();
-        self.changes += 1;
+        self.cache.forget();
     }
 
     /// No record reports a module being loaded, so the list is read again now and then.
@@ -100,7 +87,7 @@ impl Kernel {
         let before = std::mem::replace(&mut self.modules, modules.clone());
         for gone in before.iter().filter(|module| !modules.contains(module)) {
             self.space.remove(gone.start, gone.end);
-            self.forget_locations();
+            self.cache.forget();
         }
         for KernelModule { name, start, end } in modules.into_iter().filter(|module| !before.contains(module))
         {
@@ -112,10 +99,7 @@ impl Kernel {
     }
 
     pub fn locate(&mut self, site: Site<Address>, shared: &mut Shared) -> LocationId {
-        if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
-            self.forget_locations();
-        }
-        if let Some(&location) = self.locations.get(&site) {
+        if let Some(&location) = self.cache.locations.get(&shared.out).get(&site) {
             return location;
         }
         let mapped = self
@@ -127,7 +111,7 @@ impl Kernel {
             _ if self.bpf.covers(site) => self.bpf.locate(site, &mut shared.out),
             (Some((region, module)), _) => {
                 shared.emit_binary_notice(module);
-                region.locate(module, Lifetime::NONE, site, &mut self.placed, shared)
+                region.locate(module, Lifetime::NONE, site, &mut self.cache, shared)
             }
             (None, Some(whole)) => {
                 shared.emit_binary_notice(whole);
@@ -135,7 +119,7 @@ impl Kernel {
             }
             (None, None) => super::stack::unknown(site, Mode::Kernel, &mut shared.out),
         };
-        self.locations.insert(site, location);
+        self.cache.locations.get(&shared.out).insert(site, location);
         location
     }
 }

@@ -13,10 +13,11 @@ pub use host::{HostAccess, LiveHost, RecordedHost};
 pub use namer::{Done, Job};
 
 use crate::model::*;
+use kernel::Kernel;
 use library::Library;
 use namer::Namer;
 use processes::ProcessTable;
-use stack::StackResolver;
+use stack::Walker;
 
 /// What every part of the resolver works with.
 struct Shared {
@@ -45,7 +46,8 @@ impl Shared {
 pub struct Resolver {
     shared: Shared,
     processes: ProcessTable,
-    stacks: StackResolver,
+    kernel: Kernel,
+    walker: Walker,
 }
 
 impl Resolver {
@@ -57,11 +59,16 @@ impl Resolver {
             out: Emitter::default(),
             now: Time(0),
         };
-        Self { shared, processes: ProcessTable::default(), stacks: StackResolver::default() }
+        Self {
+            shared,
+            processes: ProcessTable::default(),
+            kernel: Kernel::default(),
+            walker: Walker::default(),
+        }
     }
 
     pub fn resolve(&mut self, raw: Raw) {
-        let Self { shared, processes, stacks } = self;
+        let Self { shared, processes, kernel, walker } = self;
         shared.now = shared.now.max(Time::from_nanos(raw.nanos));
         let time = shared.now;
         shared.out.restart_if_due(time);
@@ -75,7 +82,9 @@ impl Resolver {
             RawKind::Sample(sample) => {
                 let process = processes.sampled(sample.task, shared);
                 let thread = process.thread_id(sample.task.tid, shared);
-                let (stack, joined) = stacks.of(&sample, process, shared);
+                let walked = walker.walk(&sample, process, shared);
+                let (stack, joined) =
+                    (stack::intern(walked, sample.task, process, kernel, shared), walked.joined);
                 let RawSample { event, cpu, period, .. } = sample;
                 shared.out.fact(Fact::Sample(Sample { time, event, cpu, thread, stack, period, joined }));
             }
@@ -91,14 +100,14 @@ impl Resolver {
             RawKind::Exec { task, name } => processes.exec(task, name, shared),
             RawKind::Rename { task, name } => processes.rename(task, name, shared),
             RawKind::Exit(task) => processes.exit(task, shared),
-            RawKind::Map(task, mapping) if task.pid == Pid::UNKNOWN => stacks.kernel.map(*mapping, shared),
+            RawKind::Map(task, mapping) if task.pid == Pid::UNKNOWN => kernel.map(*mapping, shared),
             RawKind::Map(task, mapping) => processes.map(task, *mapping, shared),
-            RawKind::Load(task, load) if task.pid == Pid::UNKNOWN => stacks.kernel.load(&load, shared),
+            RawKind::Load(task, load) if task.pid == Pid::UNKNOWN => kernel.load(&load, shared),
             RawKind::Load(task, load) => processes.load(task.pid, &load, shared),
-            RawKind::Unmap { pid: Pid::UNKNOWN, start, end } => stacks.kernel.unmap(start, end, shared),
+            RawKind::Unmap { pid: Pid::UNKNOWN, start, end } => kernel.unmap(start, end, shared),
             RawKind::Unmap { pid, start, end } => processes.unmap(pid, start, end, shared),
             RawKind::Mark(value) => shared.emit(ChangeKind::Marked { value }),
-            RawKind::KernelCode { start, size, name } => stacks.kernel.load_code(start, size, name, shared),
+            RawKind::KernelCode { start, size, name } => kernel.load_code(start, size, name, shared),
             RawKind::TrackingLost => processes.distrust(shared),
             RawKind::Progress => {
                 processes.tidy(shared);

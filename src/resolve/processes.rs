@@ -1,7 +1,13 @@
 //! The processes and threads that exist at each moment of the recording.
 
-use super::space::{Region, Space};
-use super::{Shared, host::IDLE, host::hwpmc_mappings::Starts, jit::Jit, stack::PreviousStack};
+use super::space::{LocationCache, Region, Space};
+use super::{
+    Shared,
+    host::IDLE,
+    host::hwpmc_mappings::Starts,
+    jit::Jit,
+    stack::{PreviousStack, PreviousUnwind},
+};
 use crate::image::JitMap;
 use crate::model::*;
 use std::{collections::VecDeque, rc::Rc, time::Duration};
@@ -15,8 +21,9 @@ pub struct LiveThread {
     alive: bool,
     /// Unique in the recording.
     pub serial: u64,
-    id: Option<(u32, ThreadId)>,
-    pub previous_stack: PreviousStack,
+    id: PerSegment<Option<ThreadId>>,
+    pub previous_unwind: PreviousUnwind,
+    pub previous_stack: PerSegment<PreviousStack>,
 }
 
 pub struct LiveProcess {
@@ -39,11 +46,7 @@ pub struct LiveProcess {
     starts: Starts,
     jit: Option<Jit>,
     inherited_jit: Option<Rc<JitMap>>,
-    locations: HashMap<Site<Address>, LocationId>,
-    placed: Vec<Address>,
-    segment: u32,
-    /// Counts the changes after which an address may have another location.
-    pub changes: u32,
+    pub cache: LocationCache,
 }
 
 impl LiveProcess {
@@ -59,7 +62,14 @@ impl LiveProcess {
             let serial = self.lifetime.0 << 32 | self.threads_made;
             // A sample in the midst of a switch can have one task's pid and the idle task's tid.
             let name = if tid == Tid(0) && self.pid != Pid(0) { IDLE.into() } else { self.name.clone() };
-            LiveThread { name, alive: false, serial, id: None, previous_stack: PreviousStack::default() }
+            LiveThread {
+                name,
+                alive: false,
+                serial,
+                id: PerSegment::default(),
+                previous_unwind: PreviousUnwind::default(),
+                previous_stack: PerSegment::default(),
+            }
         })
     }
 
@@ -71,8 +81,7 @@ impl LiveProcess {
     }
 
     pub fn thread_id(&mut self, tid: Tid, shared: &mut Shared) -> ThreadId {
-        let segment = shared.out.segment();
-        if let Some((_, id)) = self.thread(tid).id.filter(|(known_in, _)| *known_in == segment) {
+        if let Some(id) = *self.thread(tid).id.get(&shared.out) {
             return id;
         }
         let Self { lifetime, pid, .. } = *self;
@@ -80,21 +89,11 @@ impl LiveProcess {
         let process = shared.out.process(&Process { lifetime, pid, name: self.name.clone(), cgroup });
         let thread = self.thread(tid);
         let id = shared.out.thread(&Thread { process, tid, name: thread.name.clone() });
-        thread.id = Some((segment, id));
-        id
-    }
-
-    fn forget_locations(&mut self) {
-        self.locations = HashMap::default();
-        self.placed.clear();
-        self.changes += 1;
+        *thread.id.get(&shared.out).insert(id)
     }
 
     pub fn locate(&mut self, site: Site<Address>, task: Task, shared: &mut Shared) -> LocationId {
-        if std::mem::replace(&mut self.segment, shared.out.segment()) != self.segment {
-            self.forget_locations();
-        }
-        if let Some(&location) = self.locations.get(&site) {
+        if let Some(&location) = self.cache.locations.get(&shared.out).get(&site) {
             return location;
         }
         let Some(region) = self.space.find(site.instruction()) else {
@@ -104,8 +103,8 @@ impl LiveProcess {
             return self.jit(task, shared).locate(site, &mut shared.out);
         };
         shared.emit_binary_notice(module);
-        let location = region.locate(module, self.lifetime, site, &mut self.placed, shared);
-        self.locations.insert(site, location);
+        let location = region.locate(module, self.lifetime, site, &mut self.cache, shared);
+        self.cache.locations.get(&shared.out).insert(site, location);
         location
     }
 
@@ -122,7 +121,7 @@ impl LiveProcess {
 
     fn read_jit(&mut self, shared: &mut Shared) -> bool {
         let grew = self.jit.as_mut().is_some_and(|jit| jit.read_more(&mut shared.out));
-        self.changes += u32::from(grew);
+        self.cache.changes = self.cache.changes.wrapping_add(grew.into());
         grew
     }
 
@@ -131,7 +130,7 @@ impl LiveProcess {
         self.emit(ChangeKind::Mapped { start, end, offset, path: Text::of_path(&mapping.path) }, shared);
         let region = Region::new(mapping, shared.now);
         self.space.insert(region.clone());
-        self.forget_locations();
+        self.cache.forget();
         region
     }
 }
@@ -173,10 +172,7 @@ impl ProcessTable {
             starts: Starts::default(),
             jit: None,
             inherited_jit: None,
-            locations: HashMap::default(),
-            placed: Vec::new(),
-            segment: 0,
-            changes: 0,
+            cache: LocationCache::default(),
         })
     }
 
@@ -203,7 +199,7 @@ impl ProcessTable {
         for process in self.by_pid.values_mut().filter(|process| process.pid.0 > 0) {
             process.stale = true;
             process.space = Space::default();
-            process.forget_locations();
+            process.cache.forget();
             if !process.ended && !shared.host.is_running(process.pid) {
                 process.ended = true;
                 self.exited
@@ -270,7 +266,7 @@ impl ProcessTable {
             process.start_thread(task.tid, name.clone());
         }
         let thread = process.thread(task.tid);
-        (thread.name, thread.id) = (name.clone(), None);
+        (thread.name, thread.id) = (name.clone(), PerSegment::default());
         match task.tid {
             Tid::UNKNOWN => {}
             tid if is_new => process.emit(ChangeKind::ThreadStarted { tid, name }, shared),
@@ -315,7 +311,7 @@ impl ProcessTable {
         process.emit(ChangeKind::Unmapped { start, end }, shared);
         process.space.remove(start, end.max(start));
         process.starts.remove(start, end);
-        process.forget_locations();
+        process.cache.forget();
     }
 
     /// Reads on in JIT maps, and forgets the tasks that are long gone.

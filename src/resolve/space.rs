@@ -43,17 +43,17 @@ impl Region {
         module.get_or_init(|| shared.library.module(&mut *shared.host, task, mapping, *seen)).as_ref()
     }
 
-    /// The location of a run-time address. `placed` holds the starts of the regions whose
-    /// placement this segment has emitted.
+    /// The location of a run-time address. The first in each segment also emits the region's placement.
     pub fn locate(
         &self,
         module: &Rc<Module>,
         lifetime: Lifetime,
         site: Site<Address>,
-        placed: &mut Vec<Address>,
+        cache: &mut LocationCache,
         shared: &mut Shared,
     ) -> LocationId {
         let Self { start, end, .. } = *self;
+        let placed = cache.placed.get(&shared.out);
         if !placed.contains(&start) {
             placed.push(start);
             let image = module.id(&mut shared.out);
@@ -62,6 +62,22 @@ impl Region {
             ));
         }
         shared.namer.locate(module, site.map(|address| self.offset_of(address)), &mut shared.out)
+    }
+}
+
+/// The locations of an address space that have been looked up.
+#[derive(Default)]
+pub struct LocationCache {
+    pub locations: PerSegment<HashMap<Site<Address>, LocationId>>,
+    /// The starts of the regions whose placement has been emitted.
+    placed: PerSegment<Vec<Address>>,
+    /// Counts the changes after which an address may have another location.
+    pub changes: u32,
+}
+
+impl LocationCache {
+    pub fn forget(&mut self) {
+        *self = Self { changes: self.changes.wrapping_add(1), ..Self::default() };
     }
 }
 

@@ -91,11 +91,11 @@ mod tests {
     /// Frames from the innermost, each letter an address, `top` frames below the top of the stack.
     fn stack(letters: &str, top: u64) -> Vec<UnwoundFrame> {
         let count = letters.len() as u64;
-        let step = |(index, letter): (u64, u8)| UnwoundFrame {
+        let frame = |(index, letter): (u64, u8)| UnwoundFrame {
             site: Site::returned_to(Address(letter.into())),
             stack_pointer: 1000 - top - count + index,
         };
-        (0..).zip(letters.bytes()).map(step).collect()
+        (0..).zip(letters.bytes()).map(frame).collect()
     }
 
     fn joined(earlier: &[(&str, u64)], thread: u64, cut: &str, top: u64) -> (String, bool) {
@@ -105,7 +105,7 @@ mod tests {
         }
         let mut steps = stack(cut, top);
         let whole = joiner.extend(thread, &mut steps);
-        (steps.iter().map(|step| step.site.at.0 as u8 as char).collect(), whole)
+        (steps.iter().map(|frame| frame.site.at.0 as u8 as char).collect(), whole)
     }
 
     #[test]

@@ -24,25 +24,25 @@ pub fn unwind(
     space: &Space,
     task: Task,
     shared: &mut Shared,
-    steps: &mut Vec<UnwoundFrame>,
+    frames: &mut Vec<UnwoundFrame>,
 ) -> bool {
     let architecture = dump.architecture;
     let (sp, _) = architecture.stack_and_frame_pointer();
     let mut registers = dump.registers;
     let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes };
-    let mut step = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
+    let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
-    while steps.len() < MAX_USER_FRAMES {
-        let Some(region) = space.find(step.site.instruction()) else {
+    while frames.len() < MAX_USER_FRAMES {
+        let Some(region) = space.find(frame.site.instruction()) else {
             // A sample in no mapping is still a fact. A return address in none is a wrong turn.
-            steps.extend((!step.site.is_return).then_some(step));
+            frames.extend((!frame.site.is_return).then_some(frame));
             return false;
         };
-        let offset = region.offset_of(step.site.instruction());
+        let offset = region.offset_of(frame.site.instruction());
         let module = region.module(task, shared);
         let rule = module.and_then(|module| module.rule(offset)).or_else(|| {
             let is_leaf =
-                !step.site.is_return && has_no_frame(architecture, &registers, stack, region, space);
+                !frame.site.is_return && has_no_frame(architecture, &registers, stack, region, space);
             is_leaf.then(|| Rule::of_stub(architecture).into())
         });
         if let Some(rule) = rule.as_ref().filter(|_| registers.get(sp).is_none()) {
@@ -50,13 +50,13 @@ pub fn unwind(
         }
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
-        steps.push(if is_signal_frame {
-            UnwoundFrame { site: Site::exact(step.site.at), ..step }
+        frames.push(if is_signal_frame {
+            UnwoundFrame { site: Site::exact(frame.site.at), ..frame }
         } else {
-            step
+            frame
         });
         let by_rule =
-            rule.as_ref().map(|rule| rule.apply(architecture, step.site.at.0, &mut registers, stack));
+            rule.as_ref().map(|rule| rule.apply(architecture, frame.site.at.0, &mut registers, stack));
         let (caller, stack_pointer, interrupted) = match by_rule {
             Some(caller) => {
                 following_frame_pointers = false;
@@ -82,10 +82,10 @@ pub fn unwind(
             Caller::At(address) => without_signature(architecture, address),
         };
         // A function that was called has a frame above its callee's. Only the innermost may have none.
-        if !interrupted && stack_pointer < step.stack_pointer.saturating_add(step.site.is_return.into()) {
+        if !interrupted && stack_pointer < frame.stack_pointer.saturating_add(frame.site.is_return.into()) {
             return false;
         }
-        step = UnwoundFrame { site: Site { at: address, is_return: !interrupted }, stack_pointer };
+        frame = UnwoundFrame { site: Site { at: address, is_return: !interrupted }, stack_pointer };
     }
     false
 }

@@ -1,0 +1,75 @@
+//! Finds a sample's frames: in the chain that the kernel walked, or by unwinding its stack copy.
+
+use super::unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
+use super::{WalkedStack, joiner::Joiner};
+use crate::model::*;
+use crate::resolve::{Shared, processes::LiveProcess};
+
+/// Leaves room for the marker of a cut stack.
+const MAX_KERNEL_FRAMES: usize = MAX_FRAMES - MAX_USER_FRAMES - 1;
+
+#[derive(Default)]
+pub struct Walker {
+    joiner: Joiner,
+    /// These two are reused for every sample, to spare allocations.
+    unwound: Vec<UnwoundFrame>,
+    stack: WalkedStack,
+}
+
+fn sites(addresses: &[Address]) -> impl Iterator<Item = Site<Address>> {
+    addresses.iter().enumerate().map(|(index, &at)| Site { at, is_return: index > 0 })
+}
+
+impl Walker {
+    pub fn walk(
+        &mut self,
+        sample: &RawSample,
+        process: &mut LiveProcess,
+        shared: &mut Shared,
+    ) -> &mut WalkedStack {
+        let (kernel, user) = sample.frames.split_at(sample.kernel_frames);
+        self.stack.kernel.clear();
+        self.stack.kernel.extend(sites(kernel).take(MAX_KERNEL_FRAMES));
+        self.stack.user.clear();
+        (self.stack.is_cut, self.stack.joined) = (false, 0);
+        match &sample.dump {
+            Some(dump) => self.unwind(sample, dump, process, shared),
+            None => self.stack.is_cut = self.follow_chain(user, process) || sample.cut,
+        }
+        &mut self.stack
+    }
+
+    /// Takes a chain that the kernel walked, and says whether it ran into something that is no code.
+    fn follow_chain(&mut self, addresses: &[Address], process: &LiveProcess) -> bool {
+        let is_code =
+            |site: &Site<Address>| !site.is_return || process.space.find(site.instruction()).is_some();
+        self.stack.user.extend(sites(addresses).take_while(is_code).take(MAX_USER_FRAMES));
+        addresses.get(self.stack.user.len()).is_some_and(|&next| next != Address(0))
+    }
+
+    fn unwind(
+        &mut self,
+        sample: &RawSample,
+        dump: &StackDump,
+        process: &mut LiveProcess,
+        shared: &mut Shared,
+    ) {
+        let Self { joiner, unwound, stack } = self;
+        let in_kernel = sample.kernel_frames > 0;
+        process.has_run |= !in_kernel || !dump.bytes.is_empty();
+        if !process.has_run {
+            return;
+        }
+        unwound.clear();
+        let is_whole = unwind(dump, &process.space, sample.task, shared, unwound);
+        let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
+        joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
+        stack.is_cut = !(is_whole || joiner.extend(thread.serial, unwound));
+        stack.joined = (unwound.len() - depth) as u16;
+        stack.user.extend(unwound.iter().map(|frame| frame.site));
+        if !in_kernel {
+            // A precise event knows the instruction better than the registers at the interrupt.
+            stack.user[0] = Site::exact(sample.frames[0]);
+        }
+    }
+}
