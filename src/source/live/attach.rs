@@ -12,7 +12,6 @@ use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use crate::pmc::{Reach, Spec, is_denied};
 use crate::procfs;
-use crate::source::order::Orderer;
 use std::{io, sync::Arc};
 
 /// A thread can be made, by one that is not yet followed, while we attach to the others.
@@ -25,6 +24,10 @@ pub struct Attacher {
     pub counters: CounterSet,
     pub roots: Vec<RootThread>,
     hotplug: Hotplug,
+    /// The CPUs that have been online at some time of the run.
+    online: Vec<Cpu>,
+    /// What turned out otherwise than planned.
+    notices: Vec<Notice>,
     /// The processes and threads whose exit ends the run.
     awaited: Vec<(Pid, Option<Tid>)>,
     /// While all the user's processes are followed: those that are, or that refused.
@@ -56,8 +59,8 @@ impl Role {
 }
 
 impl Attacher {
-    pub fn open(mut plan: Plan, request: &Request, found: &mut Orderer<Item>) -> Result<(Self, Vec<Rings>)> {
-        let rings = if plan.needs_rings() { rings::map_all(&mut plan)? } else { Vec::new() };
+    pub fn open(plan: Plan, request: &Request, found: &mut Vec<Item>) -> Result<(Self, Vec<Rings>)> {
+        let rings = if plan.needs_rings() { rings::map_all(&plan)? } else { Vec::new() };
         let per_cpu = plan
             .cpus
             .iter()
@@ -73,6 +76,8 @@ impl Attacher {
         pids.dedup();
         let mut attacher = Self {
             hotplug: Hotplug::new(&plan.online),
+            online: plan.online.clone(),
+            notices: Vec::from_iter(rings.first().and_then(|rings| rings.sizes.notice())),
             plan,
             per_cpu,
             counters: CounterSet::default(),
@@ -82,7 +87,7 @@ impl Attacher {
             unfollowed: Vec::new(),
             scanned_at: now(),
         };
-        let online = attacher.plan.online.clone();
+        let online = attacher.online.clone();
         online.iter().try_for_each(|&cpu| attacher.track_cpu(cpu))?;
         if attacher.plan.tracks_cpus() && attacher.plan.covers_system() {
             procfs::pids().into_iter().for_each(|pid| attacher.read_state(pid, found));
@@ -95,7 +100,7 @@ impl Attacher {
         }
         attacher.attach_all(request.command.as_slice(), Role::Command, found)?;
         attacher.attach_all(&pids, Role::Target, found)?;
-        if attacher.plan.takes_descendants() {
+        if request.takes_descendants() {
             attacher.attach_all(&targets::present_descendants(request), Role::Descendant, found)?;
         }
         attacher.count_threads(request)?;
@@ -106,7 +111,7 @@ impl Attacher {
     /// one appears, all are opened afresh.
     fn count_threads(&mut self, request: &Request) -> Result<()> {
         for _ in 0..ATTACH_ROUNDS {
-            let roots = targets::roots(request, self.plan.takes_descendants());
+            let roots = targets::roots(request);
             let known: HashSet<_> = self.roots.iter().collect();
             if roots.iter().all(|root| known.contains(root)) {
                 break;
@@ -119,6 +124,12 @@ impl Attacher {
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The events, and the notices so far.
+    pub fn metas(&self) -> impl Iterator<Item = Meta> {
+        let notices = self.plan.notices.iter().chain(&self.notices).cloned();
+        self.plan.event_metas(&self.online).chain(notices.map(Meta::Notice))
     }
 
     pub fn per_cpu(&self) -> &[Arc<CpuEvents>] {
@@ -141,7 +152,9 @@ impl Attacher {
         let planned = event.map(|event| &self.plan.events[event.index()]);
         let builder = match planned {
             Some(planned) if !planned.cpus.contains(&cpu_events.cpu) => return Ok(()),
-            Some(planned) => attributes::sampler(&self.plan, planned, cpu_events.cpu),
+            Some(planned) => {
+                attributes::sampler(&self.plan, planned, cpu_events.cpu, cpu_events.sizes.stack_bytes)
+            }
             None => attributes::tracker(&self.plan, cpu_events.cpu),
         };
         let opened = builder.and_then(|mut builder| {
@@ -153,8 +166,7 @@ impl Attacher {
         });
         match opened {
             Err(error)
-                if error.raw_os_error() != Some(libc::ESRCH)
-                    && self.plan.online.contains(&cpu_events.cpu) =>
+                if error.raw_os_error() != Some(libc::ESRCH) && self.online.contains(&cpu_events.cpu) =>
             {
                 let tracker = || Spec { base: "tracking".to_owned(), ..Spec::dummy() };
                 Err((error, planned.map_or_else(tracker, |planned| planned.spec.clone())))
@@ -189,18 +201,18 @@ impl Attacher {
     }
 
     /// Reports the CPUs that have gone, and measures those that have come.
-    pub fn follow_cpus(&mut self, found: &mut Orderer<Item>) {
+    pub fn follow_cpus(&mut self, found: &mut Vec<Item>) {
         for change in self.hotplug.moves(now()) {
-            let mut emit = |kind| found.push(now(), Item::new(now(), kind));
+            let mut emit = |kind| found.push(Item::new(now(), kind));
             let notice = match change {
                 Move::Left(cpu) => format!("CPU {cpu} went offline during the run"),
                 Move::Came(cpu) if !self.plan.cpus.contains(&cpu) => {
                     format!("CPU {cpu} was added to the machine during the run, and is not measured")
                 }
                 Move::Came(cpu) => {
-                    if let Err(place) = self.plan.online.binary_search(&cpu) {
-                        self.plan.online.insert(place, cpu);
-                        self.plan.metas().for_each(|meta| emit(RawKind::Meta(meta)));
+                    if let Err(place) = self.online.binary_search(&cpu) {
+                        self.online.insert(place, cpu);
+                        self.plan.event_metas(&self.online).for_each(|meta| emit(RawKind::Meta(meta)));
                     }
                     self.per_cpu
                         .iter()
@@ -225,7 +237,7 @@ impl Attacher {
         }
     }
 
-    fn attach_all(&mut self, pids: &[Pid], role: Role, found: &mut Orderer<Item>) -> Result<()> {
+    fn attach_all(&mut self, pids: &[Pid], role: Role, found: &mut Vec<Item>) -> Result<()> {
         let mut refused = 0;
         for &pid in pids {
             match self.attach(pid, role, found) {
@@ -237,14 +249,13 @@ impl Attacher {
             }
         }
         if refused > 0 && role == Role::Descendant {
-            self.plan
-                .notices
-                .push(format!("{refused} of the target's descendants may not be measured, and are left out"));
+            let text = format!("{refused} of the target's descendants may not be measured, and are left out");
+            self.notices.push(NoticeKind::Coverage.notice(text));
         }
         Ok(())
     }
 
-    fn attach(&self, pid: Pid, role: Role, found: &mut Orderer<Item>) -> Result<(), (io::Error, Spec)> {
+    fn attach(&self, pid: Pid, role: Role, found: &mut Vec<Item>) -> Result<(), (io::Error, Spec)> {
         let events = self.sampled(|scope| role.takes(scope));
         if self.plan.filters_samples && role != Role::Command && !self.plan.covers_system() {
             self.read_state(pid, found);
@@ -270,12 +281,12 @@ impl Attacher {
         Ok(())
     }
 
-    fn read_state(&self, pid: Pid, found: &mut Orderer<Item>) {
+    fn read_state(&self, pid: Pid, found: &mut Vec<Item>) {
         // Stamped before it is read: a change made meanwhile is then applied again, which is harmless.
         let nanos = now();
         if let Some(mut snapshot) = procfs::snapshot(pid) {
             snapshot.mappings.retain(|_| self.plan.samples());
-            found.push(nanos, Item::new(nanos, RawKind::Found(snapshot.into())));
+            found.push(Item::new(nanos, RawKind::Found(snapshot.into())));
         }
     }
 
@@ -300,18 +311,15 @@ impl Attacher {
 
     /// Attaches to the user's new processes that inherited nothing from ours, such as a new login.
     /// One is known to be such only when the records up to the scan that found it have been seen.
-    pub fn attach_new_processes(&mut self, seen_to: u64, found: &mut Orderer<Item>) {
+    pub fn attach_new_processes(&mut self, seen_to: u64, found: &mut Vec<Item>) {
         let Some(mut followed) = self.followed.take_if(|_| seen_to >= self.scanned_at) else { return };
         for pid in std::mem::take(&mut self.unfollowed).into_iter().filter(|&pid| followed.insert(pid)) {
             let outcome = self.attach_all(&[pid], Role::Own, found).and_then(|()| self.enable());
             if let Err(failure) = outcome {
-                found.push(
+                found.push(Item::new(
                     now(),
-                    Item::new(
-                        now(),
-                        NoticeKind::Coverage.notice(format!("some processes are left out: {failure}")).into(),
-                    ),
-                );
+                    NoticeKind::Coverage.notice(format!("some processes are left out: {failure}")).into(),
+                ));
             }
         }
         if seen_to >= self.scanned_at + SCAN_INTERVAL {

@@ -12,7 +12,7 @@ struct Feed {
 #[derive(Default)]
 pub struct Merger {
     feeds: Vec<Feed>,
-    pub(super) orderer: Orderer<Item>,
+    orderer: Orderer<Item>,
     /// The feed that is furthest behind.
     laggard: usize,
 }
@@ -32,8 +32,13 @@ impl Merger {
     pub fn take(&mut self, batch: Option<Batch>) {
         let Batch { items, drained_to } = batch.unwrap_or(Batch { items: Vec::new(), drained_to: u64::MAX });
         self.feeds[self.laggard].drained_to = drained_to;
-        items.into_iter().for_each(|item| self.orderer.push(item.nanos, item));
+        self.insert(items);
         self.laggard = (0..self.feeds.len()).min_by_key(|&index| self.feeds[index].drained_to).unwrap_or(0);
+    }
+
+    /// Takes items that no feed has sent.
+    pub fn insert(&mut self, items: Vec<Item>) {
+        items.into_iter().for_each(|item| self.orderer.push(item.nanos, item));
     }
 
     /// The time that all have drained up to.

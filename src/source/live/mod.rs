@@ -15,8 +15,7 @@ mod tasks;
 
 pub use count::CounterSet;
 pub use merge::Merger;
-pub use perf::{Batch, Content, Descriptor, Item};
-pub use plan::probe;
+pub use perf::{Batch, Content, Descriptor, Item, probe};
 pub use request::*;
 pub use tasks::{Held, Running, exit_code, targets::find as find_targets};
 
@@ -27,7 +26,7 @@ use attach::Attacher;
 use clock::now;
 use count::{ThreadSplitter, reader};
 use crossbeam_channel::{Receiver, Sender, select_biased};
-use perf::rings;
+use perf::{RunningKernel, rings};
 use plan::Method;
 use rustix::event::{EventfdFlags, eventfd};
 use sample::{RecordFilter, ShortThreadDetector, sampler};
@@ -71,8 +70,11 @@ pub struct Prepared {
 impl Prepared {
     pub fn open(request: &Request) -> Result<Self> {
         tasks::descriptor_limit::raise();
-        let mut merger = Merger::default();
-        let (attacher, rings) = Attacher::open(plan::Plan::new(request)?, request, &mut merger.orderer)?;
+        let threads = tasks::targets::roots(request).len();
+        let plan = plan::plan(request, threads, &RunningKernel.abilities(request)?, &RunningKernel)?;
+        let (mut merger, mut found) = (Merger::default(), Vec::new());
+        let (attacher, rings) = Attacher::open(plan, request, &mut found)?;
+        merger.insert(found);
         Ok(Self { request: request.clone(), attacher, rings, merger })
     }
 
@@ -107,7 +109,7 @@ impl Prepared {
             stop_reader,
             metas: [Meta::Host(host(&plan.online, wall_clock).into())]
                 .into_iter()
-                .chain(plan.metas())
+                .chain(attacher.metas())
                 .collect(),
             filter: RecordFilter::new(plan, request),
             short_threads: ShortThreadDetector::new(plan),
@@ -137,8 +139,10 @@ impl Live {
     fn stop(&mut self) {
         if self.stopped_at.is_none() {
             self.attacher.disable();
-            self.stopped_at = Some(now());
-            self.stop_reader.iter().zip(self.stopped_at).for_each(|(reader, time)| _ = reader.send(time));
+            let time = *self.stopped_at.insert(now());
+            if let Some(reader) = &self.stop_reader {
+                _ = reader.send(time);
+            }
             (self.stop, self.deadline) = (crossbeam_channel::never(), crossbeam_channel::never());
             _ = rustix::io::write(&*self.stop_samplers, &1u64.to_ne_bytes());
         }
@@ -156,10 +160,20 @@ impl Live {
             Content::Record(mut kind, writer) => {
                 self.attacher.observe(&kind);
                 self.tree.observe(nanos, &kind);
-                self.filter.notice_for(&kind).into_iter().for_each(&mut emit);
+                if let Some(notice) = self.filter.notice_for(&kind) {
+                    emit(notice);
+                }
                 if self.filter.keeps(&mut kind, writer, &self.tree) {
-                    self.splitter.observe(nanos, &kind, writer.map(|(_, _, cpu)| cpu), &self.tree, &mut emit);
-                    self.short_threads.observe(&kind).into_iter().for_each(&mut emit);
+                    self.splitter.observe(
+                        nanos,
+                        &kind,
+                        writer.map(|writer| writer.cpu),
+                        &self.tree,
+                        &mut emit,
+                    );
+                    if let Some(notice) = self.short_threads.observe(&kind) {
+                        emit(notice);
+                    }
                     emit(kind);
                 }
             }
@@ -197,8 +211,10 @@ impl Source for Live {
         });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
-            self.attacher.attach_new_processes(safe, &mut self.merger.orderer);
-            self.attacher.follow_cpus(&mut self.merger.orderer);
+            let mut found = Vec::new();
+            self.attacher.attach_new_processes(safe, &mut found);
+            self.attacher.follow_cpus(&mut found);
+            self.merger.insert(found);
             if self.attacher.targets_are_gone() {
                 self.stop();
             }

@@ -75,3 +75,15 @@ pub struct Request {
     pub strict: bool,
     pub counting: Counting,
 }
+
+impl Request {
+    /// Whether any count is wanted by thread or process.
+    pub fn splits_counts(&self) -> bool {
+        let mut counted = self.events.iter().filter_map(|event| event.counted);
+        counted.any(|counted| self.counting.splits || counted.time_slices || counted.at_exit)
+    }
+
+    pub fn takes_descendants(&self) -> bool {
+        self.events.iter().any(|event| event.descendants && !event.system_wide)
+    }
+}

@@ -110,7 +110,7 @@ impl GroupTarget<'_> {
         let on_exec = self.root.is_some_and(|root| root.awaits_exec);
         let mut group = Group { awaits_start: !on_exec, ..Group::default() };
         let is_inherited = self.root.is_some() && self.inherits && self.cpu_events.is_some();
-        let reports_exits = is_inherited && self.plan.reports_exits;
+        let reports_exits = is_inherited && self.plan.features.reports_exits;
         if reports_exits {
             // The kernel swaps the counters of threads that have the same set, and the root's own
             // report no exit. One that is never enabled or inherited keeps them with the root.

@@ -5,7 +5,7 @@ use crate::model::*;
 use crate::source::live::perf::{Descriptor, Moment, ReadCause, Report, Values};
 use crate::source::live::plan::{Method, Plan, Scope};
 use crate::source::live::request::Counted;
-use crate::source::live::tasks::{EXIT_GRACE, TargetTree};
+use crate::source::live::tasks::{EXIT_GRACE, Extent, TargetTree};
 use std::collections::BTreeMap;
 
 /// A thread's counters report a moment after the record of its exit.
@@ -19,10 +19,17 @@ type Emit<'a> = &'a mut dyn FnMut(RawKind);
 #[derive(Clone, Copy)]
 struct Rule {
     counted: Counted,
-    descendants: bool,
+    extent: Extent,
     is_system_wide: bool,
     /// Its counters count more than the targets, so its total is that of their parts.
     is_filtered: bool,
+}
+
+/// The counters that were opened on one thread with one extent.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct RootCounters {
+    root: Task,
+    extent: Extent,
 }
 
 #[derive(Default)]
@@ -36,8 +43,8 @@ struct Account {
     lags: bool,
     /// How many incomplete parts no later one has made up for.
     incomplete_parts: BTreeMap<(EventId, Cpu), i64>,
-    /// It has exited, and owes a report to the counters of this root: without, and with descendants.
-    silent_to: [Option<Task>; 2],
+    /// It has exited, and owes a report to these counters.
+    owes_report_to: Vec<RootCounters>,
     reported: Vec<u64>,
     exited: Option<u64>,
 }
@@ -58,7 +65,7 @@ pub struct ThreadSplitter {
     sees_switches: bool,
     expects_last_part: bool,
     /// The roots whose counters hold an unknown part of some descendant's count.
-    incomplete_roots: [HashSet<Task>; 2],
+    incomplete_roots: HashSet<RootCounters>,
     balances: HashMap<(Cpu, u64), Balance>,
     accounts: HashMap<Task, Account>,
     /// Since the last reading that was due: by the counters, and by the threads that were emitted.
@@ -76,16 +83,15 @@ pub struct ThreadSplitter {
 impl ThreadSplitter {
     pub fn new(plan: &Plan) -> Self {
         let rules = plan.counted().map(|(id, event, counted)| {
-            let descendants = event.scope != Scope::Targets { descendants: false };
             let is_system_wide = event.scope == Scope::System;
             let is_filtered = !is_system_wide && plan.counts_cpus(event);
-            (id, Rule { counted, descendants, is_system_wide, is_filtered })
+            (id, Rule { counted, extent: event.scope.extent(), is_system_wide, is_filtered })
         });
         Self {
             rules: rules.collect(),
             splits: plan.method != Method::Unsplit,
             sees_switches: plan.sees_switches,
-            expects_last_part: plan.reports_exits || plan.method == Method::Filtered,
+            expects_last_part: plan.features.reports_exits || plan.method == Method::Filtered,
             exits: plan.counted().any(|(_, _, counted)| counted.at_exit).then(Exits::default),
             ..Self::default()
         }
@@ -114,12 +120,13 @@ impl ThreadSplitter {
             RawKind::Exit(task) => {
                 let account = self.accounts.entry(task).or_default();
                 account.exited = Some(nanos);
-                account.silent_to =
-                    [false, true].map(|descendants| tree.inherited_from(task.tid, descendants));
-                account.lags |= !self.expects_last_part && account.silent_to[1].is_some();
+                let inherited =
+                    |extent| Some(RootCounters { root: tree.inherited_from(task.tid, extent)?, extent });
+                account.owes_report_to = Extent::ALL.into_iter().filter_map(inherited).collect();
+                account.lags |= !self.expects_last_part && !account.owes_report_to.is_empty();
                 self.last_exit.extend(cpu.map(|cpu| (cpu, task)));
                 // Its counts follow its exit, which is only noted of a process that is known by then.
-                let covers = |rule: &Rule| rule.is_system_wide || tree.has(task.tid, rule.descendants);
+                let covers = |rule: &Rule| rule.is_system_wide || tree.has(task.tid, rule.extent);
                 let event = self.rules.iter().filter(|(_, rule)| covers(rule)).map(|(&event, _)| event).min();
                 if let Some(key) = event.zip(cpu).filter(|_| task.tid == task.pid.main_thread()) {
                     emit(self.count(task, key, Occasion::Interval, Reading::default()));
@@ -127,7 +134,9 @@ impl ThreadSplitter {
             }
             _ => {}
         }
-        self.exits.iter_mut().for_each(|exits| exits.observe(nanos, record, emit));
+        if let Some(exits) = &mut self.exits {
+            exits.observe(nanos, record, emit);
+        }
     }
 
     pub fn take(&mut self, nanos: u64, report: Report, tree: &TargetTree, emit: Emit) {
@@ -168,8 +177,7 @@ impl ThreadSplitter {
         };
         balance.dealt += gain;
         let is_anyones = root.is_none() && std::mem::take(&mut balance.has_gap);
-        if is_anyones || task.tid == Tid::UNKNOWN || rule.is_filtered && !tree.has(task.tid, rule.descendants)
-        {
+        if is_anyones || task.tid == Tid::UNKNOWN || rule.is_filtered && !tree.has(task.tid, rule.extent) {
             return;
         }
         let lags = cause == ReadCause::Overflow || cause == ReadCause::Clock && !self.sees_switches;
@@ -260,8 +268,12 @@ impl ThreadSplitter {
 
     fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, tree: &TargetTree, emit: Emit) {
         let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
-        let with_descendants =
-            [false, true].map(|descendants| tree.roots_with_descendants(descendants, settled_to));
+        let shared = |extent| {
+            tree.roots_with_descendants(extent, settled_to)
+                .into_iter()
+                .map(move |root| RootCounters { root, extent })
+        };
+        let with_descendants: HashSet<_> = Extent::ALL.into_iter().flat_map(shared).collect();
         self.note_missing_exit_reports(settled_to, values, emit);
         let mut incomplete = HashSet::default();
         for &(descriptor @ Descriptor { id, event, cpu, root }, reading) in values {
@@ -271,10 +283,10 @@ impl ThreadSplitter {
             let Some(root) = root.filter(|_| self.splits && !self.has_lost) else { continue };
             // Once its descendants have all reported, the rest of a counter is its root's own.
             let rest = Reading { enabled: 0, ..reading.since(&balance.dealt) };
-            let reach = usize::from(self.rules[&event].descendants);
-            if with_descendants[reach].contains(&root) {
+            let counters = RootCounters { root, extent: self.rules[&event].extent };
+            if with_descendants.contains(&counters) {
                 incomplete.insert(root.pid);
-            } else if rest != Reading::default() && !self.incomplete_roots[reach].contains(&root) {
+            } else if rest != Reading::default() && !self.incomplete_roots.contains(&counters) {
                 balance.dealt += rest;
                 self.charge(root, descriptor, rest).lags = false;
             }
@@ -305,15 +317,20 @@ impl ThreadSplitter {
     fn note_missing_exit_reports(&mut self, settled_to: u64, values: &Values, emit: Emit) {
         let mut counters = HashMap::<_, Vec<_>>::default();
         for (Descriptor { id, event, root, .. }, _) in values {
-            counters.entry((usize::from(self.rules[event].descendants), *root)).or_default().push(*id);
+            if let Some(root) = *root {
+                counters
+                    .entry(RootCounters { root, extent: self.rules[event].extent })
+                    .or_default()
+                    .push(*id);
+            }
         }
         let settled =
             self.accounts.values_mut().filter(|at| at.exited.is_some_and(|time| time <= settled_to));
         for account in settled {
-            for (reach, root) in std::mem::take(&mut account.silent_to).into_iter().enumerate() {
-                let Some((root, ids)) = root.zip(counters.get(&(reach, root))) else { continue };
+            for owed in std::mem::take(&mut account.owes_report_to) {
+                let Some(ids) = counters.get(&owed) else { continue };
                 if ids.iter().any(|id| !account.reported.contains(id))
-                    && self.incomplete_roots[reach].insert(root)
+                    && self.incomplete_roots.insert(owed)
                     && self.expects_last_part
                 {
                     emit(notice(LOST));

@@ -27,7 +27,7 @@ pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
     Ok(builder)
 }
 
-pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu) -> io::Result<Builder<'static>> {
+pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::Result<Builder<'static>> {
     let mut builder = base(plan, &event.spec, cpu)?;
     builder.sample(SampleFlag::IP);
     match event.rate {
@@ -42,9 +42,7 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu) -> io::Result<Builder<'st
     }
     if event.stacks == Stacks::Unwound {
         builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);
-        builder
-            .sample_regs_user(register_mask(Architecture::NATIVE))
-            .sample_stack_user(plan.sizes.stack_bytes);
+        builder.sample_regs_user(register_mask(Architecture::NATIVE)).sample_stack_user(stack_bytes);
     }
     builder.exclude_idle(plan.kernel_leaves_out_idle(event));
     builder

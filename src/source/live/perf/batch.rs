@@ -2,8 +2,13 @@
 
 use crate::model::{Cpu, EventId, RawKind, Reading, Task, Tid};
 
-/// The id of the event that wrote a record, and the task and CPU that it was on.
-pub type Writer = (u64, Tid, Cpu);
+/// The event that wrote a record, and the thread and CPU that it was on.
+#[derive(Clone, Copy)]
+pub struct Writer {
+    pub id: u64,
+    pub tid: Tid,
+    pub cpu: Cpu,
+}
 
 pub struct Item {
     pub nanos: u64,

@@ -2,6 +2,7 @@
 
 use super::{Descriptor, ReadCause, Rings};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
+use crate::source::live::plan::RingSizes;
 use crate::source::perf_record::RecordLayout;
 use perf_event::{Builder, Counter, Sampler};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -34,6 +35,7 @@ pub struct CpuEvents {
     pub cpu: Cpu,
     /// Whether the kernel can say how many samples each event lost.
     pub counts_lost: bool,
+    pub sizes: RingSizes,
     sample_ring: OwnedFd,
     tracking_ring: OwnedFd,
     members: Mutex<HashMap<u64, Member>>,
@@ -57,6 +59,7 @@ impl CpuEvents {
         Ok(Self {
             cpu,
             counts_lost,
+            sizes: rings.sizes,
             sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
             members: Mutex::default(),

@@ -4,9 +4,11 @@ pub mod attributes;
 mod batch;
 mod cpu_events;
 mod hotplug;
+mod probe;
 pub mod rings;
 
 pub use batch::*;
 pub use cpu_events::{CpuEvents, Member, ReadTrigger, descriptor};
 pub use hotplug::{Hotplug, Move};
+pub use probe::{RunningKernel, probe};
 pub use rings::Rings;

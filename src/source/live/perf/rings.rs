@@ -19,10 +19,10 @@ pub struct Rings {
 }
 
 /// Maps the rings of every CPU, smaller if another profiler has used up the allowance.
-pub fn map_all(plan: &mut Plan) -> Result<Vec<Rings>> {
+pub fn map_all(plan: &Plan) -> Result<Vec<Rings>> {
+    let mut sizes = plan.sizes;
     loop {
         let rings = plan.cpus.iter().map(|&cpu| {
-            let sizes = plan.sizes;
             Ok(map(plan, cpu, sizes.samples)?
                 .zip(map(plan, cpu, sizes.tracking)?)
                 .map(|(samples, tracking)| Rings { samples, tracking, sizes }))
@@ -30,10 +30,7 @@ pub fn map_all(plan: &mut Plan) -> Result<Vec<Rings>> {
         if let Some(rings) = rings.collect::<Result<_>>()? {
             return Ok(rings);
         }
-        let emitted = plan.sizes.notice();
-        plan.sizes = plan.sizes.smaller().ok_or_else(too_little_memory)?;
-        plan.notices.retain(|notice| Some(notice) != emitted.as_ref());
-        plan.notices.extend(plan.sizes.notice());
+        sizes = sizes.smaller().ok_or_else(too_little_memory)?;
     }
 }
 

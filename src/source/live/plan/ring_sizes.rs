@@ -1,10 +1,9 @@
 //! How large the rings can be, and how much of each stack is copied into them.
 
-use super::Plan;
+use super::{Abilities, Planned};
 use crate::failure::{Failure, Result, Status};
-use crate::model::Rate;
+use crate::model::{Notice, NoticeKind, Rate};
 use crate::source::live::request::Stacks;
-use rustix::process::{Resource, getrlimit};
 
 const DEFAULT_STACK_BYTES: u32 = 32 << 10;
 const MIN_STACK_BYTES: u32 = 8 << 10;
@@ -32,11 +31,11 @@ pub struct RingSizes {
 }
 
 impl RingSizes {
-    pub fn fit(plan: &Plan, stack_bytes: Option<u32>) -> Result<Self> {
-        let copies = plan.events.iter().any(|event| event.stacks == Stacks::Unwound);
+    pub fn fit(events: &[Planned], abilities: &Abilities, stack_bytes: Option<u32>) -> Result<Self> {
+        let copies = events.iter().any(|event| event.stacks == Stacks::Unwound);
         let copied = if copies { stack_bytes.unwrap_or(DEFAULT_STACK_BYTES) } else { 0 };
         let hertz = |rate| if let Rate::Hertz(hertz) = rate { hertz as usize } else { ASSUMED_HERTZ };
-        let per_fill = plan.events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
+        let per_fill = events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
         let wanted = per_fill
             .max(2 * MIN_SAMPLES)
             .saturating_mul(copied as usize + BARE_SAMPLE_BYTES)
@@ -48,12 +47,11 @@ impl RingSizes {
             shortened: false,
             stack_bytes_are_fixed: stack_bytes.is_some(),
         };
-        let locked = getrlimit(Resource::Memlock).current.filter(|_| !plan.access.may_lock_memory);
-        let each = |all: usize| all / plan.cpus.len();
-        let allowed = locked.map_or(usize::MAX, |bytes| {
-            each(bytes as usize).saturating_add((plan.access.ring_allowance as usize) << 10)
+        let each = |all: usize| all / abilities.present.len();
+        let allowed = abilities.max_locked_bytes.map_or(usize::MAX, |bytes| {
+            each(bytes as usize).saturating_add((abilities.access.ring_allowance as usize) << 10)
         });
-        while sizes.samples + sizes.tracking + 2 * rustix::param::page_size()
+        while sizes.samples + sizes.tracking + 2 * abilities.page_bytes
             > allowed.min(each(MAX_ALL_RINGS).max(2 << 20))
         {
             sizes = sizes.smaller().ok_or_else(too_little_memory)?;
@@ -76,10 +74,12 @@ impl RingSizes {
         (holds(&self) >= 3 && self.samples >= MIN_RING).then_some(self)
     }
 
-    pub fn notice(&self) -> Option<String> {
+    pub fn notice(&self) -> Option<Notice> {
         let kib = self.stack_bytes >> 10;
         self.shortened.then(|| {
-            format!("little memory may be locked, so only {kib} KiB of each stack is copied: raise ulimit -l")
+            NoticeKind::Fallback.notice(format!(
+                "little memory may be locked, so only {kib} KiB of each stack is copied: raise ulimit -l"
+            ))
         })
     }
 }

@@ -2,7 +2,11 @@
 
 use crate::model::*;
 use crate::source::live::plan::{Plan, Scope};
-use crate::source::live::{perf::Writer, request::Request, tasks::TargetTree};
+use crate::source::live::{
+    perf::Writer,
+    request::Request,
+    tasks::{Extent, TargetTree},
+};
 
 struct Wanted {
     scope: Scope,
@@ -55,13 +59,17 @@ impl RecordFilter {
                 self.wants(sample)
                     && match self.events[sample.event.index()].scope {
                         Scope::System => true,
-                        Scope::Targets { descendants } if self.filters_samples => {
-                            tree.has(sample.task.tid, descendants)
+                        scope @ Scope::Targets { .. } if self.filters_samples => {
+                            tree.has(sample.task.tid, scope.extent())
                         }
                         _ => self.is_first(source, Some(sample.event)),
                     }
             }
-            _ if self.filters_tracking && source.is_some_and(|(_, tid, _)| !tree.has(tid, true)) => false,
+            _ if self.filters_tracking
+                && source.is_some_and(|writer| !tree.has(writer.tid, Extent::Descendants)) =>
+            {
+                false
+            }
             RawKind::Exit(task) => {
                 self.reporters.remove(&task.tid);
                 task.pid != Pid(0)
@@ -103,7 +111,7 @@ impl RecordFilter {
     }
 
     fn is_first(&mut self, source: Option<Writer>, event: Option<EventId>) -> bool {
-        let Some((id, tid, cpu)) = source else { return true };
+        let Some(Writer { id, tid, cpu }) = source else { return true };
         let reporters = self.reporters.entry(tid).or_default();
         match reporters.iter().find(|(stream, _)| *stream == (cpu, event)) {
             Some(&(_, first)) => first == id,

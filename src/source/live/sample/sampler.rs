@@ -120,8 +120,10 @@ impl Drainer {
     fn take(&mut self, member: &Member, origin: Origin, parsed: Parsed) {
         let (event, cpu, nanos) = (member.layout.event, self.cpu_events.cpu, origin.nanos.unwrap_or(0));
         let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
-        let sourced =
-            |kind| Item { nanos, content: Content::Record(kind, Some((origin.id, origin.task.tid, cpu))) };
+        let sourced = |kind| Item {
+            nanos,
+            content: Content::Record(kind, Some(Writer { id: origin.id, tid: origin.task.tid, cpu })),
+        };
         self.items.extend(match parsed {
             Parsed::Sample(sample, _) => Some(sourced(RawKind::Sample(RawSample { cpu, ..sample }))),
             Parsed::Tracking(kind) => Some(sourced(kind)),

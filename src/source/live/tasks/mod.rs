@@ -18,3 +18,15 @@ pub struct RootThread {
     pub is_descendant: bool,
     pub awaits_exec: bool,
 }
+
+/// How much of what the targets start belongs to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    Threads,
+    /// Their processes too.
+    Descendants,
+}
+
+impl Extent {
+    pub const ALL: [Self; 2] = [Self::Threads, Self::Descendants];
+}

@@ -65,12 +65,12 @@ pub fn present_descendants(request: &Request) -> Vec<Pid> {
 }
 
 /// Each thread of a request's targets, once.
-pub fn roots(request: &Request, with_descendants: bool) -> Vec<RootThread> {
+pub fn roots(request: &Request) -> Vec<RootThread> {
     let threads = |&pid: &Pid| procfs::threads(pid).into_iter().map(move |tid| Task { pid, tid });
     let root = |is_descendant| {
         move |task: Task| RootThread { task, is_descendant, awaits_exec: Some(task.pid) == request.command }
     };
-    let descendants = if with_descendants { present_descendants(request) } else { Vec::new() };
+    let descendants = if request.takes_descendants() { present_descendants(request) } else { Vec::new() };
     let own = request.command.iter().chain(&request.targets).flat_map(threads).chain(request.threads.clone());
     let mut seen = HashSet::default();
     let all = own.map(root(false)).chain(descendants.iter().flat_map(threads).map(root(true)));

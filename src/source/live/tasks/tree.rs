@@ -1,6 +1,6 @@
 //! The targets' threads, and all that they have started.
 
-use super::RootThread;
+use super::{Extent, RootThread};
 use crate::model::*;
 
 /// For so long after the record of its exit, a thread may still be heard of.
@@ -16,8 +16,9 @@ struct TrackedThread {
 }
 
 impl TrackedThread {
-    fn inherited_from(&self, descendants: bool) -> Option<Task> {
-        (self.task != self.root.task && (descendants || !self.has_forked)).then_some(self.root.task)
+    fn inherited_from(&self, extent: Extent) -> Option<Task> {
+        (self.task != self.root.task && (extent == Extent::Descendants || !self.has_forked))
+            .then_some(self.root.task)
     }
 }
 
@@ -59,7 +60,9 @@ impl TargetTree {
                 }
             }
             RawKind::Exit(task) => {
-                _ = self.members.get_mut(&task.tid).map(|thread| thread.exited = Some(nanos))
+                if let Some(thread) = self.members.get_mut(&task.tid) {
+                    thread.exited = Some(nanos);
+                }
             }
             _ => {}
         }
@@ -69,20 +72,21 @@ impl TargetTree {
         }
     }
 
-    pub fn has(&self, tid: Tid, descendants: bool) -> bool {
+    pub fn has(&self, tid: Tid, extent: Extent) -> bool {
         self.members.get(&tid).is_some_and(|thread| {
-            !thread.root.awaits_exec && (descendants || !thread.has_forked && !thread.root.is_descendant)
+            !thread.root.awaits_exec
+                && (extent == Extent::Descendants || !thread.has_forked && !thread.root.is_descendant)
         })
     }
 
     /// The root whose counters a thread has inherited.
-    pub fn inherited_from(&self, tid: Tid, descendants: bool) -> Option<Task> {
-        self.members.get(&tid)?.inherited_from(descendants)
+    pub fn inherited_from(&self, tid: Tid, extent: Extent) -> Option<Task> {
+        self.members.get(&tid)?.inherited_from(extent)
     }
 
     /// The roots whose counters were passed on to a thread that had not exited by `time`.
-    pub fn roots_with_descendants(&self, descendants: bool, time: u64) -> HashSet<Task> {
+    pub fn roots_with_descendants(&self, extent: Extent, time: u64) -> HashSet<Task> {
         let living = self.members.values().filter(|thread| thread.exited.is_none_or(|exited| exited > time));
-        living.filter_map(|thread| thread.inherited_from(descendants)).collect()
+        living.filter_map(|thread| thread.inherited_from(extent)).collect()
     }
 }

@@ -1,0 +1,105 @@
+//! The steps of planning, in order.
+
+use super::{Abilities, Method, Plan, RingSizes, Scope, Trials};
+use crate::failure::{Result, Status};
+use crate::model::*;
+use crate::pmc::Spec;
+use crate::source::live::request::{EventRequest, Request};
+
+/// For files, pipes and binaries, and for each CPU's rings.
+const SPARE_DESCRIPTORS: usize = 64;
+const DESCRIPTORS_PER_CPU: usize = 4;
+
+pub(super) struct Planner<'a> {
+    pub request: &'a Request,
+    pub abilities: &'a Abilities,
+    pub trials: &'a dyn Trials,
+    pub plan: Plan,
+    /// The events that the clock stands in for.
+    pub replaced: Vec<Spec>,
+}
+
+/// `threads` is how many the targets have now.
+pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &dyn Trials) -> Result<Plan> {
+    let plan = Plan {
+        events: Vec::new(),
+        cpus: abilities.present.clone(),
+        online: abilities.online.clone(),
+        method: Method::Unsplit,
+        filters_samples: false,
+        sees_switches: abilities.sees_switches,
+        access: abilities.access.clone(),
+        features: abilities.features,
+        sizes: RingSizes::default(),
+        notices: NoticeList::default(),
+        idle: request.idle,
+    };
+    let mut planner = Planner { request, abilities, trials, plan, replaced: Vec::new() };
+    for wanted in &request.events {
+        match wanted.counted {
+            Some(counted) => planner.add_counted(wanted, counted)?,
+            None => planner.add_sampled(wanted)?,
+        }
+    }
+    planner.note_replaced_events();
+    planner.choose_method()?;
+    planner.fit_descriptors(threads);
+    planner.note_counted_children();
+    if planner.plan.needs_rings() {
+        planner.plan.sizes = RingSizes::fit(&planner.plan.events, abilities, request.stack_bytes)?;
+    }
+    Ok(planner.plan)
+}
+
+impl Planner<'_> {
+    pub fn notify(&mut self, text: impl Into<Text>) {
+        self.plan.notices.add(NoticeKind::Fallback.notice(text));
+    }
+
+    pub fn first_online(&self, cpus: &[Cpu]) -> Cpu {
+        cpus.iter().copied().find(|cpu| self.abilities.online.contains(cpu)).unwrap_or(cpus[0])
+    }
+
+    pub fn cpus_for(&self, spec: &Spec, wanted: &EventRequest) -> Result<Vec<Cpu>> {
+        let cpus = wanted.cpus.as_ref().unwrap_or(&self.abilities.present);
+        if let Some(absent) = wanted.cpus.iter().flatten().find(|cpu| !self.abilities.online.contains(cpu)) {
+            return Err(Status::Usage.because(format!(
+                "CPU {absent} is offline or does not exist: {} are online",
+                Cpu::list(&self.abilities.online)
+            )));
+        }
+        let having: Vec<_> = cpus.iter().copied().filter(|&cpu| spec.exists_on(cpu)).collect();
+        if having.is_empty() {
+            return Err(Status::Unavailable.because(format!(
+                "{} does not exist on CPU {}",
+                spec.name(),
+                Cpu::list(cpus)
+            )));
+        }
+        Ok(having)
+    }
+
+    /// Each thread takes descriptors of its own. If there are too few, whole CPUs take far fewer.
+    fn fit_descriptors(&mut self, threads: usize) {
+        let plan = &mut self.plan;
+        let sampled =
+            plan.events.iter().filter(|event| event.counted.is_none() && event.scope != Scope::System);
+        let on_each_cpu = sampled.count() + usize::from(plan.needs_rings() && !plan.tracks_cpus());
+        let needed = threads * (on_each_cpu * plan.cpus.len() + plan.counters_per_thread(self.request));
+        let limit = self.abilities.max_open_files;
+        if threads > 1
+            && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * plan.cpus.len()) as u64 > limit
+            && !self.request.strict
+            && self.abilities.sees_all_switches
+        {
+            plan.filters_samples = true;
+            if plan.counted().next().is_some() {
+                plan.method = Method::Filtered;
+            }
+            self.notify(format!(
+                "{threads} threads need {needed} file descriptors and ulimit -n is {limit}: \
+                 measuring each CPU, and keeping the targets' part"
+            ));
+        }
+    }
+}

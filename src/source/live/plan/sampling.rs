@@ -1,0 +1,108 @@
+//! Plans the sampled events: their fallbacks for want of a PMU or of privilege, and their rate.
+
+use super::{Planned, Scope, planner::Planner};
+use crate::failure::{Result, Status};
+use crate::model::*;
+use crate::pmc::{Modes, Spec, is_absent, is_denied};
+use crate::source::live::request::EventRequest;
+
+const DEFAULT_HERTZ: u64 = 997;
+const MAX_DEFAULT_TOTAL_HERTZ: u64 = 32_000;
+/// The kernel lengthens a shorter period of a clock without saying so.
+const MIN_CLOCK_PERIOD: u64 = 10_000;
+
+impl Planner<'_> {
+    /// Events that come to the same are opened once.
+    pub fn add_sampled(&mut self, wanted: &EventRequest) -> Result<()> {
+        let event = self.settle(wanted)?;
+        if event.spec.base != wanted.spec.base && !self.replaced.contains(&wanted.spec) {
+            self.replaced.push(wanted.spec.clone());
+        }
+        let is_same =
+            |known: &&mut Planned| **known == Planned { requested: known.requested.clone(), ..event.clone() };
+        match self.plan.events.iter_mut().find(is_same) {
+            Some(known) if known.requested.contains(&wanted.spec.typed) => {}
+            Some(known) => known.requested.extend(event.requested),
+            None => self.plan.events.push(event),
+        }
+        Ok(())
+    }
+
+    /// This notice matters most, so it goes first.
+    pub fn note_replaced_events(&mut self) {
+        let [first, others @ ..] = &self.replaced[..] else { return };
+        let absence = self.abilities.access.absence(first);
+        let also = others.iter().map(|spec| format!(" (also for {})", spec.name())).collect::<String>();
+        let later = std::mem::take(&mut self.plan.notices);
+        self.notify(format!("{absence}: sampling cpu-clock instead{also}"));
+        self.plan.notices.extend(later.iter().cloned());
+    }
+
+    fn settle(&mut self, wanted: &EventRequest) -> Result<Planned> {
+        let (request, access) = (self.request, &self.abilities.access);
+        let mut spec = wanted.spec.clone();
+        let mut scope = Scope::of(wanted);
+        let mut name = spec.name();
+        // Permission is checked before existence, so each refusal may hide another.
+        let cpus = loop {
+            let cpus = self.cpus_for(&spec, wanted)?;
+            let reach = scope.reach();
+            let Err(error) = self.trials.sample(&spec, reach, self.first_online(&cpus)) else { break cpus };
+            match (request.strict, is_denied(&error)) {
+                (false, true) if scope == Scope::System => scope = Scope::Own,
+                (false, true) if spec.modes == Modes::Both && !spec.needs_kernel() => {
+                    spec.modes = Modes::User
+                }
+                (false, false)
+                    if is_absent(&error)
+                        && spec.may_fall_back()
+                        && (spec.precision == 0 || !access.has_pmu) =>
+                {
+                    spec = Spec { modes: spec.modes, ..Spec::clock() };
+                    name = Spec { modes: wanted.spec.modes, ..Spec::clock() }.name();
+                }
+                _ => return Err(access.explain(&error, &spec, reach)),
+            }
+        };
+        if spec.never_happens() {
+            return Err(spec.kernel_only_failure());
+        }
+        let user_only = spec.modes != wanted.spec.modes;
+        let limit = match (scope, user_only) {
+            (Scope::Own, true) => Some(("only your own processes, in user mode", 0)),
+            (Scope::Own, false) => Some(("only your own processes", 0)),
+            (_, true) => Some(("user mode only, so kernel time is unseen", 1)),
+            (_, false) => None,
+        };
+        if let Some((what, level)) = limit {
+            self.notify(format!("no privilege: sampling {what}; {}", access.remedy(level)));
+        }
+        // A period in cycles means nothing to the clock that stands in for them.
+        let rate =
+            self.rate(&spec, wanted.period.filter(|_| spec.base == wanted.spec.base), request.frequency)?;
+        Ok(Planned {
+            spec,
+            name,
+            requested: vec![wanted.spec.typed.clone()],
+            scope,
+            cpus,
+            rate,
+            stacks: wanted.stacks,
+            counted: None,
+        })
+    }
+
+    fn rate(&self, spec: &Spec, period: Option<u64>, frequency: Option<u64>) -> Result<Rate> {
+        let most = self.abilities.access.max_rate;
+        match (period, frequency) {
+            (Some(period), _) if spec.unit() == Unit::Nanoseconds && period < MIN_CLOCK_PERIOD => Err(Status::Usage
+                .because(format!("the period of {} is in nanoseconds, and must be {MIN_CLOCK_PERIOD} or more", spec.base))),
+            (Some(period), _) => Ok(Rate::Period(period)),
+            (None, Some(hertz)) if hertz > most => Err(Status::Usage.because(format!(
+                "the kernel allows at most {most} Hz: ask for less, or: sudo sysctl kernel.perf_event_max_sample_rate={hertz}"
+            ))),
+            (None, Some(hertz)) => Ok(Rate::Hertz(hertz)),
+            (None, None) => Ok(Rate::Hertz(DEFAULT_HERTZ.min(MAX_DEFAULT_TOTAL_HERTZ / self.abilities.online.len() as u64).min(most).max(1))),
+        }
+    }
+}
