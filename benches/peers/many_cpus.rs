@@ -23,6 +23,10 @@ const LENGTH: Duration = Duration::from_secs(20);
 const RING_SAMPLES: u32 = 31;
 const BATCHES_IN_FLIGHT: usize = 32;
 
+fn nanos(time: Duration) -> Nanos {
+    Time::from(time).into()
+}
+
 /// Returns how many samples the CPU took, whether or not they found the ring full.
 fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Batch>) -> u32 {
     let time_of = |number: u32| PERIOD * number + PERIOD * (RING_SAMPLES / 3) * cpu / CPUS;
@@ -33,10 +37,10 @@ fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Ba
         let due = (taken..).find(|&number| time_of(number) >= origin.elapsed()).unwrap();
         let item = |(number, sample): (u32, &RawSample)| {
             let sample = RawSample { cpu: Cpu(cpu as i32), ..sample.clone() };
-            Item::new(time_of(number).as_nanos() as u64, RawKind::Sample(sample))
+            Item::new(nanos(time_of(number)), RawKind::Sample(sample))
         };
         let items = (taken..due.min(taken + RING_SAMPLES)).zip(&mut samples).map(item).collect();
-        batches.send(Batch { items, drained_to: time_of(due - 1).as_nanos() as u64 }).unwrap();
+        batches.send(Batch { items, drained_to: nanos(time_of(due - 1)) }).unwrap();
 
         taken = due;
     }
@@ -60,8 +64,8 @@ impl Source for Simulated {
         while let Some(Item { nanos, content: Content::Record(kind, _) }) = self.merger.pop() {
             out.push(Raw { nanos, kind });
         }
-        out.push(Raw { nanos: self.merger.safe().min(LENGTH.as_nanos() as u64), kind: RawKind::Progress });
-        Ok(self.merger.safe() < u64::MAX)
+        out.push(Raw { nanos: self.merger.safe().min(nanos(LENGTH)), kind: RawKind::Progress });
+        Ok(self.merger.safe() < Nanos::MAX)
     }
 }
 
@@ -94,9 +98,9 @@ pub fn run() {
     for Raw { nanos, kind } in raws {
         match kind {
             // By then the programs and their libraries are loaded.
-            RawKind::Sample(sample) if nanos > 500_000_000 => samples.push(sample),
+            RawKind::Sample(sample) if nanos > Nanos::from_millis(500) => samples.push(sample),
             RawKind::Sample(_) | RawKind::Exit(_) | RawKind::Progress => {}
-            kind => prologue.push(Raw { nanos: 0, kind }),
+            kind => prologue.push(Raw { nanos: Nanos(0), kind }),
         }
     }
     let (samples, mut merger) = (Arc::new(samples), Merger::default());

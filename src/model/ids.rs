@@ -80,10 +80,6 @@ impl Lifetime {
 pub struct Time(pub u64);
 
 impl Time {
-    pub fn from_nanos(nanos: u64) -> Self {
-        Self(nanos / 1000)
-    }
-
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e6
     }
@@ -96,5 +92,44 @@ impl Time {
 impl From<Duration> for Time {
     fn from(offset: Duration) -> Self {
         Self(offset.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+/// A time in nanoseconds, as sources have it: on the source's clock, or since the recording began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Nanos(pub u64);
+
+impl Nanos {
+    pub const MAX: Self = Self(u64::MAX);
+
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis * 1_000_000)
+    }
+}
+
+/// Both saturate, so that `MAX` can stand for never.
+impl std::ops::Add for Nanos {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl std::ops::Sub for Nanos {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl From<Nanos> for Time {
+    fn from(nanos: Nanos) -> Self {
+        Self(nanos.0 / 1000)
+    }
+}
+
+impl From<Time> for Nanos {
+    fn from(time: Time) -> Self {
+        Self(time.0.saturating_mul(1000))
     }
 }

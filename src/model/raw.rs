@@ -13,7 +13,7 @@ pub const PERF_KERNEL: &str = "[kernel.kallsyms]";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Raw {
     /// On the source's own clock until the records are in order, then since the recording began.
-    pub nanos: u64,
+    pub nanos: Nanos,
     pub kind: RawKind,
 }
 

@@ -3,7 +3,7 @@
 use super::{Delivery, Stream, workers::Workers};
 use crate::failure::Result;
 use crate::image::Binary;
-use crate::model::{FileOffset, Image, Raw, RawKind, Site, Time};
+use crate::model::{FileOffset, Image, Nanos, Raw, RawKind, Site};
 use crate::resolve::{Done, Resolver};
 use crate::source::Source;
 use crossbeam_channel::{Receiver, Sender, never, select};
@@ -118,16 +118,16 @@ impl Resolving {
         let mut raws = std::mem::take(&mut self.raws);
         for raw in raws.drain(..) {
             // A file is read far faster than it was recorded, and its names would fall segments behind.
-            if !is_live && self.resolver.output().is_full(Time::from_nanos(raw.nanos)) {
+            if !is_live && self.resolver.output().is_full(raw.nanos.into()) {
                 self.await_names();
             }
-            if is_live && raw.nanos.saturating_sub(self.trimmed_at) >= TRIM_NANOS {
-                self.trimmed_at = raw.nanos;
+            let Nanos(nanos) = raw.nanos;
+            if is_live && nanos.saturating_sub(self.trimmed_at) >= TRIM_NANOS {
+                self.trimmed_at = nanos;
                 trim_heap();
             }
-            let length =
-                if raw.nanos < FIRST_DELIVERIES_UNTIL { FIRST_DELIVERY_NANOS } else { DELIVERY_NANOS };
-            let step = raw.nanos - raw.nanos % length;
+            let length = if nanos < FIRST_DELIVERIES_UNTIL { FIRST_DELIVERY_NANOS } else { DELIVERY_NANOS };
+            let step = nanos - nanos % length;
             is_due |= is_live
                 && matches!(raw.kind, RawKind::Progress)
                 && std::mem::replace(&mut self.delivered_step, step) != step;

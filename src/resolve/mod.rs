@@ -69,7 +69,7 @@ impl Resolver {
 
     pub fn resolve(&mut self, raw: Raw) {
         let Self { shared, processes, kernel, walker } = self;
-        shared.now = shared.now.max(Time::from_nanos(raw.nanos));
+        shared.now = shared.now.max(raw.nanos.into());
         let time = shared.now;
         shared.out.restart_if_due(time);
         match raw.kind {

@@ -95,7 +95,7 @@ impl FileTimeline {
         }
         self.latest = self.latest.max(nanos);
         self.held_bytes += bytes_of(&kind);
-        self.orderer.push(nanos, Raw { nanos, kind });
+        self.orderer.push(nanos, Raw { nanos: Nanos(nanos), kind });
     }
 
     /// The writer has visited every buffer, so nothing can follow that is older than its last visit.
@@ -130,7 +130,7 @@ impl FileTimeline {
             return true;
         }
         if let Some(cause) = end_notice {
-            let seconds = Time::from_nanos(self.reached).seconds();
+            let seconds = Time::from(Nanos(self.reached)).seconds();
             self.notice(NoticeKind::Damage, format!("{cause}: anything after {seconds:.3} s is missing"));
         }
         if self.late_samples > 0 {
@@ -141,7 +141,7 @@ impl FileTimeline {
         }
         self.event_updates = 0;
         self.emit(out);
-        out.push(Raw { nanos: self.reached, kind: RawKind::Progress });
+        out.push(Raw { nanos: Nanos(self.reached), kind: RawKind::Progress });
         false
     }
 
@@ -152,13 +152,13 @@ impl FileTimeline {
             && let Some(mut raw) = self.orderer.pop(limit)
         {
             self.held_bytes -= bytes_of(&raw.kind);
-            raw.nanos = raw.nanos.saturating_sub(origin);
-            let is_late = self.reached.saturating_sub(raw.nanos) > JITTER_NANOS;
+            raw.nanos = raw.nanos - Nanos(origin);
+            let is_late = self.reached.saturating_sub(raw.nanos.0) > JITTER_NANOS;
             self.late_samples += u64::from(is_late && matches!(raw.kind, RawKind::Sample(_)));
-            self.reached = self.reached.max(raw.nanos);
+            self.reached = self.reached.max(raw.nanos.0);
             if self.reached - self.progress >= PROGRESS_NANOS {
                 self.progress = self.reached;
-                out.push(Raw { nanos: self.reached, kind: RawKind::Progress });
+                out.push(Raw { nanos: Nanos(self.reached), kind: RawKind::Progress });
             }
             out.push(raw);
         }
@@ -171,12 +171,12 @@ impl FileTimeline {
         host.cpus.extend(self.events.iter().flat_map(|(event, _)| &event.cpus));
         host.cpus.sort();
         host.cpus.dedup();
-        out.push(Raw { nanos: 0, kind: RawKind::Meta(Meta::Host(host.into())) });
+        out.push(Raw { nanos: Nanos(0), kind: RawKind::Meta(Meta::Host(host.into())) });
         origin
     }
 
     fn emit(&mut self, out: &mut Vec<Raw>) {
-        let mut emit = |meta| out.push(Raw { nanos: self.reached, kind: RawKind::Meta(meta) });
+        let mut emit = |meta| out.push(Raw { nanos: Nanos(self.reached), kind: RawKind::Meta(meta) });
         for (index, (event, changed)) in self.events.iter_mut().enumerate() {
             let is_new = index >= self.emitted_events;
             if (is_new || self.event_updates < MAX_EVENT_UPDATES) && std::mem::take(changed) {

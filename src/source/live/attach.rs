@@ -16,7 +16,7 @@ use std::{io, sync::Arc};
 
 /// A thread can be made, by one that is not yet followed, while we attach to the others.
 const ATTACH_ROUNDS: usize = 4;
-const SCAN_INTERVAL: u64 = 500_000_000;
+const SCAN_INTERVAL: Nanos = Nanos::from_millis(500);
 
 pub struct Attacher {
     plan: Plan,
@@ -34,7 +34,7 @@ pub struct Attacher {
     followed: Option<HashSet<Pid>>,
     /// The user's processes that were not followed at `scanned_at`.
     unfollowed: Vec<Pid>,
-    scanned_at: u64,
+    scanned_at: Nanos,
 }
 
 /// Why a process is attached to, which decides its events.
@@ -311,7 +311,7 @@ impl Attacher {
 
     /// Attaches to the user's new processes that inherited nothing from ours, such as a new login.
     /// One is known to be such only when the records up to the scan that found it have been seen.
-    pub fn attach_new_processes(&mut self, seen_to: u64, found: &mut Vec<Item>) {
+    pub fn attach_new_processes(&mut self, seen_to: Nanos, found: &mut Vec<Item>) {
         let Some(mut followed) = self.followed.take_if(|_| seen_to >= self.scanned_at) else { return };
         for pid in std::mem::take(&mut self.unfollowed).into_iter().filter(|&pid| followed.insert(pid)) {
             let outcome = self.attach_all(&[pid], Role::Own, found).and_then(|()| self.enable());

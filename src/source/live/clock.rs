@@ -1,7 +1,8 @@
 //! The clock that the kernel stamps our records with.
 
-/// In nanoseconds.
-pub fn now() -> u64 {
+use crate::model::Nanos;
+
+pub fn now() -> Nanos {
     let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }

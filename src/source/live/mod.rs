@@ -45,17 +45,17 @@ pub struct Live {
     short_threads: ShortThreadDetector,
     tree: TargetTree,
     splitter: ThreadSplitter,
-    stop_reader: Option<Sender<u64>>,
+    stop_reader: Option<Sender<Nanos>>,
     stop_samplers: Arc<OwnedFd>,
     /// Ends the run when it gets a message or loses its senders.
     stop: Receiver<()>,
     deadline: Receiver<Instant>,
     /// Stopping takes a moment, and what is sampled in it is no part of the run.
-    length: u64,
+    length: Nanos,
     started: Instant,
-    origin: u64,
+    origin: Nanos,
     watched_at: Instant,
-    stopped_at: Option<u64>,
+    stopped_at: Option<Nanos>,
     metas: Vec<Meta>,
 }
 
@@ -113,7 +113,7 @@ impl Prepared {
                 .collect(),
             filter: RecordFilter::new(plan, request),
             short_threads: ShortThreadDetector::new(plan),
-            length: request.duration.map_or(u64::MAX, |length| Time::from(length).0.saturating_mul(1000)),
+            length: request.duration.map_or(Nanos::MAX, |length| Time::from(length).into()),
             deadline: request
                 .duration
                 .and_then(|duration| started.checked_add(duration))
@@ -149,11 +149,11 @@ impl Live {
     }
 
     fn pass(&mut self, Item { nanos, content }: Item, out: &mut Vec<Raw>) {
-        let nanos = nanos.saturating_sub(self.origin);
+        let nanos = nanos - self.origin;
         if nanos >= self.length && matches!(content, Content::Record(RawKind::Sample(_), _)) {
             return;
         }
-        let nanos = nanos.min(self.length.saturating_sub(1));
+        let nanos = nanos.min(self.length - Nanos(1));
         let mut emit = |kind| out.push(Raw { nanos, kind });
         match content {
             Content::Count(report) => self.splitter.take(nanos, report, &self.tree, &mut emit),
@@ -196,7 +196,7 @@ impl Source for Live {
 
     fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
         if !self.metas.is_empty() {
-            out.extend(self.metas.drain(..).map(|meta| Raw { nanos: 0, kind: RawKind::Meta(meta) }));
+            out.extend(self.metas.drain(..).map(|meta| Raw { nanos: Nanos(0), kind: RawKind::Meta(meta) }));
             return Ok(true);
         }
         self.receive();
@@ -205,10 +205,7 @@ impl Source for Live {
             self.pass(item, out);
         }
         let reached = safe.min(self.stopped_at.unwrap_or_else(now));
-        out.push(Raw {
-            nanos: reached.saturating_sub(self.origin).min(self.length),
-            kind: RawKind::Progress,
-        });
+        out.push(Raw { nanos: (reached - self.origin).min(self.length), kind: RawKind::Progress });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
             let mut found = Vec::new();
@@ -219,7 +216,7 @@ impl Source for Live {
                 self.stop();
             }
         }
-        Ok(safe < u64::MAX)
+        Ok(safe < Nanos::MAX)
     }
 }
 

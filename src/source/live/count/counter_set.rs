@@ -262,14 +262,18 @@ impl CounterSet {
         for group in self.groups().open.iter_mut().filter(|group| group.awaits_start) {
             group.awaits_start = false;
             group.counters[0].counter.enable()?;
-            group.reference.iter_mut().try_for_each(Counter::enable)?;
+            if let Some(reference) = &mut group.reference {
+                reference.enable()?;
+            }
         }
         Ok(())
     }
 
     pub fn disable(&self) {
         for group in &mut self.groups().open {
-            group.reference.iter_mut().for_each(|reference| _ = reference.disable());
+            if let Some(reference) = &mut group.reference {
+                _ = reference.disable();
+            }
             _ = group.counters[0].counter.disable();
         }
     }

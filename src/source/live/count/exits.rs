@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 struct Life {
     threads: HashSet<Tid>,
     counted: BTreeMap<EventId, Reading>,
-    ended: Option<u64>,
+    ended: Option<Nanos>,
 }
 
 #[derive(Default)]
 pub struct Exits(BTreeMap<Pid, Life>);
 
 impl Exits {
-    pub fn observe(&mut self, nanos: u64, record: &RawKind, emit: &mut dyn FnMut(RawKind)) {
+    pub fn observe(&mut self, nanos: Nanos, record: &RawKind, emit: &mut dyn FnMut(RawKind)) {
         match record {
             RawKind::Found(snapshot) => {
                 let threads = snapshot.threads.iter().map(|(tid, _)| *tid);
@@ -49,7 +49,7 @@ impl Exits {
     }
 
     /// Emits the counts of the processes that have ended, if their counts are complete by pid and time of exit.
-    pub fn settle(&mut self, is_complete: impl Fn(Pid, u64) -> bool, emit: &mut dyn FnMut(RawKind)) {
+    pub fn settle(&mut self, is_complete: impl Fn(Pid, Nanos) -> bool, emit: &mut dyn FnMut(RawKind)) {
         let is_due = |&pid: &Pid, life: &mut Life| life.ended.is_some_and(|ended| is_complete(pid, ended));
         for (pid, life) in self.0.extract_if(.., is_due) {
             let task = Some(Task { pid, tid: pid.main_thread() });

@@ -1,7 +1,7 @@
 //! The thread that reads the counters on time, however busy the rest of the pipeline is.
 
 use super::CounterSet;
-use crate::model::Time;
+use crate::model::{Nanos, Time};
 use crate::source::live::perf::{Batch, Content, Item, Moment, Report};
 use crate::source::live::{clock::now, request::Request};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -28,7 +28,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(request: &Request, settles: bool) -> Self {
-        let nanos = |time: Duration| Time::from(time).0.saturating_mul(1000);
+        let nanos = |time: Duration| Nanos::from(Time::from(time)).0;
         let interval = request.counting.interval.map_or(LONGEST_STEP, nanos).max(JUST_BEFORE);
         let eager_until = if request.counting.is_watched { interval } else { 0 };
         Self { interval, eager_until, end: request.duration.map_or(u64::MAX, nanos), settles }
@@ -47,31 +47,31 @@ impl Schedule {
 pub fn spawn(
     counters: CounterSet,
     schedule: Schedule,
-    origin: u64,
-) -> io::Result<(Receiver<Batch>, Sender<u64>)> {
+    origin: Nanos,
+) -> io::Result<(Receiver<Batch>, Sender<Nanos>)> {
     let (batches, receiver) = crossbeam_channel::bounded(BATCHES_IN_FLIGHT);
-    let (stop, stopped) = crossbeam_channel::bounded::<u64>(1);
+    let (stop, stopped) = crossbeam_channel::bounded::<Nanos>(1);
     let run = move || {
         let item = |time, moment| Item {
-            nanos: origin + time,
+            nanos: origin + Nanos(time),
             content: Content::Count(Report::Totals(moment, counters.read())),
         };
         // What is due at the end of the run is left to the last reading.
         let latest = schedule.end.saturating_sub(JUST_BEFORE);
         let (mut due, mut read_at, mut emitted_to) = (schedule.around(0).1, 0, 0);
         loop {
-            let time = now() - origin;
+            let time = (now() - origin).0;
             let wake = (time - time % TICK + TICK).min(if due > latest { u64::MAX } else { due });
             match stopped.recv_timeout(Duration::from_nanos(wake.saturating_sub(time))) {
                 Err(RecvTimeoutError::Timeout) => {}
                 stopped_at => {
-                    let time = stopped_at.unwrap_or_else(|_| now()).saturating_sub(origin);
+                    let time = (stopped_at.unwrap_or_else(|_| now()) - origin).0;
                     let items = vec![item(time.min(latest).max(emitted_to), Moment::Last)];
-                    _ = batches.send(Batch { items, drained_to: u64::MAX });
+                    _ = batches.send(Batch { items, drained_to: Nanos::MAX });
                     return;
                 }
             }
-            let (time, mut items) = ((now() - origin).min(latest), Vec::new());
+            let (time, mut items) = ((now() - origin).0.min(latest), Vec::new());
             if time >= due {
                 let last;
                 ((last, due), read_at) = (schedule.around(time), time);
@@ -82,7 +82,7 @@ pub fn spawn(
                 read_at = time;
                 items.push(item(emitted_to, Moment::Between));
             }
-            if batches.send(Batch { items, drained_to: origin + emitted_to }).is_err() {
+            if batches.send(Batch { items, drained_to: origin + Nanos(emitted_to) }).is_err() {
                 return;
             }
         }

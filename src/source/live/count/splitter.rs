@@ -9,7 +9,7 @@ use crate::source::live::tasks::{EXIT_GRACE, Extent, TargetTree};
 use std::collections::BTreeMap;
 
 /// A thread's counters report a moment after the record of its exit.
-const GRACE: u64 = 100_000_000;
+const GRACE: Nanos = Nanos::from_millis(100);
 
 const LOST: &str = "some records of counters were lost, so threads' counts may be too low";
 
@@ -46,7 +46,7 @@ struct Account {
     /// It has exited, and owes a report to these counters.
     owes_report_to: Vec<RootCounters>,
     reported: Vec<u64>,
-    exited: Option<u64>,
+    exited: Option<Nanos>,
 }
 
 #[derive(Default)]
@@ -98,7 +98,14 @@ impl ThreadSplitter {
     }
 
     /// Must see each record before it is passed on, since a thread's name may change with it.
-    pub fn observe(&mut self, nanos: u64, record: &RawKind, cpu: Option<Cpu>, tree: &TargetTree, emit: Emit) {
+    pub fn observe(
+        &mut self,
+        nanos: Nanos,
+        record: &RawKind,
+        cpu: Option<Cpu>,
+        tree: &TargetTree,
+        emit: Emit,
+    ) {
         match *record {
             _ if !self.splits => return,
             RawKind::Fork { child, .. } => {
@@ -139,7 +146,7 @@ impl ThreadSplitter {
         }
     }
 
-    pub fn take(&mut self, nanos: u64, report: Report, tree: &TargetTree, emit: Emit) {
+    pub fn take(&mut self, nanos: Nanos, report: Report, tree: &TargetTree, emit: Emit) {
         match report {
             _ if self.is_closed => {}
             Report::ThreadReading { task, cause, values } => {
@@ -266,8 +273,8 @@ impl ThreadSplitter {
         last_stay.into_iter().for_each(|(key, stay)| emit(self.count(task, key, Occasion::TimeSlice, stay)));
     }
 
-    fn totals(&mut self, nanos: u64, moment: Moment, values: &Values, tree: &TargetTree, emit: Emit) {
-        let settled_to = if moment == Moment::Last { u64::MAX } else { nanos.saturating_sub(GRACE) };
+    fn totals(&mut self, nanos: Nanos, moment: Moment, values: &Values, tree: &TargetTree, emit: Emit) {
+        let settled_to = if moment == Moment::Last { Nanos::MAX } else { nanos - GRACE };
         let shared = |extent| {
             tree.roots_with_descendants(extent, settled_to)
                 .into_iter()
@@ -314,7 +321,7 @@ impl ThreadSplitter {
     }
 
     /// A report can find its ring full, or no ring. What it held is then in no known thread.
-    fn note_missing_exit_reports(&mut self, settled_to: u64, values: &Values, emit: Emit) {
+    fn note_missing_exit_reports(&mut self, settled_to: Nanos, values: &Values, emit: Emit) {
         let mut counters = HashMap::<_, Vec<_>>::default();
         for (Descriptor { id, event, root, .. }, _) in values {
             if let Some(root) = *root {

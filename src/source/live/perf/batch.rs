@@ -1,6 +1,6 @@
 //! What the threads that read rings and counters send to the merger.
 
-use crate::model::{Cpu, EventId, RawKind, Reading, Task, Tid};
+use crate::model::{Cpu, EventId, Nanos, RawKind, Reading, Task, Tid};
 
 /// The event that wrote a record, and the thread and CPU that it was on.
 #[derive(Clone, Copy)]
@@ -11,7 +11,7 @@ pub struct Writer {
 }
 
 pub struct Item {
-    pub nanos: u64,
+    pub nanos: Nanos,
     pub content: Content,
 }
 
@@ -21,7 +21,7 @@ pub enum Content {
 }
 
 impl Item {
-    pub fn new(nanos: u64, kind: RawKind) -> Self {
+    pub fn new(nanos: Nanos, kind: RawKind) -> Self {
         Self { nanos, content: Content::Record(kind, None) }
     }
 }
@@ -29,7 +29,7 @@ impl Item {
 pub struct Batch {
     pub items: Vec<Item>,
     /// No later batch has an earlier record.
-    pub drained_to: u64,
+    pub drained_to: Nanos,
 }
 
 /// What makes the kernel write counters' values into the ring.

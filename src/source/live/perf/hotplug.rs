@@ -1,10 +1,10 @@
 //! Notices CPUs that go and come.
 
-use crate::model::Cpu;
+use crate::model::{Cpu, Nanos};
 use crate::pmc::Sysfs;
 use std::collections::BTreeMap;
 
-const LOOK_INTERVAL: u64 = 250_000_000;
+const LOOK_INTERVAL: Nanos = Nanos::from_millis(250);
 
 pub enum Move {
     Left(Cpu),
@@ -13,7 +13,7 @@ pub enum Move {
 
 pub struct Hotplug {
     online_periods: BTreeMap<Cpu, u64>,
-    looked_at: u64,
+    looked_at: Nanos,
 }
 
 fn online_periods(cpus: &[Cpu]) -> BTreeMap<Cpu, u64> {
@@ -22,10 +22,10 @@ fn online_periods(cpus: &[Cpu]) -> BTreeMap<Cpu, u64> {
 
 impl Hotplug {
     pub fn new(online: &[Cpu]) -> Self {
-        Self { online_periods: online_periods(online), looked_at: 0 }
+        Self { online_periods: online_periods(online), looked_at: Nanos(0) }
     }
 
-    pub fn moves(&mut self, now: u64) -> Vec<Move> {
+    pub fn moves(&mut self, now: Nanos) -> Vec<Move> {
         let is_due = now >= self.looked_at + LOOK_INTERVAL;
         let Some(online) = is_due.then(|| Sysfs::system().online_cpus()).flatten() else { return Vec::new() };
         let before = std::mem::replace(&mut self.online_periods, online_periods(&online));

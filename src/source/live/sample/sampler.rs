@@ -15,11 +15,11 @@ use std::{io, sync::Arc, thread, time::Duration};
 
 /// An idle CPU's sampler must still report how far it has got. At first it does so more often,
 /// for the sake of the first screen.
-const TICK: u64 = 100_000_000;
-const FIRST_TICKS: u64 = 25_000_000;
-const FIRST_TICKS_UNTIL: u64 = 300_000_000;
+const TICK: Nanos = Nanos::from_millis(100);
+const FIRST_TICKS: Nanos = Nanos::from_millis(25);
+const FIRST_TICKS_UNTIL: Nanos = Nanos::from_millis(300);
 /// A record is stamped a moment before it appears in the ring.
-const SETTLING: u64 = 5_000_000;
+const SETTLING: Nanos = Nanos::from_millis(5);
 /// The most that one sampler has in its channel. A batch is at most a ring's worth.
 const BATCHES_IN_FLIGHT: usize = 64;
 const BYTES_IN_FLIGHT: usize = 32 << 20;
@@ -38,7 +38,7 @@ struct Drainer {
 pub fn spawn(
     cpu_events: Arc<CpuEvents>,
     rings: Rings,
-    origin: u64,
+    origin: Nanos,
     stop: Arc<OwnedFd>,
 ) -> io::Result<Receiver<Batch>> {
     let (sender, receiver) =
@@ -56,21 +56,21 @@ pub fn spawn(
 }
 
 impl Drainer {
-    fn run(mut self, mut rings: Rings, origin: u64, stop: &OwnedFd, batches: &Sender<Batch>) {
+    fn run(mut self, mut rings: Rings, origin: Nanos, stop: &OwnedFd, batches: &Sender<Batch>) {
         loop {
             let stopping = wait(&rings, stop, origin);
-            let drained_to = if stopping { u64::MAX } else { now() - SETTLING };
+            let drained_to = if stopping { Nanos::MAX } else { now() - SETTLING };
             let tracked = self.drain(&mut rings.tracking, rings.sizes.tracking);
             if tracked + MAX_TRACKING_RECORD > rings.sizes.tracking {
                 // The kernel would only say so with the next record, after the samples affected.
-                let full_since = self.items.last().map_or(0, |item| item.nanos);
+                let full_since = self.items.last().map_or(Nanos(0), |item| item.nanos);
                 self.items.push(Item::new(full_since, RawKind::TrackingLost));
             }
             let sampled = self.drain(&mut rings.samples, rings.sizes.samples);
             let was_full =
                 sampled + rings.sizes.stack_bytes as usize + MAX_TRACKING_RECORD > rings.sizes.samples;
             if was_full && !self.cpu_events.triggers().is_empty() {
-                let nanos = self.items.last().map_or(0, |item| item.nanos);
+                let nanos = self.items.last().map_or(Nanos(0), |item| item.nanos);
                 self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.cpu_events.cpu)) });
             }
             for (ring, capacity) in self.cpu_events.clone().exit_rings().iter_mut() {
@@ -118,7 +118,8 @@ impl Drainer {
     }
 
     fn take(&mut self, member: &Member, origin: Origin, parsed: Parsed) {
-        let (event, cpu, nanos) = (member.layout.event, self.cpu_events.cpu, origin.nanos.unwrap_or(0));
+        let (event, cpu, nanos) =
+            (member.layout.event, self.cpu_events.cpu, Nanos(origin.nanos.unwrap_or(0)));
         let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
         let sourced = |kind| Item {
             nanos,
@@ -134,8 +135,8 @@ impl Drainer {
                 None
             }
             Parsed::Lost(count) | Parsed::Dropped(count) => Some(loss(LossKind::Lost(count))),
-            Parsed::Throttled => self.throttles.begin(origin.id, nanos).map(loss),
-            Parsed::Unthrottled => self.throttles.end(origin.id, nanos).map(loss),
+            Parsed::Throttled => self.throttles.begin(origin.id, nanos.0).map(loss),
+            Parsed::Unthrottled => self.throttles.end(origin.id, nanos.0).map(loss),
             Parsed::Other => None,
         });
     }
@@ -174,15 +175,15 @@ fn thread_reading(trigger: &ReadTrigger, kind: u32, misc: u16, body: &[u8]) -> O
         cause: if kind == PERF_RECORD_READ { ReadCause::Exit } else { trigger.cause },
         values,
     };
-    Some(Item { nanos: origin.nanos?, content: Content::Count(report) })
+    Some(Item { nanos: Nanos(origin.nanos?), content: Content::Count(report) })
 }
 
 /// Sleeps until a ring is a third full or the next tick, and says whether to stop. All samplers
 /// tick together, just after round times, so that an interval is whole as soon as it ends.
-fn wait(rings: &Rings, stop: &OwnedFd, origin: u64) -> bool {
-    let elapsed = now().saturating_sub(origin + SETTLING);
+fn wait(rings: &Rings, stop: &OwnedFd, origin: Nanos) -> bool {
+    let elapsed = now() - (origin + SETTLING);
     let tick = if elapsed < FIRST_TICKS_UNTIL { FIRST_TICKS } else { TICK };
-    let timeout = Duration::from_nanos(tick - elapsed % tick).try_into().unwrap_or_default();
+    let timeout = Duration::from_nanos(tick.0 - elapsed.0 % tick.0).try_into().unwrap_or_default();
     let (samples, tracking) = (descriptor(&rings.samples), descriptor(&rings.tracking));
     let mut polled = [
         PollFd::new(stop, PollFlags::IN),

@@ -4,7 +4,7 @@ use super::{Extent, RootThread};
 use crate::model::*;
 
 /// For so long after the record of its exit, a thread may still be heard of.
-pub const EXIT_GRACE: u64 = 2_000_000_000;
+pub const EXIT_GRACE: Nanos = Nanos::from_millis(2000);
 
 #[derive(Clone, Copy)]
 struct TrackedThread {
@@ -12,7 +12,7 @@ struct TrackedThread {
     /// The thread that it descends from, and whether through a new process.
     root: RootThread,
     has_forked: bool,
-    exited: Option<u64>,
+    exited: Option<Nanos>,
 }
 
 impl TrackedThread {
@@ -26,7 +26,7 @@ impl TrackedThread {
 pub struct TargetTree {
     members: HashMap<Tid, TrackedThread>,
     follows_new_threads: bool,
-    tidied_at: u64,
+    tidied_at: Nanos,
 }
 
 impl TargetTree {
@@ -34,10 +34,10 @@ impl TargetTree {
         let thread = |&root: &RootThread| {
             (root.task.tid, TrackedThread { task: root.task, root, has_forked: false, exited: None })
         };
-        Self { members: roots.iter().map(thread).collect(), follows_new_threads, tidied_at: 0 }
+        Self { members: roots.iter().map(thread).collect(), follows_new_threads, tidied_at: Nanos(0) }
     }
 
-    pub fn observe(&mut self, nanos: u64, record: &RawKind) {
+    pub fn observe(&mut self, nanos: Nanos, record: &RawKind) {
         match *record {
             // A thread made while we attached is a root of its own.
             RawKind::Fork { child, .. }
@@ -85,7 +85,7 @@ impl TargetTree {
     }
 
     /// The roots whose counters were passed on to a thread that had not exited by `time`.
-    pub fn roots_with_descendants(&self, extent: Extent, time: u64) -> HashSet<Task> {
+    pub fn roots_with_descendants(&self, extent: Extent, time: Nanos) -> HashSet<Task> {
         let living = self.members.values().filter(|thread| thread.exited.is_none_or(|exited| exited > time));
         living.filter_map(|thread| thread.inherited_from(extent)).collect()
     }
