@@ -360,3 +360,6 @@ impl ThreadSplitter {
 fn notice(text: &str) -> RawKind {
     NoticeKind::Counts.notice(text).into()
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,6 +7,10 @@ mod counting;
 mod planner;
 mod ring_sizes;
 mod sampling;
+#[cfg(test)]
+pub mod scripted;
+#[cfg(test)]
+mod tests;
 
 pub use abilities::{Abilities, Features, GroupRefusal, Trials};
 pub use planner::plan;

@@ -122,3 +122,91 @@ impl RecordFilter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::live::plan::scripted::{ScriptedKernel, request, task};
+    use crate::source::live::tasks::RootThread;
+
+    struct Script {
+        filter: RecordFilter,
+        tree: TargetTree,
+    }
+
+    impl Script {
+        fn new(kernel: ScriptedKernel, flags: &str) -> Self {
+            let (request, root) = (request(flags), task(100, 100));
+            let roots = [RootThread { task: root, is_descendant: false, awaits_exec: false }];
+            let filter = RecordFilter::new(&kernel.plan(&request).unwrap(), &request);
+            Self { filter, tree: TargetTree::new(&roots, true) }
+        }
+
+        /// The record as it is passed on, if it is. The event with this id wrote it while `by` ran.
+        fn pass(&mut self, id: u64, by: Task, mut kind: RawKind) -> Option<RawKind> {
+            self.tree.observe(Nanos(0), &kind);
+            let writer = Writer { id, tid: by.tid, cpu: Cpu(0) };
+            self.filter.keeps(&mut kind, Some(writer), &self.tree).then_some(kind)
+        }
+
+        fn fork(&mut self, parent: Task, child: Task) -> bool {
+            self.pass(9, parent, RawKind::Fork { child, parent }).is_some()
+        }
+
+        fn sample(&mut self, id: u64, task: Task, kernel_frames: usize) -> Option<Task> {
+            let (event, cpu, frames) = (EventId::at(0), Cpu(0), vec![Address(0x1000)]);
+            let sample =
+                RawSample { event, cpu, task, period: 1, frames, kernel_frames, cut: false, dump: None };
+            let RawKind::Sample(kept) = self.pass(id, task, RawKind::Sample(sample))? else { return None };
+            Some(kept.task)
+        }
+
+        fn keeps(&mut self, task: Task) -> bool {
+            self.sample(1, task, 0).is_some()
+        }
+    }
+
+    #[test]
+    fn a_thread_with_two_copies_of_an_event_is_sampled_by_the_first_alone_until_its_id_is_reused() {
+        let (mut script, thread) = (Script::new(ScriptedKernel::for_root(), "-P cpu-clock"), task(100, 101));
+        assert_eq!([1, 2, 1].map(|id| script.sample(id, thread, 0).is_some()), [true, false, true]);
+        script.pass(9, thread, RawKind::Exit(thread));
+        assert!(script.sample(2, thread, 0).is_some());
+    }
+
+    #[test]
+    fn children_are_left_out_without_d_and_one_notice_says_so() {
+        let mut script = Script::new(ScriptedKernel::for_root(), "-P cpu-clock");
+        let mut notices =
+            |child| script.filter.notice_for(&RawKind::Fork { child, parent: task(100, 100) }).is_some();
+        assert_eq!([task(100, 101), task(200, 200), task(201, 201)].map(&mut notices), [false, true, false]);
+        assert_eq!([task(100, 101), task(200, 200)].map(|task| script.keeps(task)), [true, false]);
+    }
+
+    #[test]
+    fn of_whole_cpus_only_the_targets_tree_is_kept_and_a_reused_pid_is_not() {
+        let kernel = ScriptedKernel { target_threads: 5000, ..ScriptedKernel::for_root() };
+        let mut script = Script::new(kernel, "-d -P cpu-clock");
+        let [target, child, grandchild, other] = [100, 200, 300, 7].map(|id| task(id, id));
+        assert!(script.fork(target, child) && script.fork(child, grandchild));
+        assert_eq!(
+            [target, child, grandchild, other].map(|task| script.keeps(task)),
+            [true, true, true, false]
+        );
+        script.pass(9, child, RawKind::Exit(child));
+        assert!(script.keeps(child), "it still runs in the kernel for a moment");
+        assert!(!script.fork(other, child) && !script.keeps(child));
+    }
+
+    #[test]
+    fn pid_0_is_idle_in_the_kernel_and_a_task_of_another_namespace_in_user_mode() {
+        let mut cycles =
+            Script::new(ScriptedKernel { counters: 4, ..ScriptedKernel::for_root() }, "-S cycles");
+        assert_eq!(
+            [1, 0].map(|kernel_frames| cycles.sample(1, task(0, 0), kernel_frames)),
+            [None, Some(Task::UNKNOWN)]
+        );
+        let mut clock = Script::new(ScriptedKernel::for_root(), "-S cpu-clock");
+        assert_eq!(clock.sample(1, task(0, 0), 1), Some(Task::UNKNOWN), "the kernel has left idle out");
+    }
+}
