@@ -38,12 +38,15 @@ pub struct Notices {
 
 impl Notices {
     pub fn print(&mut self, notice: &Notice) {
-        if let Some(added) = self.printed.add(notice.clone()) {
+        // The unseen share changes as the run goes on, so only its last value is printed.
+        if let Some(added) = self.printed.add(notice.clone()).filter(|added| added.kind != NoticeKind::Unseen)
+        {
             say(added);
         }
     }
 
     pub fn print_losses(&self) {
+        self.printed.iter().filter(|notice| notice.kind == NoticeKind::Unseen).for_each(say);
         if self.quality.lost > 0 {
             say(format_args!(
                 "{} samples were lost: a recording at a lower rate, or with smaller stack copies, loses fewer",

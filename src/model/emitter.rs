@@ -77,9 +77,7 @@ impl Emitter {
 
     pub fn meta(&mut self, meta: Meta) {
         if let Meta::Notice(notice) = meta {
-            return self
-                .records
-                .extend(self.notices.add(notice).map(|added| Record::Meta(added.clone().into())));
+            return self.records.extend(self.notices.add(notice).map(|added| Record::Meta(added.into())));
         }
         let is_replaced = |known: &&mut Meta| match (&**known, &meta) {
             (Meta::Event(known, _), Meta::Event(id, _)) => known == id,

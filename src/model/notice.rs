@@ -22,6 +22,9 @@ pub enum NoticeKind {
     Damage,
     /// The recording's format lacks something.
     Format,
+    /// The share of the run so far that is in no sample. Each replaces the last, and an empty one
+    /// withdraws it.
+    Unseen,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +47,7 @@ impl NoticeKind {
             Self::Counts => "inexact counts",
             Self::Names => "missing names",
             Self::Damage => "damage and missing parts",
+            Self::Unseen => "unseen time",
             Self::Format => "what the recording lacks",
         }
     }
@@ -69,8 +73,13 @@ impl NoticeList {
     pub const MAX_OF_A_KIND: usize = 64;
 
     /// Returns what was added. The first notice past the limit becomes one that says so.
-    pub fn add(&mut self, notice: Notice) -> Option<&Notice> {
+    pub fn add(&mut self, notice: Notice) -> Option<Notice> {
         let kind = notice.kind;
+        if kind == NoticeKind::Unseen && !self.0.contains(&notice) {
+            self.0.retain(|known| known.kind != kind);
+            self.0.extend((!notice.text.is_empty()).then(|| notice.clone()));
+            return Some(notice);
+        }
         let same_kind = self.0.iter().filter(|known| known.kind == kind).count();
         if same_kind > Self::MAX_OF_A_KIND || self.0.contains(&notice) {
             return None;
@@ -81,7 +90,7 @@ impl NoticeList {
             }
             _ => notice,
         });
-        self.0.last()
+        self.0.last().cloned()
     }
 
     pub fn texts(&self) -> Vec<Text> {
@@ -106,6 +115,14 @@ impl Extend<Notice> for NoticeList {
 mod tests {
     use super::*;
     use crate::model::{Catalog, Emitter, Record, Time};
+
+    #[test]
+    fn only_the_latest_unseen_share_is_kept_and_an_empty_one_withdraws_it() {
+        let mut list = NoticeList::default();
+        list.extend(["40%", "9%"].map(|text| NoticeKind::Unseen.notice(text)));
+        assert_eq!(list.texts(), [Text::from("9%")]);
+        assert!(list.add(NoticeKind::Unseen.notice("")).is_some() && list.is_empty());
+    }
 
     #[test]
     fn a_flood_of_one_kind_is_bounded_says_so_and_hides_no_other_kind() {

@@ -12,6 +12,7 @@ use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use crate::pmc::{Reach, Spec, is_denied};
 use crate::procfs;
+use perf_event::Counter;
 use std::{io, sync::Arc};
 
 /// A thread can be made, by one that is not yet followed, while we attach to the others.
@@ -24,6 +25,8 @@ pub struct Attacher {
     pub counters: CounterSet,
     pub roots: Vec<RootThread>,
     hotplug: Hotplug,
+    /// See `anchor`.
+    anchors: Vec<Counter>,
     /// The CPUs that have been online at some time of the run.
     online: Vec<Cpu>,
     /// What turned out otherwise than planned.
@@ -78,6 +81,7 @@ impl Attacher {
             hotplug: Hotplug::new(&plan.online),
             online: plan.online.clone(),
             notices: Vec::from_iter(rings.first().and_then(|rings| rings.sizes.notice())),
+            anchors: Vec::new(),
             plan,
             per_cpu,
             counters: CounterSet::default(),
@@ -240,6 +244,7 @@ impl Attacher {
     fn attach_all(&mut self, pids: &[Pid], role: Role, found: &mut Vec<Item>) -> Result<()> {
         let mut refused = 0;
         for &pid in pids {
+            self.anchor(pid, role);
             match self.attach(pid, role, found) {
                 Err((error, _)) if is_denied(&error) && matches!(role, Role::Own | Role::Descendant) => {
                     refused += 1
@@ -253,6 +258,16 @@ impl Attacher {
             self.notices.push(NoticeKind::Coverage.notice(text));
         }
         Ok(())
+    }
+
+    /// Before Linux 6.12 nothing keeps the kernel from swapping the events of a parent and its child.
+    /// An event that is not inherited makes their sets differ, which spares at least the target itself.
+    fn anchor(&mut self, pid: Pid, role: Role) {
+        let is_sampled = self.plan.samples() && !self.plan.filters_samples && role != Role::Own;
+        if is_sampled && !self.plan.features.inherits_reads {
+            let dummy = Spec::dummy();
+            self.anchors.extend(dummy.builder(&dummy.selectors[0]).observe_pid(pid.0).build());
+        }
     }
 
     fn attach(&self, pid: Pid, role: Role, found: &mut Vec<Item>) -> Result<(), (io::Error, Spec)> {

@@ -1,16 +1,18 @@
 //! Live measuring: a thread for each CPU drains that CPU's rings, another reads the counters, and
 //! their batches are merged here.
 //!
-//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `count`, `sample`.
+//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `count`, `sample`, `guard`.
 
 mod attach;
 mod clock;
 mod count;
+mod guard;
 mod merge;
 mod perf;
 mod plan;
 mod request;
 mod sample;
+mod stages;
 mod tasks;
 
 pub use count::CounterSet;
@@ -24,16 +26,17 @@ use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use attach::Attacher;
 use clock::now;
-use count::{ThreadSplitter, reader};
+use count::reader;
 use crossbeam_channel::{Receiver, Sender, select_biased};
+use guard::UsageReader;
 use perf::{RunningKernel, rings};
 use plan::Method;
 use rustix::event::{EventfdFlags, eventfd};
-use sample::{RecordFilter, ShortThreadDetector, sampler};
+use sample::sampler;
+use stages::Stages;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use tasks::TargetTree;
 
 /// How often targets are checked for life, and new processes looked for.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
@@ -41,10 +44,8 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Live {
     attacher: Attacher,
     merger: Merger,
-    filter: RecordFilter,
-    short_threads: ShortThreadDetector,
-    tree: TargetTree,
-    splitter: ThreadSplitter,
+    stages: Stages,
+    usage: UsageReader,
     stop_reader: Option<Sender<Nanos>>,
     stop_samplers: Arc<OwnedFd>,
     /// Ends the run when it gets a message or loses its senders.
@@ -103,16 +104,16 @@ impl Prepared {
             merger.add(batches);
             stop_reader = Some(stop);
         }
+        let stages = Stages::new(plan, request, &attacher.roots);
+        let counted = if stages.sample_guard.needs_counts() { attacher.per_cpu() } else { &[] };
         Ok(Live {
-            tree: TargetTree::new(&attacher.roots, !request.counting.no_inherit),
-            splitter: ThreadSplitter::new(plan),
+            usage: UsageReader::start(stages.guarded_extents(), counted, &stages.tree),
+            stages,
             stop_reader,
             metas: [Meta::Host(host(&plan.online, wall_clock).into())]
                 .into_iter()
                 .chain(attacher.metas())
                 .collect(),
-            filter: RecordFilter::new(plan, request),
-            short_threads: ShortThreadDetector::new(plan),
             length: request.duration.map_or(Nanos::MAX, |length| Time::from(length).into()),
             deadline: request
                 .duration
@@ -138,6 +139,7 @@ impl Live {
 
     fn stop(&mut self) {
         if self.stopped_at.is_none() {
+            self.merger.insert(vec![self.usage.read(&self.stages.tree)]);
             self.attacher.disable();
             let time = *self.stopped_at.insert(now());
             if let Some(reader) = &self.stop_reader {
@@ -150,34 +152,14 @@ impl Live {
 
     fn pass(&mut self, Item { nanos, content }: Item, out: &mut Vec<Raw>) {
         let nanos = nanos - self.origin;
-        if nanos >= self.length && matches!(content, Content::Record(RawKind::Sample(_), _)) {
-            return;
+        match &content {
+            Content::Record(RawKind::Sample(_), _) if nanos >= self.length => return,
+            // It would cover time that no sample does.
+            Content::Usage(_) if nanos > self.length + Nanos(self.length.0 / 100) => return,
+            Content::Record(kind, _) => self.attacher.observe(kind),
+            _ => {}
         }
-        let nanos = nanos.min(self.length - Nanos(1));
-        let mut emit = |kind| out.push(Raw { nanos, kind });
-        match content {
-            Content::Count(report) => self.splitter.take(nanos, report, &self.tree, &mut emit),
-            Content::Record(mut kind, writer) => {
-                self.attacher.observe(&kind);
-                self.tree.observe(nanos, &kind);
-                if let Some(notice) = self.filter.notice_for(&kind) {
-                    emit(notice);
-                }
-                if self.filter.keeps(&mut kind, writer, &self.tree) {
-                    self.splitter.observe(
-                        nanos,
-                        &kind,
-                        writer.map(|writer| writer.cpu),
-                        &self.tree,
-                        &mut emit,
-                    );
-                    if let Some(notice) = self.short_threads.observe(&kind) {
-                        emit(notice);
-                    }
-                    emit(kind);
-                }
-            }
-        }
+        self.stages.pass(nanos.min(self.length - Nanos(1)), content, out);
     }
 
     fn receive(&mut self) {
@@ -204,13 +186,17 @@ impl Source for Live {
         while let Some(item) = self.merger.pop() {
             self.pass(item, out);
         }
-        let reached = safe.min(self.stopped_at.unwrap_or_else(now));
-        out.push(Raw { nanos: (reached - self.origin).min(self.length), kind: RawKind::Progress });
+        let nanos = (safe.min(self.stopped_at.unwrap_or_else(now)) - self.origin).min(self.length);
+        if safe == Nanos::MAX {
+            out.extend(self.stages.finish().map(|notice| Raw { nanos, kind: notice.into() }));
+        }
+        out.push(Raw { nanos, kind: RawKind::Progress });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
             self.watched_at = Instant::now();
             let mut found = Vec::new();
             self.attacher.attach_new_processes(safe, &mut found);
             self.attacher.follow_cpus(&mut found);
+            found.extend(self.usage.is_due().then(|| self.usage.read(&self.stages.tree)));
             self.merger.insert(found);
             if self.attacher.targets_are_gone() {
                 self.stop();

@@ -22,7 +22,8 @@ pub fn base(plan: &Plan, spec: &Spec, cpu: Cpu) -> io::Result<Builder<'static>> 
 /// The event that reports processes and their mappings.
 pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
     let mut builder = base(plan, &Spec::dummy(), cpu)?;
-    builder.mmap(plan.samples()).mmap2(plan.samples()).comm(true).comm_exec(true).task(true);
+    // Even without samples, since only mappings show that an exec has kept its events.
+    builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
     builder.build_id(plan.features.build_id).ksymbol(plan.features.ksymbol && plan.samples());
     Ok(builder)
 }
@@ -43,6 +44,11 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
     if event.stacks == Stacks::Unwound {
         builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);
         builder.sample_regs_user(register_mask(Architecture::NATIVE)).sample_stack_user(stack_bytes);
+    }
+    if plan.follows_tasks(event) && plan.features.inherits_reads {
+        // Else the kernel swaps the events of a parent and its child at a switch, and the child takes
+        // the parent's unfinished period with it when it exits.
+        builder.sample(SampleFlag::READ);
     }
     builder.exclude_idle(plan.kernel_leaves_out_idle(event));
     builder

@@ -1,6 +1,7 @@
 //! What the threads that read rings and counters send to the merger.
 
-use crate::model::{Cpu, EventId, Nanos, RawKind, Reading, Task, Tid};
+use crate::model::{Cpu, EventId, HashMap, Nanos, RawKind, Reading, Task, Tid};
+use crate::source::live::tasks::{CpuTime, Extent};
 
 /// The event that wrote a record, and the thread and CPU that it was on.
 #[derive(Clone, Copy)]
@@ -18,6 +19,15 @@ pub struct Item {
 pub enum Content {
     Record(RawKind, Option<Writer>),
     Count(Report),
+    Usage(Usage),
+}
+
+/// What the targets have used since the start, by the kernel's own accounts.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub cpu_time: HashMap<Extent, CpuTime>,
+    /// What the sampled events that follow tasks have counted.
+    pub counted: HashMap<EventId, u64>,
 }
 
 impl Item {

@@ -23,6 +23,14 @@ pub struct Member {
     is_of_whole_cpu: bool,
 }
 
+impl Member {
+    fn add_count(&mut self, counts: &mut HashMap<EventId, u64>) {
+        if !self.is_tracker && !self.is_of_whole_cpu {
+            *counts.entry(self.layout.event).or_default() += self.counter.read().unwrap_or(0);
+        }
+    }
+}
+
 /// A perf event that makes the kernel write the current values of `counters` into a ring buffer.
 pub struct ReadTrigger {
     pub layout: RecordLayout,
@@ -39,6 +47,8 @@ pub struct CpuEvents {
     sample_ring: OwnedFd,
     tracking_ring: OwnedFd,
     members: Mutex<HashMap<u64, Member>>,
+    /// What the members that were closed had counted.
+    closed_counts: Mutex<HashMap<EventId, u64>>,
     triggers: Mutex<HashMap<u64, ReadTrigger>>,
     exit_rings: Mutex<Vec<(Sampler, usize)>>,
 }
@@ -63,6 +73,7 @@ impl CpuEvents {
             sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
             members: Mutex::default(),
+            closed_counts: Mutex::default(),
             triggers: Mutex::default(),
             exit_rings: Mutex::default(),
         })
@@ -141,6 +152,14 @@ impl CpuEvents {
         self.members().values_mut().for_each(|member| _ = member.counter.disable());
     }
 
+    /// Adds what the sampled events that follow tasks have counted.
+    pub fn add_counts(&self, counts: &mut HashMap<EventId, u64>) {
+        self.members().values_mut().for_each(|member| member.add_count(counts));
+        for (&event, count) in self.closed_counts.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            *counts.entry(event).or_default() += count;
+        }
+    }
+
     /// The events of a whole CPU stay dead once it has been offline.
     pub fn close_dead(&self) {
         self.members().retain(|_, member| !member.is_of_whole_cpu);
@@ -154,7 +173,11 @@ impl CpuEvents {
             let mut polled = [PollFd::new(&fd, PollFlags::empty())];
             let finished = poll(&mut polled, Some(&Timespec::default())).is_ok()
                 && polled[0].revents().contains(PollFlags::HUP);
-            !std::mem::replace(&mut member.was_finished, finished)
+            let is_closed = std::mem::replace(&mut member.was_finished, finished);
+            if is_closed {
+                member.add_count(&mut self.closed_counts.lock().unwrap_or_else(PoisonError::into_inner));
+            }
+            !is_closed
         });
     }
 }

@@ -116,6 +116,14 @@ impl Plan {
         self.events.iter().any(|event| event.scope == Scope::System)
     }
 
+    /// Whether an event is opened on each thread, and not on whole CPUs.
+    pub fn follows_tasks(&self, event: &Planned) -> bool {
+        match event.counted {
+            Some(_) => !self.counts_cpus(event),
+            None => event.scope != Scope::System && !self.filters_samples,
+        }
+    }
+
     /// Only the clocks can. Hardware PMUs ignore the request or refuse it.
     pub fn kernel_leaves_out_idle(&self, event: &Planned) -> bool {
         !self.idle && event.spec.unit() == Unit::Nanoseconds

@@ -43,6 +43,7 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
     }
     planner.note_replaced_events();
     planner.choose_method()?;
+    planner.choose_whole_cpus();
     planner.fit_descriptors(threads);
     planner.note_counted_children();
     if planner.plan.needs_rings() {
@@ -88,6 +89,7 @@ impl Planner<'_> {
         let needed = threads * (on_each_cpu * plan.cpus.len() + plan.counters_per_thread(self.request));
         let limit = self.abilities.max_open_files;
         if threads > 1
+            && !plan.filters_samples
             && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * plan.cpus.len()) as u64 > limit
             && !self.request.strict
             && self.abilities.sees_all_switches

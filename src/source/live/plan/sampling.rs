@@ -38,6 +38,26 @@ impl Planner<'_> {
         self.plan.notices.extend(later.iter().cloned());
     }
 
+    /// An event that follows tasks starts a fresh period in each, so it never sees a process that is
+    /// shorter than one. Whole CPUs have no such bias. They cost the other processes a little too, so
+    /// they are used only where the bias is likely, and never at a rate that others could drive up.
+    pub fn choose_whole_cpus(&mut self) {
+        let is_bias_likely = self.request.command.is_some() || !self.abilities.features.inherits_reads;
+        let is_suited = |event: &Planned| {
+            let has_bounded_rate = match event.rate {
+                Rate::Hertz(_) => !event.spec.is_software() || event.spec.unit() == Unit::Nanoseconds,
+                Rate::Period(_) => event.spec.unit() == Unit::Nanoseconds,
+                Rate::Unknown | Rate::Counted { .. } => false,
+            };
+            event.scope == Scope::System
+                || event.scope == Scope::Targets { descendants: true } && has_bounded_rate
+        };
+        self.plan.filters_samples = is_bias_likely
+            && self.abilities.sees_all_switches
+            && self.request.takes_descendants()
+            && self.plan.events.iter().all(is_suited);
+    }
+
     fn settle(&mut self, wanted: &EventRequest) -> Result<Planned> {
         let (request, access) = (self.request, &self.abilities.access);
         let mut spec = wanted.spec.clone();

@@ -75,6 +75,19 @@ fn too_many_threads_for_the_descriptors_are_picked_out_of_whole_cpus_with_privil
 }
 
 #[test]
+fn with_privilege_a_commands_descendants_are_picked_out_of_whole_cpus_unless_others_could_flood_them() {
+    let launched = |flags| Request { command: Some(Pid(100)), targets: Vec::new(), ..request(flags) };
+    let filters = |kernel: ScriptedKernel, request| kernel.plan(&request).unwrap().filters_samples;
+    assert!(filters(ScriptedKernel::for_root(), launched("-d -P cycles")));
+    assert!(filters(ScriptedKernel::for_root().before_6_12(), request("-d -P cycles")));
+    assert!(!filters(ScriptedKernel::for_root(), request("-d -P cycles")));
+    assert!(!filters(ScriptedKernel::for_a_user(), launched("-d -P cycles")));
+    for flags in ["-P cycles", "-d -P cycles -P page-faults", "-d -P cycles -p page-faults"] {
+        assert!(!filters(ScriptedKernel::for_root(), launched(flags)), "{flags}");
+    }
+}
+
+#[test]
 fn a_group_that_is_too_large_is_refused_at_its_last_member_that_fits() {
     let mut request = request("-p cycles -p instructions -p branches");
     request

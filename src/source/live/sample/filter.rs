@@ -30,6 +30,7 @@ pub struct RecordFilter {
     /// event to report on it is believed from then on.
     reporters: HashMap<Tid, Vec<(Stream, u64)>>,
     fork_needs_notice: bool,
+    wants_mappings: bool,
 }
 
 impl RecordFilter {
@@ -45,6 +46,7 @@ impl RecordFilter {
             filters_samples: plan.filters_samples,
             filters_tracking: plan.filters_samples && !plan.covers_system(),
             reporters: HashMap::default(),
+            wants_mappings: plan.samples(),
             fork_needs_notice: plan
                 .events
                 .iter()
@@ -70,6 +72,7 @@ impl RecordFilter {
             {
                 false
             }
+            RawKind::Map(..) if !self.wants_mappings => false,
             RawKind::Exit(task) => {
                 self.reporters.remove(&task.tid);
                 task.pid != Pid(0)

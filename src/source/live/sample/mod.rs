@@ -2,7 +2,5 @@
 
 mod filter;
 pub mod sampler;
-mod short_threads;
 
 pub use filter::RecordFilter;
-pub use short_threads::ShortThreadDetector;

@@ -1,11 +1,15 @@
 //! Finds, launches and follows the targets.
 
 mod command;
+mod cpu_time;
 pub mod descriptor_limit;
+mod detachment;
 pub mod targets;
 mod tree;
 
 pub use command::{Held, Running, exit_code};
+pub use cpu_time::{CpuTime, CpuTimeReader};
+pub use detachment::DetachmentDetector;
 pub use tree::{EXIT_GRACE, TargetTree};
 
 use crate::model::Task;

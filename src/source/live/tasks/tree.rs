@@ -79,6 +79,14 @@ impl TargetTree {
         })
     }
 
+    /// Those that have exited lately are among them.
+    pub fn processes(&self, extent: Extent) -> HashSet<Pid> {
+        let is_within = |thread: &&TrackedThread| {
+            extent == Extent::Descendants || !thread.has_forked && !thread.root.is_descendant
+        };
+        self.members.values().filter(is_within).map(|thread| thread.task.pid).collect()
+    }
+
     /// The root whose counters a thread has inherited.
     pub fn inherited_from(&self, tid: Tid, extent: Extent) -> Option<Task> {
         self.members.get(&tid)?.inherited_from(extent)

@@ -1,0 +1,9 @@
+//! Compares what was measured with the kernel's own accounts, so that what is missing gets a notice.
+
+mod counts;
+mod samples;
+mod usage;
+
+pub use counts::CountGuard;
+pub use samples::SampleGuard;
+pub use usage::UsageReader;

@@ -1,0 +1,264 @@
+//! Finds the share of the targets' work that is in no sample, and its likely cause.
+
+use crate::model::*;
+use crate::pmc::Modes;
+use crate::source::live::perf::Usage;
+use crate::source::live::plan::{Plan, Planned, Scope};
+use crate::source::live::tasks::Extent;
+
+/// Less than this is not worth a line of the header.
+const LEAST_SHARE: f64 = 0.03;
+/// The kernel gives the time of children in ticks, and starts our events a moment after its clock.
+const LEAST_NANOS: f64 = 30e6;
+/// While the run goes on, the notice is renewed only when it is off by so many points.
+const STEP_PERCENT: u64 = 3;
+
+/// What an event's samples should add up to.
+#[derive(Clone, Copy, PartialEq)]
+enum Truth {
+    CpuTime(Extent),
+    OwnCount,
+}
+
+struct Watched {
+    name: String,
+    truth: Truth,
+    is_clock: bool,
+    follows_tasks: bool,
+    hides_kernel: bool,
+    /// The longest that a sample has had or will have.
+    period: u64,
+    samples: u64,
+    sum: u64,
+    /// About how much the samples that were lost or throttled would have added.
+    dropped: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Gap {
+    percent: u64,
+    subject: String,
+    cause: &'static str,
+}
+
+pub struct SampleGuard {
+    events: Vec<Option<Watched>>,
+    exits: u64,
+    has_detached: bool,
+    latest: Option<Gap>,
+    emitted: Option<Gap>,
+}
+
+impl Watched {
+    fn of(plan: &Plan, event: &Planned) -> Option<Self> {
+        let is_clock = event.spec.unit() == Unit::Nanoseconds;
+        // A clock counts in both modes, so it is no measure of a mode that the user has chosen.
+        if event.counted.is_some() || is_clock && event.name != event.spec.base {
+            return None;
+        }
+        let truth = match event.scope {
+            Scope::Targets { .. } if is_clock && event.cpus == plan.cpus => {
+                Truth::CpuTime(event.scope.extent())
+            }
+            _ if plan.follows_tasks(event) => Truth::OwnCount,
+            _ => return None,
+        };
+        let period = match event.rate {
+            Rate::Period(period) => period,
+            Rate::Hertz(hertz) if is_clock => 1_000_000_000 / hertz,
+            _ => 1,
+        };
+        Some(Self {
+            name: event.name.clone(),
+            truth,
+            is_clock,
+            follows_tasks: plan.follows_tasks(event),
+            hides_kernel: is_clock && event.spec.modes == Modes::User,
+            period,
+            samples: 0,
+            sum: 0,
+            dropped: 0,
+        })
+    }
+}
+
+impl SampleGuard {
+    pub fn new(plan: &Plan) -> Self {
+        let events = plan.events.iter().map(|event| Watched::of(plan, event)).collect();
+        Self { events, exits: 0, has_detached: false, latest: None, emitted: None }
+    }
+
+    pub fn extents(&self) -> impl Iterator<Item = Extent> {
+        let is_needed = |extent: &Extent| {
+            self.events.iter().flatten().any(|event| event.truth == Truth::CpuTime(*extent))
+        };
+        Extent::ALL.into_iter().filter(is_needed)
+    }
+
+    pub fn needs_counts(&self) -> bool {
+        self.events.iter().flatten().any(|event| event.truth == Truth::OwnCount)
+    }
+
+    pub fn note_detachment(&mut self) {
+        self.has_detached = true;
+    }
+
+    pub fn observe(&mut self, record: &RawKind) {
+        match *record {
+            RawKind::Sample(RawSample { event, period, .. }) => {
+                if let Some(event) = &mut self.events[event.index()] {
+                    (event.samples, event.sum) = (event.samples + 1, event.sum.saturating_add(period));
+                    event.period = event.period.max(period);
+                }
+            }
+            RawKind::Loss { event, kind, .. } => {
+                if let Some(event) = &mut self.events[event.index()] {
+                    event.dropped = event.dropped.saturating_add(match kind {
+                        LossKind::Lost(samples) => samples.saturating_mul(event.period),
+                        LossKind::Throttled(nanos) if event.is_clock => nanos,
+                        LossKind::Throttled(_) => event.period,
+                    });
+                }
+            }
+            RawKind::Exit(_) => self.exits += 1,
+            _ => {}
+        }
+    }
+
+    /// To be called in order of time with the records.
+    pub fn compare(&mut self, usage: &Usage) -> Option<Notice> {
+        let gaps = self
+            .events
+            .iter()
+            .enumerate()
+            .filter_map(|(index, event)| self.gap(EventId::at(index), event.as_ref()?, usage));
+        self.latest = gaps.max_by_key(|gap| gap.percent);
+        let is_near = self.latest.as_ref().zip(self.emitted.as_ref()).is_some_and(|(latest, emitted)| {
+            latest.cause == emitted.cause && latest.percent.abs_diff(emitted.percent) < STEP_PERCENT
+        });
+        if is_near { None } else { self.renew() }
+    }
+
+    /// The notice of the last comparison, unless it has been emitted.
+    pub fn renew(&mut self) -> Option<Notice> {
+        let text = |Gap { percent, subject, cause }: &Gap| {
+            format!("{percent}% of the targets' {subject} is in no sample: {cause}")
+        };
+        let has_changed = std::mem::replace(&mut self.emitted, self.latest.clone()) != self.latest;
+        has_changed.then(|| NoticeKind::Unseen.notice(self.latest.as_ref().map_or(String::new(), text)))
+    }
+
+    fn gap(&self, id: EventId, event: &Watched, usage: &Usage) -> Option<Gap> {
+        let (truth, in_kernel) = match event.truth {
+            Truth::CpuTime(extent) => {
+                usage.cpu_time.get(&extent).map(|time| (time.total.0, Some(time.in_kernel.0)))?
+            }
+            Truth::OwnCount => (*usage.counted.get(&id)?, None),
+        };
+        let unseen = truth.saturating_sub(event.sum) as f64;
+        // Twice the standard error of random samples. Periodic ones vary less.
+        let error = 2.0 * (event.samples as f64 + 1.0).sqrt() * event.period as f64;
+        let least = (LEAST_SHARE * truth as f64).max(if event.is_clock { LEAST_NANOS } else { 0.0 });
+        (unseen > error.max(least)).then(|| Gap {
+            percent: (100.0 * unseen / truth as f64).round() as u64,
+            subject: if event.is_clock { "CPU time".to_owned() } else { format!("count of {}", event.name) },
+            cause: self.cause(event, unseen, in_kernel),
+        })
+    }
+
+    /// The cause that could account for most of what is unseen.
+    fn cause(&self, event: &Watched, unseen: f64, in_kernel: Option<u64>) -> &'static str {
+        let when = |applies: bool, amount: f64| if applies { amount } else { 0.0 };
+        let causes = [
+            (unseen / 4.0, "likely work that the kernel does as a process exits, or with interrupts off"),
+            (
+                when(event.hides_kernel, in_kernel.map_or(unseen / 2.0, |nanos| nanos as f64)),
+                "likely time in the kernel, which needs privilege",
+            ),
+            (
+                // Each thread leaves half a period unfinished.
+                when(event.follows_tasks, self.exits as f64 * event.period as f64 / 2.0),
+                "likely short threads and processes, which get too small a share; -S as root samples them fairly, \
+                 and a higher rate helps",
+            ),
+            (event.dropped as f64, "samples were lost or throttled; a lower rate helps"),
+            (when(self.has_detached && event.follows_tasks, unseen * 0.6), "likely a set-id program"),
+        ];
+        causes.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, cause)| cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::live::plan::scripted::{ScriptedKernel, request, task};
+    use crate::source::live::tasks::CpuTime;
+
+    fn guard(kernel: ScriptedKernel, flags: &str, period: u64, samples: u64) -> SampleGuard {
+        let mut request = request(flags);
+        request.events[0].period = Some(period);
+        let mut guard = SampleGuard::new(&kernel.plan(&request).unwrap());
+        let (event, cpu, frames) = (EventId::at(0), Cpu(0), vec![Address(1)]);
+        let sample = RawSample {
+            event,
+            cpu,
+            task: task(100, 100),
+            period,
+            frames,
+            kernel_frames: 0,
+            cut: false,
+            dump: None,
+        };
+        (0..samples).for_each(|_| guard.observe(&RawKind::Sample(sample.clone())));
+        guard
+    }
+
+    fn two_seconds(kernel: ScriptedKernel) -> SampleGuard {
+        guard(kernel, "-P cpu-clock", 1_000_000, 2000)
+    }
+
+    fn compare(guard: &mut SampleGuard, millis: u64, in_kernel: u64) -> Option<String> {
+        let time = CpuTime { total: Nanos::from_millis(millis), in_kernel: Nanos::from_millis(in_kernel) };
+        let usage = Usage { cpu_time: HashMap::from_iter([(Extent::Threads, time)]), ..Usage::default() };
+        guard.compare(&usage).map(|notice| notice.to_string())
+    }
+
+    #[test]
+    fn a_gap_past_sampling_error_gets_a_notice_that_is_renewed_and_withdrawn() {
+        let mut guard = two_seconds(ScriptedKernel::for_root());
+        assert_eq!(compare(&mut guard, 2080, 0), None);
+        assert!(
+            compare(&mut guard, 2100, 0).unwrap().starts_with("5% of the targets' CPU time is in no sample")
+        );
+        assert_eq!(compare(&mut guard, 2130, 0), None);
+        assert!(guard.renew().unwrap().text.starts_with("6% "));
+        assert_eq!(compare(&mut guard, 2000, 0).unwrap(), "");
+        assert_eq!(guard.renew(), None);
+    }
+
+    #[test]
+    fn the_cause_is_the_one_that_accounts_for_most() {
+        let cause = |kernel, records: &[RawKind], in_kernel| {
+            let mut guard = two_seconds(kernel);
+            records.iter().for_each(|record| guard.observe(record));
+            compare(&mut guard, 4000, in_kernel).unwrap()
+        };
+        let exits = vec![RawKind::Exit(task(100, 101)); 3000];
+        let lost = [RawKind::Loss { event: EventId::at(0), cpu: Cpu(0), kind: LossKind::Lost(1900) }];
+        assert!(cause(ScriptedKernel::for_a_user(), &exits[..10], 1900).contains("time in the kernel"));
+        assert!(cause(ScriptedKernel::for_a_user(), &exits, 100).contains("short threads"));
+        assert!(cause(ScriptedKernel::for_root(), &lost, 1900).contains("lost"));
+        assert!(cause(ScriptedKernel::for_root(), &[], 1900).contains("as a process exits"));
+    }
+
+    #[test]
+    fn another_event_is_compared_with_its_own_count_and_a_chosen_mode_with_nothing() {
+        let usage = Usage { counted: HashMap::from_iter([(EventId::at(0), 40_000)]), ..Usage::default() };
+        let notice = guard(ScriptedKernel::for_root(), "-P page-faults", 100, 100).compare(&usage).unwrap();
+        assert!(notice.text.starts_with("75% of the targets' count of page-faults"), "{notice}");
+        assert_eq!(
+            compare(&mut guard(ScriptedKernel::for_root(), "-P cpu-clock:u", 1_000_000, 9), 4000, 0),
+            None
+        );
+    }
+}
