@@ -33,8 +33,10 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ),
 ];
 /// The parts of `source::live`. Each may use only those before it.
-const LIVE: [&str; 11] =
-    ["clock", "request", "tasks", "plan", "perf", "count", "sample", "guard", "stages", "merge", "attach"];
+const LIVE: [&str; 12] = [
+    "clock", "request", "tasks", "plan", "perf", "bpf", "count", "sample", "guard", "stages", "merge",
+    "attach",
+];
 
 /// Takes one path off the front of the words, and gives each path that its braces stand for.
 fn expand<'a>(words: &mut &[&'a str], mut path: Vec<&'a str>, found: &mut Vec<Vec<&'a str>>) {

@@ -6,7 +6,7 @@ use crate::image::{Binary, Contents, Elf, Kallsyms, open_regular};
 use crate::model::{Cpu, Mode, Pid};
 use crate::pmc::{self, Access, Modes, Reach, Spec, Sysfs};
 use crate::procfs;
-use crate::source::live::probe;
+use crate::source::live::{check_bpf, probe};
 use rustix::process::{Resource, getrlimit};
 
 /// What works; or what does not, and how to mend it.
@@ -28,6 +28,7 @@ pub fn run() -> Result<()> {
         ("kernel time", sampling(Modes::Both, Reach::Own)),
         ("whole machine", sampling(Modes::Both, Reach::System)),
         ("hardware events", hardware(&sysfs, &access, &cpus)),
+        ("BPF sampler", bpf_sampler()),
         ("kernel names", kernel_names(&access)),
         ("library names", library_names()),
         ("tracepoints", tracepoints(&sysfs)),
@@ -61,6 +62,12 @@ fn hardware(sysfs: &Sysfs, access: &Access, cpus: &[Cpu]) -> Finding {
                   In a virtual machine, turn on the virtual PMU (QEMU: -cpu host,pmu=on)"
             .to_owned()),
     }
+}
+
+fn bpf_sampler() -> Finding {
+    check_bpf()
+        .map(|()| "it loads and is the default, so stacks are whole however deep they are".to_owned())
+        .map_err(|failure| format!("{failure}. The perf sampler runs instead, and may cut deep stacks"))
 }
 
 fn kernel_names(access: &Access) -> Finding {

@@ -2,7 +2,7 @@
 
 use super::reading::{Inlining, Selection};
 use super::values::{self, CpuList};
-use crate::source::live::Stacks;
+use crate::source::live::{SamplerChoice, Stacks};
 use clap::ArgAction::Append;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -61,7 +61,10 @@ pub struct Flags {
     /// How callers are found
     #[arg(long, value_name = "HOW", value_parser = values::word::<Stacks>(), default_value = "auto", help_heading = SAMPLING)]
     pub stacks: Stacks,
-    /// Bytes of stack copied with each sample, up to 65528 [default: 32768]
+    /// What copies the stacks
+    #[arg(long, value_name = "WHICH", value_parser = values::word::<SamplerChoice>(), default_value = "auto", help_heading = SAMPLING)]
+    pub sampler: SamplerChoice,
+    /// Bytes of stack that the perf sampler copies with each sample, up to 65528 [default: 32768]
     #[arg(long, value_name = "N", value_parser = values::stack_bytes, help_heading = SAMPLING)]
     pub stack_bytes: Option<u32>,
     /// Accepted as in pmcstat: user frames always follow kernel frames

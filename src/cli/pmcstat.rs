@@ -290,6 +290,7 @@ impl Session<'_> {
             events,
             targets,
             frequency: flags.freq,
+            sampler: flags.sampler,
             stack_bytes: flags.stack_bytes,
             duration: flags.duration,
             idle: flags.idle,

@@ -1,6 +1,6 @@
 //! An unwind rule: how to get from the registers at one instruction to those of its caller.
 
-use crate::model::{Architecture, Registers};
+use crate::model::{Architecture, Registers, StackBlock};
 use gimli::{EndianSlice, EvaluationResult, LittleEndian};
 
 /// The copy of a thread's stack, from the address `base` up.
@@ -8,11 +8,20 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian};
 pub struct Stack<'a> {
     pub base: u64,
     pub bytes: &'a [u8],
+    pub outer: &'a [StackBlock],
 }
 
 impl Stack<'_> {
     pub fn word(&self, address: u64) -> Option<u64> {
-        let bytes = self.bytes.get(usize::try_from(address.checked_sub(self.base)?).ok()?..)?;
+        let bytes = match self.bytes.get(usize::try_from(address.checked_sub(self.base)?).ok()?..) {
+            Some(bytes @ [_, ..]) => bytes,
+            _ => {
+                let within = address % StackBlock::BYTES;
+                let index =
+                    self.outer.binary_search_by_key(&(address - within), |block| block.address).ok()?;
+                &self.outer[index].bytes[within as usize..]
+            }
+        };
         bytes.first_chunk().copied().map(u64::from_le_bytes)
     }
 }

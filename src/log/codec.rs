@@ -71,7 +71,7 @@ impl Codec {
         }
         let kind = match record {
             Record::Restart => return *self = Self::default(),
-            Record::Meta(Meta::Host(host)) => put!(HOST, host.store()),
+            Record::Meta(Meta::Host(host)) => put!(HOST, (host.store(), host.sampler.store())),
             Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id.store(), event.store())),
             Record::Meta(Meta::Notice(notice)) => put!(NOTICE, (notice.text.store(), notice.kind.store())),
             Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
@@ -135,7 +135,12 @@ impl Codec {
 
     fn unpack(&self, kind: u32, fields: &[u8]) -> Option<Record> {
         Some(match kind {
-            HOST => Record::Meta(Meta::Host(Box::new(load(fields)?))),
+            HOST => {
+                let (stored, added) = postcard::take_from_bytes(fields).ok()?;
+                Record::Meta(Meta::Host(
+                    Host { sampler: load(added).unwrap_or_default(), ..Host::load(stored) }.into(),
+                ))
+            }
             EVENT => {
                 let (id, event) = parse(fields)?;
                 Record::Meta(Meta::Event(EventId::load(id), Event::load(event).into()))

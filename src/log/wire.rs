@@ -36,7 +36,7 @@ macro_rules! stored_as {
 /// A stored struct with the fields of its namesake in the model. A field that the model gains is
 /// a compile error here, and not a silent change of the format.
 macro_rules! frozen_struct {
-    ($name:ident { $($field:ident: $wire:ty),+ }) => {
+    ($name:ident { $($field:ident: $wire:ty),+ } $(, added later: $($added:ident),+)?) => {
         #[derive(Serialize, Deserialize)]
         pub struct $name {
             $($field: $wire),+
@@ -44,7 +44,7 @@ macro_rules! frozen_struct {
 
         stored_as!(model::$name => $name,
             |value| $name { $($field: value.$field.store()),+ },
-            |wire| Self { $($field: Stored::load(wire.$field)),+ });
+            |wire| Self { $($field: Stored::load(wire.$field)),+ $($(, $added: Default::default())+)? });
     };
 }
 
@@ -105,7 +105,7 @@ impl<T: Stored> Stored for Vec<T> {
 frozen_struct!(Host {
     name: Text, system: Text, release: Text, architecture: Text, cpus: Vec<i32>, wall_clock: Option<u64>,
     recorder: Text
-});
+}, added later: sampler);
 
 frozen_struct!(Event { name: Text, requested: Text, unit: Unit, rate: Rate, system_wide: bool, cpus: Vec<i32> });
 frozen_enum!(Unit { Events, Nanoseconds, WaitingNanoseconds });

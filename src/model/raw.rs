@@ -1,7 +1,7 @@
 //! Records as sources report them, with run-time addresses and reusable pids.
 
 use super::*;
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 /// The systems that recordings come from, as [`Host::system`] has them.
 pub const LINUX: &str = "Linux";
@@ -140,6 +140,30 @@ pub struct StackDump {
     pub ip: Address,
     pub registers: Registers,
     pub bytes: Vec<u8>,
+    /// What lies above those bytes, in order of address. There may be gaps.
+    pub outer: Vec<StackBlock>,
+    /// Whether the copy was limited to a fixed size, so that the stack may well go on above it.
+    pub is_of_fixed_size: bool,
+}
+
+impl StackDump {
+    /// Without a copy of fixed size, the stack is yet to be filled in.
+    pub fn new(architecture: Architecture, ip: Address, registers: Registers, copy: Option<&[u8]>) -> Self {
+        let bytes = copy.unwrap_or_default().to_vec();
+        Self { architecture, ip, registers, bytes, outer: Vec::new(), is_of_fixed_size: copy.is_some() }
+    }
+}
+
+/// A piece of a stack. The samples in which it is unchanged share it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StackBlock {
+    pub address: u64,
+    pub bytes: Arc<[u8]>,
+}
+
+impl StackBlock {
+    /// Its size, of which its address is a multiple.
+    pub const BYTES: u64 = 4096;
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -73,6 +73,8 @@ pub struct Host {
     pub wall_clock: Option<u64>,
     /// The program that made the recording.
     pub recorder: Text,
+    /// What copied the stacks, `perf` or `bpf`. Empty where that is not known, or none were copied.
+    pub sampler: Text,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -51,6 +51,13 @@ impl Spec {
         Self { modes: Modes::User, ..Self::software("dummy") }
     }
 
+    /// The event through which a BPF program writes into a ring.
+    pub fn bpf_output() -> Self {
+        let config = [sys::PERF_COUNT_SW_BPF_OUTPUT.into(), 0, 0, 0];
+        let selectors = vec![Selector { kind: sys::PERF_TYPE_SOFTWARE, config, cpus: None }];
+        Self { base: "bpf-output".to_owned(), selectors, ..Self::clock() }
+    }
+
     pub fn context_switches() -> Self {
         Self::software("context-switches")
     }
@@ -79,7 +86,11 @@ impl Spec {
     pub fn needs_kernel(&self) -> bool {
         self.modes == Modes::Kernel
             || matches!(&*self.base, "context-switches" | "cpu-migrations" | "cgroup-switches")
-            || self.selectors.iter().any(|selector| selector.kind == sys::PERF_TYPE_TRACEPOINT)
+            || self.is_tracepoint()
+    }
+
+    pub fn is_tracepoint(&self) -> bool {
+        self.selectors.iter().any(|selector| selector.kind == sys::PERF_TYPE_TRACEPOINT)
     }
 
     /// Whether it is such an event in user mode. A tracepoint may be a probe in a program.

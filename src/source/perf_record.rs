@@ -47,6 +47,8 @@ pub struct RecordLayout {
     pub event: EventId,
     /// That of the machine, if we can unwind its stacks.
     pub architecture: Option<Architecture>,
+    /// Whether a BPF program sends the stack that goes with the user registers.
+    pub has_stack_apart: bool,
     fields: u64,
     read_format: u64,
     branch_fields: u64,
@@ -85,6 +87,7 @@ impl RecordLayout {
         Self {
             event,
             architecture,
+            has_stack_apart: false,
             fields: attrs.sample_type,
             read_format: attrs.read_format,
             branch_fields: attrs.branch_sample_type,
@@ -194,7 +197,7 @@ impl RecordLayout {
             return Some((origin, Parsed::Sample(sample, readings)));
         }
         self.take_chain(ip, chain, &mut sample);
-        if self.has(SAMPLE_REGS_USER) && self.has(SAMPLE_STACK_USER) {
+        if self.has(SAMPLE_REGS_USER) && (self.has(SAMPLE_STACK_USER) || self.has_stack_apart) {
             self.skip_raw_and_branches(&mut bytes)?;
             self.take_dump(&mut bytes, &mut sample)?;
         }
@@ -262,13 +265,13 @@ impl RecordLayout {
                 number => registers.set(number, Some(value)),
             }
         }
-        let size = bytes.u64()?;
-        let copy = bytes.take(size)?;
-        // The rest of the copy is whatever was in the ring before.
-        let filled = if size == 0 { 0 } else { bytes.u64()?.min(size) as usize };
+        let copy = match self.optional(SAMPLE_STACK_USER, bytes)? {
+            // The rest of the copy is whatever was in the ring before.
+            Some(size @ 1..) => Some(&bytes.take(size)?[..bytes.u64()?.min(size) as usize]),
+            size => size.map(|_| &[][..]),
+        };
         if abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64) {
-            sample.dump =
-                Some(StackDump { architecture, ip, registers, bytes: copy[..filled].to_vec() }.into());
+            sample.dump = Some(StackDump::new(architecture, ip, registers, copy).into());
         } else if sample.frames.len() <= sample.kernel_frames.max(1) {
             sample.frames.extend((sample.kernel_frames > 0).then_some(ip));
             sample.cut = true;

@@ -129,7 +129,7 @@ pub fn read(bytes: &[u8]) -> pmctop::failure::Result<Vec<Record>> {
         .map(|blocks| blocks.concat())
 }
 
-/// With the fields that version 1.1 added: kinds of notice, and a count that is incomplete for a second.
+/// With the fields that version 1.1 added: the sampler, kinds of notice, and a count that is incomplete for a second.
 pub fn records_of_1_1() -> Vec<Record> {
     let count = |second: u64, reading| {
         let (time, thread) = (Time((SEGMENTS - 1) * MINUTE + second * 1_000_000), Some(ThreadId::at(0)));
@@ -139,6 +139,7 @@ pub fn records_of_1_1() -> Vec<Record> {
         ))
     };
     let added = [
+        Record::Meta(Meta::Host(Host { sampler: "bpf".into(), ..Host::default() }.into())),
         Record::Meta(NoticeKind::Hotplug.notice("CPU 1 went offline during the run").into()),
         count(1, Reading { value: 700, incomplete: 1, ..Reading::default() }),
         count(2, Reading { value: 3, incomplete: -1, ..Reading::default() }),

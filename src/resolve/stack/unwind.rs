@@ -29,7 +29,7 @@ pub fn unwind(
     let architecture = dump.architecture;
     let (sp, _) = architecture.stack_and_frame_pointer();
     let mut registers = dump.registers;
-    let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes };
+    let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes, outer: &dump.outer };
     let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
     while frames.len() < MAX_USER_FRAMES {

@@ -62,10 +62,13 @@ impl Walker {
         }
         unwound.clear();
         let is_whole = unwind(dump, &process.space, sample.task, shared, unwound);
-        let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
-        joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
-        stack.is_cut = !(is_whole || joiner.extend(thread.serial, unwound));
-        stack.joined = (unwound.len() - depth) as u16;
+        stack.is_cut = !is_whole;
+        if dump.is_of_fixed_size {
+            let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
+            joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
+            stack.is_cut = !(is_whole || joiner.extend(thread.serial, unwound));
+            stack.joined = (unwound.len() - depth) as u16;
+        }
         stack.user.extend(unwound.iter().map(|frame| frame.site));
         if !in_kernel {
             // A precise event knows the instruction better than the registers at the interrupt.

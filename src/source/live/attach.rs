@@ -3,8 +3,9 @@
 //! For each process the order is: track it, read its present state, then sample it. So no change
 //! is missed, and no sample comes before the mappings that it needs.
 
+use super::bpf::Program;
 use super::count::CounterSet;
-use super::perf::{CpuEvents, Hotplug, Item, Move, Rings, attributes, rings};
+use super::perf::{CpuEvents, Hotplug, Item, Move, Purpose, Rings, attributes, descriptor, rings};
 use super::plan::{Plan, Scope};
 use super::tasks::{RootThread, targets};
 use super::{clock::now, request::Request};
@@ -21,6 +22,7 @@ const SCAN_INTERVAL: Nanos = Nanos::from_millis(500);
 
 pub struct Attacher {
     plan: Plan,
+    program: Option<Program>,
     per_cpu: Vec<Arc<CpuEvents>>,
     pub counters: CounterSet,
     pub roots: Vec<RootThread>,
@@ -62,7 +64,12 @@ impl Role {
 }
 
 impl Attacher {
-    pub fn open(plan: Plan, request: &Request, found: &mut Vec<Item>) -> Result<(Self, Vec<Rings>)> {
+    pub fn open(
+        plan: Plan,
+        program: Option<Program>,
+        request: &Request,
+        found: &mut Vec<Item>,
+    ) -> Result<(Self, Vec<Rings>)> {
         let rings = if plan.needs_rings() { rings::map_all(&plan)? } else { Vec::new() };
         let per_cpu = plan
             .cpus
@@ -82,6 +89,7 @@ impl Attacher {
             online: plan.online.clone(),
             notices: Vec::from_iter(rings.first().and_then(|rings| rings.sizes.notice())),
             anchors: Vec::new(),
+            program: program.filter(|_| plan.uses_bpf()),
             plan,
             per_cpu,
             counters: CounterSet::default(),
@@ -166,7 +174,9 @@ impl Attacher {
                 Some(tid) => builder.observe_pid(tid.0).inherit(true).enable_on_exec(on_exec),
                 None => builder.any_pid(),
             };
-            cpu_events.add(&builder, event, tid.is_none())
+            let program = self.program.as_ref().filter(|_| planned.is_some_and(|planned| planned.uses_bpf));
+            let purpose = event.map_or(Purpose::Tracking, Purpose::Sampling);
+            cpu_events.add(&builder, purpose, tid.is_none(), program.map(Program::descriptor))
         });
         match opened {
             Err(error)
@@ -198,7 +208,18 @@ impl Attacher {
         if self.plan.tracks_cpus() { self.open_on_cpu(cpu, None) } else { Ok(()) }
     }
 
-    fn measure_cpu(&self, cpu: Cpu) -> Result<()> {
+    /// Lets the BPF program write into a CPU's ring.
+    fn open_stack_copies(&mut self, cpu: Cpu) -> io::Result<()> {
+        let cpu_events = self.per_cpu.iter().find(|events| events.cpu == cpu);
+        let Some((program, cpu_events)) = self.program.as_mut().zip(cpu_events) else { return Ok(()) };
+        let id =
+            cpu_events.add(&attributes::stack_copies(&self.plan, cpu)?, Purpose::StackCopies, true, None)?;
+        program.write_through(cpu, descriptor(&cpu_events.members()[&id].counter))
+    }
+
+    fn measure_cpu(&mut self, cpu: Cpu) -> Result<()> {
+        self.open_stack_copies(cpu)
+            .map_err(|error| self.plan.access.explain(&error, &Spec::bpf_output(), Reach::System))?;
         let events = self.sampled(|scope| scope == Scope::System || self.plan.filters_samples);
         events.into_iter().try_for_each(|event| self.open_on_cpu(cpu, Some(event)))?;
         self.counters.open_cpu(&self.plan, &self.per_cpu, cpu)

@@ -1,9 +1,10 @@
 //! Live measuring: a thread for each CPU drains that CPU's rings, another reads the counters, and
 //! their batches are merged here.
 //!
-//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `count`, `sample`, `guard`.
+//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `bpf`, `count`, `sample`, `guard`.
 
 mod attach;
+mod bpf;
 mod clock;
 mod count;
 mod guard;
@@ -15,6 +16,7 @@ mod sample;
 mod stages;
 mod tasks;
 
+pub use bpf::check as check_bpf;
 pub use count::CounterSet;
 pub use merge::Merger;
 pub use perf::{Batch, Content, Descriptor, Item, probe};
@@ -30,7 +32,7 @@ use count::reader;
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use guard::UsageReader;
 use perf::{RunningKernel, rings};
-use plan::Method;
+use plan::{Abilities, Method, Plan};
 use rustix::event::{EventfdFlags, eventfd};
 use sample::sampler;
 use stages::Stages;
@@ -72,9 +74,12 @@ impl Prepared {
     pub fn open(request: &Request) -> Result<Self> {
         tasks::descriptor_limit::raise();
         let threads = tasks::targets::roots(request).len();
-        let plan = plan::plan(request, threads, &RunningKernel.abilities(request)?, &RunningKernel)?;
+        let abilities = RunningKernel.abilities(request)?;
+        let program = load_bpf(request, &abilities)?;
+        let abilities = Abilities { has_bpf: program.is_some(), ..abilities };
+        let plan = plan::plan(request, threads, &abilities, &RunningKernel)?;
         let (mut merger, mut found) = (Merger::default(), Vec::new());
-        let (attacher, rings) = Attacher::open(plan, request, &mut found)?;
+        let (attacher, rings) = Attacher::open(plan, program, request, &mut found)?;
         merger.insert(found);
         Ok(Self { request: request.clone(), attacher, rings, merger })
     }
@@ -110,10 +115,7 @@ impl Prepared {
             usage: UsageReader::start(stages.guarded_extents(), counted, &stages.tree),
             stages,
             stop_reader,
-            metas: [Meta::Host(host(&plan.online, wall_clock).into())]
-                .into_iter()
-                .chain(attacher.metas())
-                .collect(),
+            metas: [Meta::Host(host(plan, wall_clock).into())].into_iter().chain(attacher.metas()).collect(),
             length: request.duration.map_or(Nanos::MAX, |length| Time::from(length).into()),
             deadline: request
                 .duration
@@ -212,14 +214,21 @@ impl Drop for Live {
     }
 }
 
-fn host(cpus: &[Cpu], wall_clock: SystemTime) -> Host {
+/// Unless it was asked for by name, any refusal only means the perf sampler.
+fn load_bpf(request: &Request, abilities: &Abilities) -> Result<Option<bpf::Program>> {
+    let loaded = request.wants_bpf().then(|| bpf::Program::load(abilities, request.stack_bytes)).transpose();
+    if request.sampler == SamplerChoice::Bpf { loaded } else { Ok(loaded.unwrap_or(None)) }
+}
+
+fn host(plan: &Plan, wall_clock: SystemTime) -> Host {
     let system = rustix::system::uname();
     Host {
         name: Text::new(system.nodename().to_bytes()),
         system: Text::new(system.sysname().to_bytes()),
         release: Text::new(system.release().to_bytes()),
         architecture: Text::new(system.machine().to_bytes()),
-        cpus: cpus.to_vec(),
+        cpus: plan.online.clone(),
+        sampler: plan.sampler_name().into(),
         wall_clock: wall_clock.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| Time::from(since).0),
         recorder: concat!("pmctop ", env!("CARGO_PKG_VERSION")).into(),
     }

@@ -57,6 +57,18 @@ pub enum Stacks {
     None,
 }
 
+/// What copies the stacks that are to be unwound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum SamplerChoice {
+    /// BPF where it loads, unless --stack-bytes is given; else perf
+    #[default]
+    Auto,
+    /// The kernel copies a fixed size of each stack
+    Perf,
+    /// A BPF program copies all of each stack that is in use
+    Bpf,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
     pub events: Vec<EventRequest>,
@@ -69,6 +81,7 @@ pub struct Request {
     /// A command that is held before its exec.
     pub command: Option<Pid>,
     pub frequency: Option<u64>,
+    pub sampler: SamplerChoice,
     pub stack_bytes: Option<u32>,
     pub duration: Option<Duration>,
     pub idle: bool,
@@ -81,6 +94,16 @@ impl Request {
     pub fn splits_counts(&self) -> bool {
         let mut counted = self.events.iter().filter_map(|event| event.counted);
         counted.any(|counted| self.counting.splits || counted.time_slices || counted.at_exit)
+    }
+
+    pub fn wants_bpf(&self) -> bool {
+        let unwinds =
+            self.events.iter().any(|event| event.counted.is_none() && event.stacks == Stacks::Unwound);
+        match self.sampler {
+            SamplerChoice::Auto => unwinds && self.stack_bytes.is_none(),
+            SamplerChoice::Perf => false,
+            SamplerChoice::Bpf => unwinds,
+        }
     }
 
     pub fn takes_descendants(&self) -> bool {

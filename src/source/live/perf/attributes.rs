@@ -42,8 +42,11 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
         builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(event.spec.modes == Modes::User);
     }
     if event.stacks == Stacks::Unwound {
-        builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER).exclude_callchain_user(true);
-        builder.sample_regs_user(register_mask(Architecture::NATIVE)).sample_stack_user(stack_bytes);
+        builder.sample(SampleFlag::REGS_USER).sample_regs_user(register_mask(Architecture::NATIVE));
+        builder.exclude_callchain_user(true);
+        if !event.uses_bpf {
+            builder.sample(SampleFlag::STACK_USER).sample_stack_user(stack_bytes);
+        }
     }
     if plan.follows_tasks(event) && plan.features.inherits_reads {
         // Else the kernel swaps the events of a parent and its child at a switch, and the child takes
@@ -53,5 +56,12 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
     builder.exclude_idle(plan.kernel_leaves_out_idle(event));
     builder
         .inherit_thread(plan.features.inherit_thread && event.leaves_out_children() && !plan.filters_samples);
+    Ok(builder)
+}
+
+/// The event through which the BPF program writes its copies of stacks.
+pub fn stack_copies(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = base(plan, &Spec::bpf_output(), cpu)?;
+    builder.sample(SampleFlag::RAW).sample_period(1).any_pid();
     Ok(builder)
 }

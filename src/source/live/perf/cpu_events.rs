@@ -10,10 +10,19 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// What an event in a CPU's rings is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Tracking,
+    Sampling(EventId),
+    /// The BPF program writes through it.
+    StackCopies,
+}
+
 pub struct Member {
     pub counter: Counter,
     pub layout: RecordLayout,
-    pub is_tracker: bool,
+    pub purpose: Purpose,
     /// Whether it is left for the start of the run to enable.
     pub awaits_start: bool,
     /// How many of its lost samples have been emitted.
@@ -25,8 +34,10 @@ pub struct Member {
 
 impl Member {
     fn add_count(&mut self, counts: &mut HashMap<EventId, u64>) {
-        if !self.is_tracker && !self.is_of_whole_cpu {
-            *counts.entry(self.layout.event).or_default() += self.counter.read().unwrap_or(0);
+        if let Purpose::Sampling(event) = self.purpose
+            && !self.is_of_whole_cpu
+        {
+            *counts.entry(event).or_default() += self.counter.read().unwrap_or(0);
         }
     }
 }
@@ -61,6 +72,13 @@ pub fn descriptor(counter: &Counter) -> BorrowedFd<'_> {
 fn redirect(counter: &Counter, ring: BorrowedFd) -> io::Result<()> {
     // SAFETY: both are open perf event descriptors, and the request takes no pointer.
     let outcome = unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) };
+    if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn attach(counter: &Counter, program: BorrowedFd) -> io::Result<()> {
+    // SAFETY: both descriptors are open, and the request takes no pointer.
+    let outcome =
+        unsafe { perf_event_open_sys::ioctls::SET_BPF(counter.as_raw_fd(), program.as_raw_fd() as u32) };
     if outcome < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -112,34 +130,35 @@ impl CpuEvents {
         Ok(())
     }
 
-    /// Opens a sampled event, or with no `event` a tracker. A tracker is enabled at once, unless
-    /// it waits for an exec.
-    pub fn add(&self, builder: &Builder, event: Option<EventId>, is_of_whole_cpu: bool) -> io::Result<()> {
+    /// Opens an event, with the BPF program that copies its stacks, and returns its id. A sampled one
+    /// waits for the start of the run or for an exec, and the others are enabled at once.
+    pub fn add(
+        &self,
+        builder: &Builder,
+        purpose: Purpose,
+        is_of_whole_cpu: bool,
+        program: Option<BorrowedFd>,
+    ) -> io::Result<u64> {
         let mut counter = builder.build()?;
-        let ring = if event.is_some() { &self.sample_ring } else { &self.tracking_ring };
+        if let Some(program) = program {
+            attach(&counter, program)?;
+        }
+        let ring = if purpose == Purpose::Tracking { &self.tracking_ring } else { &self.sample_ring };
         // The sampler must not meet a record of this event before it is a member.
         let mut members = self.members();
         redirect(&counter, ring.as_fd())?;
-        let on_exec = builder.attrs().enable_on_exec() != 0;
-        if event.is_none() && !on_exec {
-            counter.enable()?;
-        }
-        let layout =
-            RecordLayout::new(event.unwrap_or(EventId::at(0)), builder.attrs(), Some(Architecture::NATIVE));
-        let (is_tracker, awaits_start) = (event.is_none(), event.is_some() && !on_exec);
+        let (event, awaits_start) = match purpose {
+            Purpose::Sampling(event) => (event, builder.attrs().enable_on_exec() == 0),
+            Purpose::Tracking | Purpose::StackCopies => counter.enable().map(|()| (EventId::at(0), false))?,
+        };
+        let mut layout = RecordLayout::new(event, builder.attrs(), Some(Architecture::NATIVE));
+        layout.has_stack_apart = program.is_some();
+        let id = counter.id();
         members.insert(
-            counter.id(),
-            Member {
-                counter,
-                layout,
-                is_tracker,
-                awaits_start,
-                lost: 0,
-                was_finished: false,
-                is_of_whole_cpu,
-            },
+            id,
+            Member { counter, layout, purpose, awaits_start, lost: 0, was_finished: false, is_of_whole_cpu },
         );
-        Ok(())
+        Ok(id)
     }
 
     pub fn enable(&self) -> io::Result<()> {

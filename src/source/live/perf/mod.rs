@@ -8,7 +8,7 @@ mod probe;
 pub mod rings;
 
 pub use batch::*;
-pub use cpu_events::{CpuEvents, Member, ReadTrigger, descriptor};
+pub use cpu_events::{CpuEvents, Member, Purpose, ReadTrigger, descriptor};
 pub use hotplug::{Hotplug, Move};
 pub use probe::{RunningKernel, probe};
 pub use rings::Rings;

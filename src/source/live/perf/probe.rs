@@ -58,6 +58,7 @@ impl RunningKernel {
             features: features(cpu, request),
             sees_switches: sees_switches(Reach::Own),
             sees_all_switches: sees_switches(Reach::System),
+            has_bpf: false,
             max_open_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
             max_locked_bytes: getrlimit(Resource::Memlock).current.filter(|_| !access.may_lock_memory),
             page_bytes: rustix::param::page_size(),

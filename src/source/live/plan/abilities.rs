@@ -14,6 +14,8 @@ pub struct Abilities {
     /// Whether we may see the context switches of our own processes, and those of all.
     pub sees_switches: bool,
     pub sees_all_switches: bool,
+    /// Whether the BPF sampler was wanted, and has loaded.
+    pub has_bpf: bool,
     pub max_open_files: u64,
     /// `ulimit -l`, where it applies to us.
     pub max_locked_bytes: Option<u64>,

@@ -24,6 +24,7 @@ impl Planner<'_> {
             cpus: self.cpus_for(&wanted.spec, wanted)?,
             rate: Rate::Counted { cumulative: counted.cumulative },
             stacks: Stacks::None,
+            uses_bpf: false,
             counted: Some(counted),
         };
         let (reach, cpu) = (event.scope.reach(), self.first_online(&event.cpus));

@@ -14,7 +14,7 @@ mod tests;
 
 pub use abilities::{Abilities, Features, GroupRefusal, Trials};
 pub use planner::plan;
-pub use ring_sizes::{RingSizes, TRACKING_RING, too_little_memory};
+pub use ring_sizes::{BPF_STACK_BYTES, MAX_BPF_SENT_BYTES, RingSizes, TRACKING_RING, too_little_memory};
 
 use super::request::{Counted, EventRequest, Request, Stacks};
 use super::tasks::Extent;
@@ -55,6 +55,8 @@ pub struct Planned {
     pub cpus: Vec<Cpu>,
     pub rate: Rate,
     pub stacks: Stacks,
+    /// Whether the BPF program copies its stacks.
+    pub uses_bpf: bool,
     pub counted: Option<Counted>,
 }
 
@@ -110,6 +112,19 @@ impl Plan {
     /// Whether all processes are tracked, and not the targets alone.
     pub fn tracks_cpus(&self) -> bool {
         self.needs_rings() && (self.filters_samples || self.covers_system())
+    }
+
+    pub fn uses_bpf(&self) -> bool {
+        self.events.iter().any(|event| event.uses_bpf)
+    }
+
+    /// As [`Host::sampler`] has it.
+    pub fn sampler_name(&self) -> &'static str {
+        match self.events.iter().any(|event| event.stacks == Stacks::Unwound) {
+            true if self.uses_bpf() => "bpf",
+            true => "perf",
+            false => "",
+        }
     }
 
     pub fn covers_system(&self) -> bool {

@@ -7,6 +7,12 @@ use crate::source::live::request::Stacks;
 
 const DEFAULT_STACK_BYTES: u32 = 32 << 10;
 const MIN_STACK_BYTES: u32 = 8 << 10;
+/// How much of a stack the BPF sampler reads, and how much of that it sends with one sample. The
+/// rest of a stack that is all new goes with the next.
+pub const BPF_STACK_BYTES: u32 = 16 << 20;
+pub const MAX_BPF_SENT_BYTES: usize = 1 << 20;
+/// What it is assumed to send with a sample.
+const USUAL_BPF_BYTES: usize = 16 << 10;
 /// A sample without its stack copy, generously.
 const BARE_SAMPLE_BYTES: usize = 512;
 /// A ring should hold this fraction of a second of samples, and twice `MIN_SAMPLES`. Where
@@ -32,14 +38,16 @@ pub struct RingSizes {
 
 impl RingSizes {
     pub fn fit(events: &[Planned], abilities: &Abilities, stack_bytes: Option<u32>) -> Result<Self> {
-        let copies = events.iter().any(|event| event.stacks == Stacks::Unwound);
+        let copies = events.iter().any(|event| event.stacks == Stacks::Unwound && !event.uses_bpf);
         let copied = if copies { stack_bytes.unwrap_or(DEFAULT_STACK_BYTES) } else { 0 };
+        let uses_bpf = events.iter().any(|event| event.uses_bpf);
+        let (sent, least) = if uses_bpf { (USUAL_BPF_BYTES, 2 * MAX_BPF_SENT_BYTES) } else { (0, 512 << 10) };
         let hertz = |rate| if let Rate::Hertz(hertz) = rate { hertz as usize } else { ASSUMED_HERTZ };
         let per_fill = events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
         let wanted = per_fill
             .max(2 * MIN_SAMPLES)
-            .saturating_mul(copied as usize + BARE_SAMPLE_BYTES)
-            .clamp(512 << 10, MAX_RING);
+            .saturating_mul((copied as usize).max(sent) + BARE_SAMPLE_BYTES)
+            .clamp(least, MAX_RING);
         let mut sizes = Self {
             samples: wanted.next_power_of_two(),
             tracking: TRACKING_RING,

@@ -4,7 +4,7 @@ use super::{Planned, Scope, planner::Planner};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::{Modes, Spec, is_absent, is_denied};
-use crate::source::live::request::EventRequest;
+use crate::source::live::request::{EventRequest, SamplerChoice, Stacks};
 
 const DEFAULT_HERTZ: u64 = 997;
 const MAX_DEFAULT_TOTAL_HERTZ: u64 = 32_000;
@@ -101,6 +101,7 @@ impl Planner<'_> {
         let rate =
             self.rate(&spec, wanted.period.filter(|_| spec.base == wanted.spec.base), request.frequency)?;
         Ok(Planned {
+            uses_bpf: self.uses_bpf(&spec, wanted.stacks)?,
             spec,
             name,
             requested: vec![wanted.spec.typed.clone()],
@@ -110,6 +111,17 @@ impl Planner<'_> {
             stacks: wanted.stacks,
             counted: None,
         })
+    }
+
+    fn uses_bpf(&self, spec: &Spec, stacks: Stacks) -> Result<bool> {
+        let is_wanted = self.abilities.has_bpf && stacks == Stacks::Unwound;
+        if is_wanted && spec.is_tracepoint() && self.request.sampler == SamplerChoice::Bpf {
+            return Err(Status::Unavailable.because(format!(
+                "the BPF sampler cannot run on the tracepoint {}: leave out --sampler",
+                spec.base
+            )));
+        }
+        Ok(is_wanted && !spec.is_tracepoint())
     }
 
     fn rate(&self, spec: &Spec, period: Option<u64>, frequency: Option<u64>) -> Result<Rate> {

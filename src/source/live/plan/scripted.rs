@@ -42,6 +42,7 @@ impl ScriptedKernel {
             features,
             sees_switches: true,
             sees_all_switches: true,
+            has_bpf: false,
             max_open_files: 1024,
             max_locked_bytes: None,
             page_bytes: 4096,

@@ -2,13 +2,13 @@
 
 use crate::model::*;
 use crate::source::bytes::Bytes;
-use crate::source::live::clock::now;
 use crate::source::live::perf::*;
+use crate::source::live::{bpf::StackCopies, clock::now};
 use crate::source::perf_record::{Origin, Parsed, readings};
 use crate::source::throttle::Throttles;
 use crossbeam_channel::{Receiver, Sender};
 use perf_event::Sampler;
-use perf_event_open_sys::bindings::PERF_RECORD_READ;
+use perf_event_open_sys::bindings::{PERF_RECORD_READ, PERF_RECORD_SAMPLE};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::os::fd::OwnedFd;
 use std::{io, sync::Arc, thread, time::Duration};
@@ -29,6 +29,7 @@ const MAX_TRACKING_RECORD: usize = 4200;
 struct Drainer {
     cpu_events: Arc<CpuEvents>,
     throttles: Throttles,
+    stack_copies: StackCopies,
     /// For a record that wraps around the end of its ring.
     scratch: Vec<u8>,
     items: Vec<Item>,
@@ -47,6 +48,7 @@ pub fn spawn(
     let drainer = Drainer {
         cpu_events,
         throttles: Throttles::default(),
+        stack_copies: StackCopies::default(),
         scratch: Vec::new(),
         items: Vec::new(),
         saw_loss: false,
@@ -108,16 +110,26 @@ impl Drainer {
             let id = any_layout.and_then(|layout| layout.id_of(record.ty(), body));
             if let Some(trigger) = id.and_then(|id| triggers.get(&id)) {
                 self.items.extend(thread_reading(trigger, record.ty(), record.misc(), body));
-            } else if let Some(member) = id.and_then(|id| members.get(&id))
-                && let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
-            {
-                self.take(member, origin, parsed);
+            } else if let Some(member) = id.and_then(|id| members.get(&id)) {
+                if member.purpose == Purpose::StackCopies && record.ty() == PERF_RECORD_SAMPLE {
+                    self.stack_copies.take(body);
+                } else if let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
+                {
+                    self.take(member, origin, parsed);
+                }
             }
         }
         taken
     }
 
-    fn take(&mut self, member: &Member, origin: Origin, parsed: Parsed) {
+    fn take(&mut self, member: &Member, origin: Origin, mut parsed: Parsed) {
+        match &mut parsed {
+            Parsed::Sample(RawSample { dump: Some(dump), .. }, _) if member.layout.has_stack_apart => {
+                self.stack_copies.fill(dump)
+            }
+            Parsed::Sample(..) | Parsed::Lost(_) => self.stack_copies.drop_pending(),
+            _ => {}
+        }
         let (event, cpu, nanos) =
             (member.layout.event, self.cpu_events.cpu, Nanos(origin.nanos.unwrap_or(0)));
         let loss = |kind| Item::new(nanos, RawKind::Loss { event, cpu, kind });
@@ -128,7 +140,7 @@ impl Drainer {
         self.items.extend(match parsed {
             Parsed::Sample(sample, _) => Some(sourced(RawKind::Sample(RawSample { cpu, ..sample }))),
             Parsed::Tracking(kind) => Some(sourced(kind)),
-            Parsed::Lost(_) if member.is_tracker => None,
+            Parsed::Lost(_) if member.purpose == Purpose::Tracking => None,
             // The record is of the whole ring, and bears the id of whichever event wrote next.
             Parsed::Lost(_) if self.cpu_events.counts_lost => {
                 self.saw_loss = true;
@@ -143,7 +155,12 @@ impl Drainer {
 
     fn count_losses(&mut self) {
         let nanos = now() - SETTLING;
-        for member in self.cpu_events.members().values_mut().filter(|member| !member.is_tracker) {
+        for member in self
+            .cpu_events
+            .members()
+            .values_mut()
+            .filter(|member| matches!(member.purpose, Purpose::Sampling(_)))
+        {
             let lost = member.counter.read_full().ok().and_then(|data| data.lost()).unwrap_or(0);
             if lost > member.lost {
                 let kind = LossKind::Lost(lost - std::mem::replace(&mut member.lost, lost));

@@ -1,0 +1,148 @@
+//! Puts the stacks of one CPU together again from the records of `stacks.bpf.c`.
+
+use crate::model::{HashMap, Nanos, StackBlock, StackDump};
+use crate::source::bytes::Bytes;
+use std::sync::Arc;
+
+/// Twice as long as the program counts on.
+const BLOCK_LIFE: Nanos = Nanos::from_millis(2000);
+
+struct Kept {
+    checksum: u64,
+    bytes: Arc<[u8]>,
+    used_at: Nanos,
+}
+
+/// A stack whose sample has yet to come.
+struct Pending {
+    stack_pointer: u64,
+    records: u64,
+    inner: Vec<u8>,
+    outer: Vec<StackBlock>,
+}
+
+#[derive(Default)]
+pub struct StackCopies {
+    by_slot: HashMap<u32, Kept>,
+    pending: Option<Pending>,
+    tidied_at: Nanos,
+}
+
+impl StackCopies {
+    /// Takes a record of the event that the program writes through.
+    pub fn take(&mut self, body: &[u8]) -> Option<()> {
+        let mut bytes = Bytes(body);
+        let [_id, _task, nanos] = [bytes.u64()?, bytes.u64()?, bytes.u64()?];
+        let size = bytes.u32()?;
+        // The kernel pads the data with four bytes.
+        let mut bytes = Bytes(bytes.take(u64::from(size) & !7)?);
+        let (stack_pointer, number, now) = (bytes.u64()?, bytes.u64()?, Nanos(nanos));
+        let continued = self
+            .pending
+            .take()
+            .filter(|stack| (stack.stack_pointer, stack.records) == (stack_pointer, number));
+        let mut stack = match continued {
+            Some(stack) => stack,
+            None => {
+                let size = if number == 0 { bytes.u64()? } else { return None };
+                let inner = bytes.take(size.next_multiple_of(8))?[..size as usize].to_vec();
+                Pending { stack_pointer, records: 0, inner, outer: Vec::new() }
+            }
+        };
+        stack.records += 1;
+        while !bytes.0.is_empty() {
+            let (address, checksum, slot, is_sent) =
+                (bytes.u64()?, bytes.u64()?, bytes.u32()?, bytes.u32()? != 0);
+            if is_sent {
+                let bytes = bytes.take(StackBlock::BYTES)?.into();
+                self.by_slot.insert(slot, Kept { checksum, bytes, used_at: now });
+            }
+            if let Some(kept) = self.by_slot.get_mut(&slot).filter(|kept| kept.checksum == checksum) {
+                kept.used_at = now;
+                stack.outer.push(StackBlock { address, bytes: kept.bytes.clone() });
+            }
+        }
+        self.pending = Some(stack);
+        if now > self.tidied_at + BLOCK_LIFE {
+            self.tidied_at = now;
+            self.by_slot.retain(|_, kept| now - kept.used_at < BLOCK_LIFE);
+        }
+        Some(())
+    }
+
+    /// Records were lost, so the stack that is pending may not be the next sample's.
+    pub fn drop_pending(&mut self) {
+        self.pending = None;
+    }
+
+    /// Gives a sample the stack that came before it. Without one, the sample's stack will be cut.
+    pub fn fill(&mut self, dump: &mut StackDump) {
+        let Some(Pending { stack_pointer, mut inner, outer, .. }) = self.pending.take() else { return };
+        // A precise event has the registers of a moment before the interrupt.
+        let sampled = dump.registers.get(dump.architecture.stack_and_frame_pointer().0).unwrap_or(0);
+        inner.drain(..sampled.wrapping_sub(stack_pointer).min(inner.len() as u64) as usize);
+        (dump.bytes, dump.outer) = (inner, outer);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Address, Architecture, Registers};
+
+    const STACK_POINTER: u64 = 0x7ff0;
+
+    /// A block's address, checksum and slot, and the byte that fills it if it is sent.
+    type Entry = (u64, u64, u64, Option<u8>);
+
+    fn record(millis: u64, number: u64, entries: &[Entry]) -> Vec<u8> {
+        let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        let mut data = words(&[STACK_POINTER, number, 16, 11, 22][..if number == 0 { 5 } else { 2 }]);
+        for &(address, checksum, slot, fill) in entries {
+            data.extend(words(&[address, checksum, slot | u64::from(fill.is_some()) << 32]));
+            data.extend(fill.into_iter().flat_map(|byte| [byte; 4096]));
+        }
+        let size = (data.len() as u32 + 4).to_le_bytes();
+        [&words(&[1, 2, millis * 1_000_000]), &size[..], &data, &[0; 4]].concat()
+    }
+
+    /// The size of the innermost part, and each block's address and first byte.
+    fn sample(copies: &mut StackCopies, stack_pointer: u64) -> (usize, Vec<(u64, u8)>) {
+        let mut registers = Registers::default();
+        registers.set(7, Some(stack_pointer));
+        let mut dump = StackDump::new(Architecture::X86_64, Address(1), registers, None);
+        copies.fill(&mut dump);
+        (dump.bytes.len(), dump.outer.iter().map(|block| (block.address, block.bytes[0])).collect())
+    }
+
+    #[test]
+    fn an_unchanged_block_is_used_again_only_under_its_own_checksum() {
+        let mut copies = StackCopies::default();
+        copies.take(&record(0, 0, &[(0x8000, 50, 1, Some(b'a'))])).unwrap();
+        copies.take(&record(0, 1, &[(0xa000, 60, 3, Some(b'b'))])).unwrap();
+        assert_eq!(sample(&mut copies, STACK_POINTER), (16, vec![(0x8000, b'a'), (0xa000, b'b')]));
+        copies
+            .take(&record(1, 0, &[(0x8000, 51, 1, None), (0x9000, 70, 2, None), (0xa000, 60, 3, None)]))
+            .unwrap();
+        assert_eq!(sample(&mut copies, STACK_POINTER + 8), (8, vec![(0xa000, b'b')]));
+    }
+
+    #[test]
+    fn a_stack_goes_to_one_sample_and_to_none_after_a_loss() {
+        let (mut copies, none) = (StackCopies::default(), (0, Vec::new()));
+        copies.take(&record(0, 0, &[])).unwrap();
+        assert_eq!([(); 2].map(|()| sample(&mut copies, STACK_POINTER)), [(16, Vec::new()), none.clone()]);
+        copies.take(&record(1, 0, &[])).unwrap();
+        copies.drop_pending();
+        assert_eq!(copies.take(&record(2, 1, &[(0x8000, 50, 1, Some(b'a'))])), None);
+        assert_eq!(sample(&mut copies, STACK_POINTER), none);
+    }
+
+    #[test]
+    fn blocks_that_are_no_longer_used_are_let_go() {
+        let mut copies = StackCopies::default();
+        copies.take(&record(0, 0, &[(0x8000, 50, 1, Some(b'a')), (0x9000, 60, 2, Some(b'b'))])).unwrap();
+        (1..6).for_each(|second| copies.take(&record(second * 900, 0, &[(0x9000, 60, 2, None)])).unwrap());
+        assert_eq!(Vec::from_iter(copies.by_slot.keys()), [&2]);
+    }
+}
