@@ -60,6 +60,26 @@ mod one_cpu {
 
     #[test]
     #[ignore = "runs in the guest: tests/guest/run"]
+    fn both_samplers_take_a_hardware_event_and_bpf_gets_its_deep_stacks_whole() {
+        let (scratch, _kicker) = (guest(), kicker(1));
+        for sampler in ["perf", "bpf"] {
+            scratch.pmctop(&format!("--sampler {sampler} -O run.log -P instructions three_to_one 5")).ok();
+            assert_three_to_one(&scratch, "instructions");
+            assert_eq!(scratch.report("run.log")["sampler"], sampler);
+        }
+        for case in ["deep 0.2 1500", "untouched 0.2", "thread 0.1"] {
+            scratch.pmctop(&format!("-O run.log -P cycles stacks {case}")).ok();
+            let stacks = scratch.stacks("run.log --no-inline");
+            stacks.assert_share(";bottom;", 50.0..);
+            assert!(
+                !stacks.0.iter().any(|(stack, _)| stack.contains(";[cut];") && stack.contains(";bottom")),
+                "{case}"
+            );
+        }
+    }
+
+    #[test]
+    #[ignore = "runs in the guest: tests/guest/run"]
     fn top_names_the_hardware_event_and_gives_ipc() {
         let (scratch, _kicker) = (guest(), kicker(1));
         let mut top = pty::Pty::pmctop(&scratch, "-n 1000003 -P instructions -P cycles three_to_one 5");

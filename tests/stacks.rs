@@ -4,6 +4,7 @@
 mod support;
 use pmctop::model::*;
 use pmctop::resolve::{LiveHost, Resolver};
+use pmctop::source::live::SamplerChoice;
 use support::*;
 
 const COMPILE: &str = "rustc -O -C codegen-units=1 --edition 2021 $WORKLOADS/generic.rs";
@@ -45,7 +46,7 @@ fn a_thousand_frames_are_kept() {
 fn a_stack_that_cannot_be_joined_is_marked_and_top_says_what_helps() {
     needs!();
     let scratch = Scratch::with("stacks");
-    scratch.record("./stacks deep 0.2 200").assert_share(";stacks;[cut];descend;", 95.0..);
+    scratch.record("--sampler perf ./stacks deep 0.2 200").assert_share(";stacks;[cut];descend;", 95.0..);
     let frame = scratch.pmctop("-T -R run.log").ok();
     assert!(frame.lines().next().unwrap().contains("cut ") && frame.contains("--stack-bytes"), "{frame}");
     scratch.record("--stack-bytes 64k ./stacks deep 0.2 200").assert_share(";main;descend;", 95.0..);
@@ -54,7 +55,7 @@ fn a_stack_that_cannot_be_joined_is_marked_and_top_says_what_helps() {
 #[test]
 fn callers_that_look_alike_are_not_guessed_between() {
     needs!();
-    let stacks = Scratch::with("stacks").record("./stacks twins 2");
+    let stacks = Scratch::with("stacks").record("--sampler perf ./stacks twins 2");
     let crossed = |outer: &str, leaf: &str| {
         stacks
             .0
@@ -111,7 +112,13 @@ fn python_s_stacks_are_whole() {
 #[test]
 fn most_of_rustc_s_stacks_are_whole() {
     needs!("rustc");
-    assert_whole("rustc -O", &Scratch::new().record(COMPILE), 70.0);
+    let scratch = Scratch::new();
+    let stacks = scratch.record(COMPILE);
+    assert_whole(
+        "rustc -O",
+        &stacks,
+        if scratch.report("run.log --by comm")["sampler"] == "bpf" { 97.0 } else { 70.0 },
+    );
 }
 
 /// The addresses of each sample's stack, innermost first, and how many of them were joined on.
@@ -145,7 +152,7 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
     let mut counts = [16 << 10, 32 << 10].map(|window| (window, 0, 0));
     // Wrong joins come in bursts, so one run is too few to measure their rate.
     for _ in 0..4 {
-        let (raws, started) = raw_samples(scratch.shell(&script), Some(65_528));
+        let (raws, started) = raw_samples(scratch.shell(&script), SamplerChoice::Perf, Some(65_528));
         let full = resolve(&raws, started, usize::MAX);
         for (window, joined, wrong) in &mut counts {
             for ((stack, added), (truth, unseen)) in resolve(&raws, started, *window).iter().zip(&full) {
@@ -176,7 +183,7 @@ fn a_zero_where_a_return_address_should_be_is_a_cut() {
 fn joined_stacks_are_counted_where_the_shares_are_shown() {
     needs!();
     let scratch = Scratch::with("stacks");
-    scratch.record("./stacks working 0.5 400");
+    scratch.record("--sampler perf ./stacks working 0.5 400");
     for command in ["-T -R run.log", "report run.log"] {
         let text = scratch.pmctop(command).ok();
         assert!(text.lines().next().unwrap().contains("joined"), "{text}");

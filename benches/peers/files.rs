@@ -3,9 +3,8 @@
 use crate::measure::{Spent, compare, in_turns, state, work};
 use crate::support::Scratch;
 
-const READERS: [&str; 4] = [
+const READERS: [&str; 3] = [
     "$PMCTOP export --no-inline perf.data",
-    "perf report -i perf.data --stdio -g folded --no-inline",
     "perf report -i perf.data --stdio -g folded,0,caller,count --no-inline --no-children",
     "samply import --save-only -o profile.json.gz perf.data",
 ];
@@ -23,9 +22,8 @@ fn perf_record(scratch: &Scratch, flags: &str, seconds: f64) -> f64 {
 fn read(what: &str, flags: &str, tenfold: (&str, f64), most: [Option<f64>; 2]) {
     let scratch = Scratch::new();
     let count = perf_record(&scratch, flags, 10.0);
-    let [ours, perf, childless, samply] = in_turns(&scratch, 7, READERS);
+    let [ours, perf, samply] = in_turns(&scratch, 7, READERS);
     compare(&format!("folding {count} {what}, against perf: s"), ours.seconds, perf.seconds, most[0]);
-    compare("  against perf --no-children: s", ours.seconds, childless.seconds, None);
     compare("  against samply: s", ours.seconds, samply.seconds, most[1]);
     compare("  peak memory, against perf: MiB", ours.peak_mebibytes, perf.peak_mebibytes, None);
     let growth = perf_record(&scratch, tenfold.0, tenfold.1) / count;
@@ -41,12 +39,12 @@ fn read(what: &str, flags: &str, tenfold: (&str, f64), most: [Option<f64>; 2]) {
 
 pub fn frame_pointer_chains() {
     let flags = "-g -F 25000";
-    read("frame-pointer chains", flags, (flags, 100.0), [Some(0.25), None]);
+    read("frame-pointer chains", flags, (flags, 100.0), [Some(1.0 / 6.0), None]);
 }
 
 pub fn stack_dumps() {
     let flags = "--call-graph dwarf -F 1000";
-    read("stack dumps", flags, (flags, 100.0), [Some(0.1), Some(0.5)]);
+    read("stack dumps", flags, (flags, 100.0), [Some(1.0 / 12.0), Some(0.5)]);
 }
 
 pub fn log_size() {

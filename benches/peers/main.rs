@@ -9,14 +9,16 @@ mod slowdown;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod top;
+mod whole_stacks;
 
 /// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("top", top::run),
     ("chains", files::frame_pointer_chains),
     ("dumps", files::stack_dumps),
     ("log", files::log_size),
     ("slowdown", slowdown::run),
+    ("whole", whole_stacks::run),
     ("keys", keys::run),
     ("cpus", many_cpus::run),
 ];

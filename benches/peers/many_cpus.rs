@@ -11,7 +11,7 @@ use pmctop::pipeline::{self, Message, Resolving};
 use pmctop::profile::{Profile, Retention};
 use pmctop::resolve::{LiveHost, Resolver};
 use pmctop::source::Source;
-use pmctop::source::live::{Batch, Content, Item, Merger};
+use pmctop::source::live::{Batch, Content, Item, Merger, SamplerChoice};
 use pmctop::{failure::Result, query::Engine, ui};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,16 +27,30 @@ fn nanos(time: Duration) -> Nanos {
     Time::from(time).into()
 }
 
+/// Copies the blocks that the BPF program would have sent, and shares the others with the last sample.
+fn copy_changed(blocks: &mut [StackBlock], kept: &mut HashMap<u64, (usize, Arc<[u8]>)>) {
+    for block in blocks {
+        let original = block.bytes.as_ptr().addr();
+        if kept.get(&block.address).is_none_or(|(known, _)| *known != original) {
+            kept.insert(block.address, (original, block.bytes[..].into()));
+        }
+        block.bytes = kept[&block.address].1.clone();
+    }
+}
+
 /// Returns how many samples the CPU took, whether or not they found the ring full.
 fn sampler(cpu: u32, samples: &[RawSample], origin: Instant, batches: &Sender<Batch>) -> u32 {
     let time_of = |number: u32| PERIOD * number + PERIOD * (RING_SAMPLES / 3) * cpu / CPUS;
     let mut samples = samples.iter().cycle().skip((cpu * 37) as usize);
-    let mut taken = 0;
+    let (mut taken, mut kept) = (0, HashMap::default());
     while time_of(taken) < LENGTH {
         std::thread::sleep(time_of(taken + RING_SAMPLES / 3).saturating_sub(origin.elapsed()));
         let due = (taken..).find(|&number| time_of(number) >= origin.elapsed()).unwrap();
         let item = |(number, sample): (u32, &RawSample)| {
-            let sample = RawSample { cpu: Cpu(cpu as i32), ..sample.clone() };
+            let mut sample = RawSample { cpu: Cpu(cpu as i32), ..sample.clone() };
+            if let Some(dump) = &mut sample.dump {
+                copy_changed(&mut dump.outer, &mut kept);
+            }
             Item::new(nanos(time_of(number)), RawKind::Sample(sample))
         };
         let items = (taken..due.min(taken + RING_SAMPLES)).zip(&mut samples).map(item).collect();
@@ -93,7 +107,12 @@ fn show(source: Simulated, recorded: Instant) -> Profile {
 }
 
 pub fn run() {
-    let (raws, recorded) = raw_samples(Scratch::new().shell(&work(5.0)), None);
+    simulate("bpf", SamplerChoice::Bpf);
+    simulate("perf", SamplerChoice::Perf);
+}
+
+fn simulate(name: &str, choice: SamplerChoice) {
+    let (raws, recorded) = raw_samples(Scratch::new().shell(&work(5.0)), choice, None);
     let (mut samples, mut prologue) = (Vec::new(), Vec::new());
     for Raw { nanos, kind } in raws {
         match kind {
@@ -115,7 +134,7 @@ pub fn run() {
     let cores = (cpu_seconds(libc::RUSAGE_SELF) - used) / origin.elapsed().as_secs_f64();
     let shown: u64 =
         profile.tally(&pmctop::profile::Span::Total).costs.iter().map(|(_, cost)| cost.samples).sum();
-    state(&format!("256 simulated CPUs, {shown} samples in 20 s: cores"), cores, Some(0.5));
+    state(&format!("{name}: 256 simulated CPUs, {shown} samples in 20 s: cores"), cores, Some(0.3));
     state(
         "  samples lost",
         samplers.into_iter().map(|sampler| f64::from(sampler.join().unwrap())).sum::<f64>() - shown as f64,

@@ -6,6 +6,8 @@ use std::time::Instant;
 
 pub const PYTHON: &str = "/usr/bin/python3";
 
+pub const SAMPLERS: [&str; 2] = ["bpf", "perf"];
+
 /// A command: two Python processes, each of which uses so much CPU time.
 pub fn work(seconds: f64) -> String {
     let one = format!("{PYTHON} $WORKLOADS/mixed.py {seconds}");
@@ -73,6 +75,12 @@ fn verdict(value: f64, most: Option<f64>) -> String {
 
 pub fn compare(what: &str, ours: f64, theirs: f64, most: Option<f64>) {
     println!("{what:<58}{ours:>10.3}{theirs:>10.3}{:>8.3}{}", ours / theirs, verdict(ours / theirs, most));
+}
+
+/// For a share that should be high.
+pub fn at_least(what: &str, ours: f64, least: f64) {
+    let verdict = if ours >= least { "met" } else { "MISSED" };
+    println!("{what:<58}{ours:>10.3}{:>18}{least:>8.3}  {verdict} (at least)", "");
 }
 
 pub fn state(what: &str, ours: f64, most: Option<f64>) {

@@ -1,13 +1,16 @@
 //! Live top on a terminal, beside `perf top`.
 
-use crate::measure::{compare, cpu_seconds, median, work};
+use crate::measure::{SAMPLERS, compare, cpu_seconds, median, work};
 use crate::support::{Running, Scratch, mebibytes, pty::Pty};
 use std::time::{Duration, Instant};
 
 const LENGTH: Duration = Duration::from_secs(15);
 const ROUNDS: usize = 5;
-const TOPS: [&str; 2] =
-    ["$PMCTOP -S cpu-clock --freq 997", "perf top -e cpu-clock -F 997 --call-graph dwarf,16384"];
+const TOPS: [&str; 3] = [
+    "$PMCTOP --sampler bpf -S cpu-clock --freq 997",
+    "$PMCTOP --sampler perf -S cpu-clock --freq 997",
+    "perf top -e cpu-clock -F 997 --no-children --call-graph dwarf,16384",
+];
 
 /// CPU seconds, peak MiB, and seconds to the first rows.
 fn watch(scratch: &Scratch, command: &str) -> [f64; 3] {
@@ -26,13 +29,11 @@ pub fn run() {
     let _busy = Running::start(&mut scratch.shell(&work(3600.0)));
     std::thread::sleep(Duration::from_secs(1));
     let runs: Vec<_> = (0..ROUNDS).map(|_| TOPS.map(|command| watch(&scratch, command))).collect();
-    let rows = [
-        ("top for 15 s, against perf top: CPU, s", 1.0 / 3.0),
-        ("  peak memory, MiB", 2.0 / 3.0),
-        ("  time to the first rows, s", 0.5),
-    ];
-    for (figure, (what, most)) in rows.into_iter().enumerate() {
-        let [ours, theirs] = [0, 1].map(|top| median(runs.iter().map(|run| run[top][figure])));
-        compare(what, ours, theirs, Some(most));
+    let figure = |top: usize, figure: usize| median(runs.iter().map(|run| run[top][figure]));
+    for (top, sampler) in SAMPLERS.into_iter().enumerate() {
+        let what = format!("{sampler}: top for 15 s, against perf top: CPU, s");
+        compare(&what, figure(top, 0), figure(2, 0), Some(0.25));
+        compare("  peak memory, MiB", figure(top, 1), figure(2, 1), Some(1.0 / 3.0));
+        compare("  time to the first rows, s", figure(top, 2), figure(2, 2), Some(0.5));
     }
 }

@@ -279,7 +279,11 @@ impl Scratch {
 }
 
 /// What the live source gives for a command, and its time zero.
-pub fn raw_samples(command: Command, stack_bytes: Option<u32>) -> (Vec<pmctop::model::Raw>, Instant) {
+pub fn raw_samples(
+    command: Command,
+    sampler: pmctop::source::live::SamplerChoice,
+    stack_bytes: Option<u32>,
+) -> (Vec<pmctop::model::Raw>, Instant) {
     use pmctop::source::{Source, live};
     let held = live::Held::fork(command, true).unwrap();
     let event = live::EventRequest {
@@ -291,8 +295,13 @@ pub fn raw_samples(command: Command, stack_bytes: Option<u32>) -> (Vec<pmctop::m
         stacks: live::Stacks::Unwound,
         counted: None,
     };
-    let request =
-        live::Request { events: vec![event], command: Some(held.pid), stack_bytes, ..Default::default() };
+    let request = live::Request {
+        events: vec![event],
+        command: Some(held.pid),
+        sampler,
+        stack_bytes,
+        ..Default::default()
+    };
     let (stop, stopped) = crossbeam_channel::unbounded();
     let mut source = live::Prepared::open(&request).unwrap().start(stopped).unwrap();
     let command = held.release(move || _ = stop.send(())).unwrap();

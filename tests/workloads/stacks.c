@@ -1,5 +1,6 @@
 /* Stacks that are hard to unwind: stacks CASE SECONDS. */
 #include "work.h"
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,6 +21,27 @@ FUNCTION void descend(int levels) {
 FUNCTION void descend_slim(int levels) {
     if (levels > 1) descend_slim(levels - 1); else bottom();
     STAY();
+}
+
+/* One large frame: untouched, full of plain data, or full of what could be return addresses. */
+#define LARGE(name, kibibytes, filler) FUNCTION void name(void) { \
+    volatile long room[(kibibytes) * 128]; \
+    for (long at = 0; at < ((filler) ? (kibibytes) * 128 : 1); at++) room[at] = (filler); \
+    bottom(); \
+    (void)room[0]; \
+}
+LARGE(untouched, 600, 0)
+LARGE(of_data, 7000, -1)
+LARGE(of_12_mebibytes, 12288, 0)
+LARGE(of_addresses, 600, (long)descend + 9)
+
+FUNCTION void *in_thread(void *unused) { untouched(); descend(1500); return unused; }
+
+/* The same addresses hold the inside of a large frame and then small frames, in quick turns. */
+FUNCTION void take_turns(void) {
+    double all = seconds;
+    seconds = 0.005;
+    FOR_SECONDS(all) { untouched(); descend(1500); }
 }
 
 FUNCTION void work_and_descend(int levels) {
@@ -85,6 +107,13 @@ int main(int count, char **words) {
     if (!strcmp(name, "slim")) descend_slim(levels);
     if (!strcmp(name, "working")) FOR_SECONDS(seconds) work_and_descend(levels);
     if (!strcmp(name, "twins")) FOR_SECONDS(seconds) { left(); right(); }
+    if (!strcmp(name, "untouched")) untouched();
+    if (!strcmp(name, "huge")) of_12_mebibytes();
+    if (!strcmp(name, "data")) of_data();
+    if (!strcmp(name, "addresses")) of_addresses();
+    if (!strcmp(name, "turns")) take_turns();
+    pthread_t thread;
+    if (!strcmp(name, "thread") && !pthread_create(&thread, 0, in_thread, 0)) pthread_join(thread, 0);
     if (!strcmp(name, "zero")) FOR_SECONDS(seconds) misdescribed();
     if (!strcmp(name, "vdso")) read_clock();
     if (!strcmp(name, "plt")) call_library();
