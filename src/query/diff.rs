@@ -35,6 +35,12 @@ pub struct Comparison<'a> {
     pub rows: Vec<DiffRow>,
 }
 
+/// Of a part's samples, or of all if it has none.
+fn mean_period(part: Cost, all: Cost) -> f64 {
+    let cost = if part.samples > 0 { part } else { all };
+    cost.period as f64 / cost.samples.max(1) as f64
+}
+
 impl Pair {
     pub fn change(self) -> i128 {
         i128::from(self.after.period) - i128::from(self.before.period)
@@ -50,7 +56,7 @@ impl Pair {
         after - before
     }
 
-    /// A test of two proportions.
+    /// A test of two proportions, in which a share that rests on a few heavy samples is less certain.
     pub fn share_is_noise(self, total: Self) -> bool {
         let (before, after) = (total.before.samples as f64, total.after.samples as f64);
         if before == 0.0 || after == 0.0 {
@@ -58,17 +64,20 @@ impl Pair {
         }
         let shares = self.shares(total);
         let pooled = (shares.0 * before + shares.1 * after) / (before + after);
-        let variance = (pooled * (100.0 - pooled)).max(0.0) * (1.0 / before + 1.0 / after);
+        // The share of one sample, in the row and outside it, mixed as each adds to the variance.
+        let grain = |own: Cost, all: Cost| {
+            let rest = Cost { period: all.period - own.period, samples: all.samples - own.samples };
+            let mixed = (100.0 - pooled) * mean_period(own, all) + pooled * mean_period(rest, all);
+            mixed / 100.0 / all.period.max(1) as f64
+        };
+        let grains = grain(self.before, total.before) + grain(self.after, total.after);
+        let variance = (pooled * (100.0 - pooled)).max(0.0) * grains;
         self.points(total).abs() <= DEVIATIONS * variance.sqrt()
     }
 
     /// Takes samples to be Poisson counts of one true cost, each side with its own weight of a sample.
     pub fn cost_is_noise(self, total: Self) -> bool {
-        let weight = |own: Cost, all: Cost| {
-            let cost = if own.samples > 0 { own } else { all };
-            cost.period as f64 / cost.samples.max(1) as f64
-        };
-        let (before, after) = (weight(self.before, total.before), weight(self.after, total.after));
+        let (before, after) = (mean_period(self.before, total.before), mean_period(self.after, total.after));
         // The pooled cost, in which the finer sampling counts for more, times the sum of the weights.
         let variance = match before.min(after) {
             0.0 => self.before.period as f64 * before + self.after.period as f64 * after,
@@ -141,6 +150,17 @@ mod tests {
                 (pair((30 * scale, 7), (40 * scale, 7)), pair((100 * scale, 7), (100 * scale, 7)));
             assert_eq!([row.share_is_noise(total), row.cost_is_noise(total)], [is_noise; 2]);
         }
+    }
+
+    #[test]
+    fn a_share_that_rests_on_two_heavy_samples_is_uncertain() {
+        let light = Cost { samples: 10_000, period: 10_000 };
+        let row = pair((2, 1000), (1, 1000));
+        let total = Pair {
+            before: [row.before, light].into_iter().sum(),
+            after: [row.after, light].into_iter().sum(),
+        };
+        assert!(row.points(total) < -7.0 && row.share_is_noise(total));
     }
 
     #[test]
