@@ -54,12 +54,11 @@ impl<'a> ByCpu<'a> {
 
     /// Every CPU in one line, so that a busy one out of sight is noticed.
     fn overview(&self) -> Line<'static> {
-        let loads: Vec<_> = self
-            .cpus
-            .columns
-            .values()
-            .map(|column| column.by_event.get(self.state.pmc.event.index()).copied().unwrap_or(0))
-            .collect();
+        let load = |column: &CpuColumn| match column.user.period.saturating_add(column.kernel.period) {
+            0 => column.by_event.get(self.state.pmc.event.index()).copied().unwrap_or(0),
+            period => period,
+        };
+        let loads: Vec<_> = self.cpus.columns.values().map(load).collect();
         let shown = Cpu::list(&self.shown.iter().map(|(cpu, _)| **cpu).collect::<Vec<_>>());
         let caption = format!(" ←→ {} of {}", format::cut(&shown, 12), loads.len());
         let each = loads
