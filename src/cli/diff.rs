@@ -2,7 +2,7 @@
 
 use super::destination::{Output, is_dash};
 use super::reading::{Inlining, InputArgs};
-use super::{say, values};
+use super::{say, suffix, values};
 use crate::failure::{Result, Status};
 use crate::model::Event;
 use crate::output::{self, Subject, TableFormat};
@@ -18,9 +18,9 @@ pub struct Args {
     /// Which change orders the rows
     #[arg(long, value_parser = values::word::<Sort>(), default_value = "share")]
     sort: Sort,
-    /// The form of the table
-    #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
-    format: TableFormat,
+    /// The form of the table [default: text]
+    #[arg(long, value_parser = values::word::<TableFormat>())]
+    format: Option<TableFormat>,
     /// In text, leave out the rows that are under this share in both
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, default_value = "0.1")]
     threshold: f64,
@@ -68,6 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
     let before = args.input_args.open(&args.before, naming.inline)?;
     let after = args.input_args.open(&args.after, naming.inline)?;
     let output = Output::create(args.output.as_deref(), &[&before.inputs[..], &after.inputs].concat())?;
+    let format = suffix::table_format(args.format, args.output.as_deref());
     let (before, after) = (before.load()?, after.load()?);
     let (before, after) = (before.subject(naming), after.subject(naming));
     let mut unpaired: Vec<_> = after.events().collect();
@@ -84,8 +85,8 @@ pub fn run(args: &Args) -> Result<()> {
         )));
     }
     let notices = [notices("before", before, after), notices("after", after, before)].concat();
-    if args.format != TableFormat::Text || !output.is_terminal() {
+    if format != TableFormat::Text || !output.is_terminal() {
         notices.iter().for_each(say);
     }
-    output.write_whole(|out| output::diff::write(&comparisons, &notices, args.format, args.threshold, out))
+    output.write_whole(|out| output::diff::write(&comparisons, &notices, format, args.threshold, out))
 }

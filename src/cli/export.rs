@@ -1,13 +1,12 @@
 //! `pmctop export`.
 
 use super::reading::{Inlining, InputArgs, Loaded, Recording};
+use super::suffix::{self, Written};
 use super::{destination::Output, say, values};
 use crate::failure::{Result, Status};
-use crate::output::folded::{self, Weighting};
-use crate::output::{
-    firefox::{self, Trace},
-    pprof, svg,
-};
+use crate::output::firefox::{self, Timelines};
+use crate::output::folded::{self, Folded};
+use crate::output::{Weighting, pprof, svg};
 use crate::pipeline;
 use crate::profile::{Profile, Retention};
 use std::path::PathBuf;
@@ -34,9 +33,9 @@ pub struct Args {
     /// What to write [default: by the output's ending .svg, .pb.gz, .pprof or .json; else folded]
     #[arg(long, value_parser = values::word::<Format>())]
     format: Option<Format>,
-    /// What a folded line counts
-    #[arg(long, value_parser = values::word::<Weighting>(), default_value = "samples")]
-    weight: Weighting,
+    /// What a folded line counts [default: samples]
+    #[arg(long, value_parser = values::word::<Weighting>())]
+    weight: Option<Weighting>,
     /// Write to a file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -46,10 +45,27 @@ pub struct Args {
     input_args: InputArgs,
 }
 
+impl Args {
+    fn format(&self) -> Format {
+        if let Some(format) = self.format {
+            return format;
+        }
+        let name = self.output.as_ref().map_or(String::new(), |path| path.to_string_lossy().to_lowercase());
+        if let Some((_, format)) = ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending)) {
+            return format;
+        }
+        let folded = Written {
+            name: "folded stacks",
+            suffixes: &["folded", "collapsed"],
+            choices: "folded, pprof, svg or firefox",
+        };
+        suffix::warn_if_misleading(self.output.as_deref(), &folded);
+        Format::Folded
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
-    let name = args.output.as_ref().map_or(String::new(), |path| path.to_string_lossy().to_lowercase());
-    let named = ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending));
-    let format = args.format.or(named.map(|(_, format)| format)).unwrap_or(Format::Folded);
+    let format = args.format();
     let naming = args.inlining.naming(true);
     let recording = args.input_args.open(&args.log, naming.inline || format == Format::Pprof)?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
@@ -58,9 +74,12 @@ pub fn run(args: &Args) -> Result<()> {
             Status::Usage.because("pprof is binary, and the output is a terminal: name a file with -o")
         );
     }
-    let mut trace = Trace::default();
-    let loaded =
-        if format == Format::Firefox { load_traced(recording, &mut trace) } else { recording.load() }?;
+    let mut timelines = Timelines::default();
+    let loaded = if format == Format::Firefox {
+        load_with_timelines(recording, &mut timelines)
+    } else {
+        recording.load()
+    }?;
     loaded.warn();
     let subject = loaded.subject(naming);
     let leaves_events_out = format != Format::Pprof && subject.events().count() > 1;
@@ -71,20 +90,29 @@ pub fn run(args: &Args) -> Result<()> {
         ));
     }
     output.write_whole(|out| match format {
-        Format::Folded => folded::write(subject, args.weight, out),
+        Format::Folded => {
+            let folded = Folded::of(subject);
+            if let Some((_, event)) = subject.main_event().filter(|_| args.weight.is_none())
+                && let Some(notice) = folded.miscount_notice(event)
+            {
+                say(format_args!("{notice}: --weight period gives the true ones"));
+            }
+            folded::write(folded, args.weight.unwrap_or_default(), out)
+        }
         Format::Pprof => pprof::write(subject, out),
         Format::Svg => svg::write(subject, out),
-        Format::Firefox => firefox::write(subject, &trace, out),
+        Format::Firefox => firefox::write(subject, &timelines, out),
     })
 }
 
-fn load_traced(recording: Recording, trace: &mut Trace) -> Result<Loaded> {
+fn load_with_timelines(recording: Recording, timelines: &mut Timelines) -> Result<Loaded> {
     let Recording { opener, filter, mut progress, .. } = recording;
     let mut profile = Profile::new(Retention::TOTAL_ONLY);
     let outcome = pipeline::pump(&mut *opener()?, Vec::new(), |delivery| {
         for record in delivery.records {
-            trace.absorb(record.clone());
-            profile.absorb(record);
+            if let Some(sample) = profile.absorb_and_translate(record) {
+                timelines.add(&sample, profile.tables());
+            }
         }
         progress.show();
     });

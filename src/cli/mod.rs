@@ -19,6 +19,7 @@ mod report;
 mod signals;
 mod sinks;
 mod stat;
+mod suffix;
 mod summary;
 pub mod top;
 mod values;

@@ -90,6 +90,21 @@ enum Format {
     Statistics { with_zeros: bool },
 }
 
+impl Format {
+    /// The readers of these count lines, which have no room for a weight.
+    fn warn_of_miscounts(self, subject: Subject) {
+        let stacks = &subject.profile.tables().stacks;
+        let (flag, notices) = match self {
+            Self::Addresses => ("-m", subject.miscount_notices(|cell| stacks[cell.stack].location)),
+            Self::Frames => ("-a", subject.miscount_notices(|cell| cell.stack)),
+            _ => return,
+        };
+        for notice in notices {
+            say(format_args!("{notice} in {flag}: record with -n for one period, or use -F"));
+        }
+    }
+}
+
 impl OfflineFlags {
     /// Carries out `-L` or `-u`, which end the run.
     pub fn listing(&self) -> Option<Result<()>> {
@@ -264,8 +279,11 @@ impl Sink for Reports {
         for record in records {
             if !self.is_of_another_thread(record) {
                 self.statistics.count(record);
-                self.sequence.iter_mut().for_each(|sequence| sequence.absorb(record.clone()));
-                self.profile.absorb(record.clone());
+                if let Some(sample) = self.profile.absorb_and_translate(record.clone())
+                    && let Some(sequence) = &mut self.sequence
+                {
+                    sequence.push(sample.stack);
+                }
             }
         }
         Ok(())
@@ -274,10 +292,11 @@ impl Sink for Reports {
     fn finish(self: Box<Self>) -> Result<()> {
         let Self { outputs, gmon, filter, naming, merge, depth, profile, sequence, statistics, .. } = *self;
         let (loaded, sequence) = (Loaded::new(profile, filter), sequence.unwrap_or_default());
-        let subject = loaded.subject(naming);
+        let (subject, tables) = (loaded.subject(naming), loaded.profile.tables());
         if subject.tally.costs.is_empty() {
             say("there are no samples to report");
         }
+        outputs.iter().for_each(|&(format, _)| format.warn_of_miscounts(subject));
         let images = if gmon.is_some() { gmon::collect(subject, depth) } else { Vec::new() };
         let mut outcomes: Vec<_> = gmon.iter().map(|files| files.write(subject, &images)).collect();
         // A reader that leaves one report early is no reason to drop the others.
@@ -285,8 +304,8 @@ impl Sink for Reports {
             output.write_whole(|out| match format {
                 Format::Callgraph => callgraph::write(subject, merge, depth, out),
                 Format::Callgrind => callgrind::write(subject, merge, out),
-                Format::Addresses => sequence.write_addresses(out),
-                Format::Frames => sequence.write_frames(naming, out),
+                Format::Addresses => sequence.write_addresses(tables, out),
+                Format::Frames => sequence.write_frames(tables, naming, out),
                 Format::Map => gmon::write_map(&images, out),
                 Format::Statistics { with_zeros } => statistics.write(subject, with_zeros, out),
             })

@@ -1,7 +1,7 @@
 //! `pmctop report`.
 
 use super::reading::{Inlining, InputArgs};
-use super::{destination::Output, values};
+use super::{destination::Output, suffix, values};
 use crate::failure::Result;
 use crate::output::{self, TableFormat};
 use crate::query::Key;
@@ -14,9 +14,9 @@ pub struct Args {
     /// What to group by
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', value_parser = values::word::<Key>(), default_value = "symbol,image")]
     by: Vec<Key>,
-    /// The form of the table
-    #[arg(long, value_parser = values::word::<TableFormat>(), default_value = "text")]
-    format: TableFormat,
+    /// The form of the table [default: text]
+    #[arg(long, value_parser = values::word::<TableFormat>())]
+    format: Option<TableFormat>,
     /// In text, sum up the rows under this share
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, default_value = "0.1")]
     threshold: f64,
@@ -40,12 +40,12 @@ pub fn run(args: &Args) -> Result<()> {
         .collect();
     let recording = args.input_args.open(&args.log, naming.inline || keys.contains(&Key::Line))?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
+    let format = suffix::table_format(args.format, args.output.as_deref());
     let loaded = recording.load()?;
     // The text has all that the warnings would say.
-    if args.format != TableFormat::Text || !output.is_terminal() {
+    if format != TableFormat::Text || !output.is_terminal() {
         loaded.warn();
     }
-    output.write_whole(|out| {
-        output::report::write(loaded.subject(naming), &keys, args.format, args.threshold, out)
-    })
+    output
+        .write_whole(|out| output::report::write(loaded.subject(naming), &keys, format, args.threshold, out))
 }

@@ -37,6 +37,11 @@ pub fn run(args: &Args) -> Result<()> {
         let unit = if args.full || !event.has_period() { "samples" } else { event.unit.name() };
         say(format_args!("{} is in {unit}", event.name));
     }
+    if args.full {
+        for notice in summary::miscount_notices(subject, args.threads) {
+            say(format_args!("{notice}: without -f, rows are weighted by period"));
+        }
+    }
     let form = if args.full { Form::Full } else { Form::Top(args.topk as usize) };
     output.write_whole(|out| summary::write(subject, form, args.threads, out))
 }

@@ -8,7 +8,6 @@ use std::io::{self, Write};
 /// The stack of each sample. They wait for the end, since names may come after them.
 #[derive(Default)]
 pub struct Sequence {
-    catalog: Catalog,
     stacks: Vec<StackId>,
 }
 
@@ -18,15 +17,13 @@ fn word(name: &str) -> String {
 }
 
 impl Sequence {
-    pub fn absorb(&mut self, record: Record) {
-        if let Some(Fact::Sample(sample)) = self.catalog.absorb(record) {
-            self.stacks.push(sample.stack);
-        }
+    /// The id must stay good in the tables that the sequence is written with.
+    pub fn push(&mut self, stack: StackId) {
+        self.stacks.push(stack);
     }
 
     /// A line for each sample in a known function: its address, and the function's name and bounds.
-    pub fn write_addresses(&self, out: &mut dyn Write) -> io::Result<()> {
-        let tables = &self.catalog.tables;
+    pub fn write_addresses(&self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         let mut labeller = Labeller::new(tables, Naming::default());
         for &stack in &self.stacks {
             let location = tables.stacks[stack].location;
@@ -40,8 +37,7 @@ impl Sequence {
     }
 
     /// A line for each frame, innermost first, and `--` after each sample.
-    pub fn write_frames(&self, naming: Naming, out: &mut dyn Write) -> io::Result<()> {
-        let tables = &self.catalog.tables;
+    pub fn write_frames(&self, tables: &Tables, naming: Naming, out: &mut dyn Write) -> io::Result<()> {
         let mut labeller = Labeller::new(tables, naming);
         let mut texts = HashMap::default();
         for &stack in &self.stacks {

@@ -1,6 +1,6 @@
-//! pmcstat's `-F`: the callgrind format, with samples as the costs.
+//! pmcstat's `-F`: the callgrind format, with samples as the costs, or periods where those vary.
 
-use super::{Subject, frame_lines, name_or_address};
+use super::{Subject, Weighting, frame_lines, name_or_address};
 use crate::model::*;
 use crate::query::Labeller;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ const ROOT: usize = 0;
 
 /// An address and a line.
 type Position = (LinkAddress, u32);
-/// Samples, for each PMC.
+/// For each PMC.
 type Costs = Vec<u64>;
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Graph<'_> {
         labels.into_iter().zip(frame_lines(tables, location)).map(frame).collect()
     }
 
-    fn add(&mut self, stack: StackId, column: usize, samples: u64) {
+    fn add(&mut self, stack: StackId, column: usize, samples: u64, weight: u64) {
         let (mut caller, mut site) = (ROOT, (LinkAddress(0), 0));
         let mut entered = HashSet::default();
         for location in self.tables.walk(stack).collect::<Vec<_>>().into_iter().rev() {
@@ -78,12 +78,13 @@ impl Graph<'_> {
                 *count += samples;
                 // Viewers add up the calls into a function, so recursion must not be charged again.
                 if entered.insert(callee) {
-                    costs[column] += samples;
+                    charge(&mut costs[column], weight);
                 }
                 (caller, site) = (callee, position);
             }
         }
-        self.routines[caller].own.entry(site).or_insert_with(|| vec![0; self.columns])[column] += samples;
+        let own = self.routines[caller].own.entry(site).or_insert_with(|| vec![0; self.columns]);
+        charge(&mut own[column], weight);
     }
 
     fn place(&self, routine: &Routine, keys: [Option<&str>; 3], out: &mut dyn Write) -> io::Result<()> {
@@ -103,6 +104,10 @@ impl Graph<'_> {
     }
 }
 
+fn charge(cost: &mut u64, weight: u64) {
+    *cost = cost.saturating_add(weight);
+}
+
 fn numbers(costs: &[u64]) -> String {
     costs.iter().map(|cost| format!(" {cost}")).collect()
 }
@@ -117,17 +122,21 @@ pub fn write(subject: Subject, merge: bool, out: &mut dyn Write) -> io::Result<(
         frames: HashMap::default(),
         columns: pmcs.len(),
     };
-    let mut totals = vec![0; pmcs.len()];
-    write!(out, "version: 1\ncreator: pmctop\npositions: instr line\nevents:")?;
+    let (mut totals, mut titles) = (vec![0; pmcs.len()], Vec::new());
+    writeln!(out, "version: 1\ncreator: pmctop\npositions: instr line")?;
     for (column, &pmc) in pmcs.iter().enumerate() {
-        let name = subject.about().event(pmc.event).name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        write!(out, " {name}_{column}")?;
+        let (event, weighting) = (subject.about().event(pmc.event), subject.weighting(pmc.event));
+        let title = format!("{}_{column}", event.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        if weighting == Weighting::Period {
+            writeln!(out, "desc: {title}: in {}, as the periods of its samples vary", event.unit.name())?;
+        }
+        titles.push(format!(" {title}"));
         for (stack, cost) in subject.stacks(pmc) {
-            graph.add(stack, column, cost.samples);
-            totals[column] += cost.samples;
+            graph.add(stack, column, cost.samples, weighting.of(cost));
+            charge(&mut totals[column], weighting.of(cost));
         }
     }
-    writeln!(out, "\nsummary:{}", numbers(&totals))?;
+    writeln!(out, "events:{}\nsummary:{}", titles.concat(), numbers(&totals))?;
     for (index, routine) in graph.routines.iter().enumerate() {
         if index == ROOT {
             writeln!(out, "fl={NO_FILE}\nfn=root")?;

@@ -1,16 +1,9 @@
 //! Folded stacks: `comm;outermost;...;leaf WEIGHT`, sorted.
 
-use super::Subject;
+use super::{Subject, Weighting, miscount_notice};
 use crate::model::*;
 use crate::query::{Cost, Labeller};
 use std::io::{self, Write};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Weighting {
-    #[default]
-    Samples,
-    Period,
-}
 
 /// A path of names. Stacks that differ only in addresses, or in threads of one name, share it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,14 +13,16 @@ struct Step {
 }
 
 /// Each distinct stack of names with its cost, outermost first. The first name is the thread's.
-struct Folded {
+#[derive(Default)]
+pub struct Folded {
     names: Table<TextId, Text>,
     paths: Table<StackId, Step>,
     costs: HashMap<(TextId, StackId), Cost>,
 }
 
 impl Folded {
-    fn of(subject: Subject, event: EventId) -> Self {
+    pub fn of(subject: Subject) -> Self {
+        let Some((event, _)) = subject.main_event() else { return Self::default() };
         let tables = subject.profile.tables();
         let mut labeller = Labeller::new(tables, subject.naming);
         let (mut names, mut paths) = (Table::default(), Table::default());
@@ -47,11 +42,15 @@ impl Folded {
         let threads: Vec<_> =
             tables.threads.iter().map(|(_, thread)| names.intern(field(&thread.name))).collect();
         let mut costs = HashMap::<_, Cost>::default();
-        for (cell, cost) in subject.data().cells().filter(|(cell, _)| cell.event == event) {
+        for (cell, cost) in subject.cells(event) {
             let path = path_of_stack[cell.stack.index()].expect("a stack has a frame");
             *costs.entry((threads[cell.thread.index()], path)).or_default() += cost;
         }
         Self { names, paths, costs }
+    }
+
+    pub fn miscount_notice(&self, event: &Event) -> Option<String> {
+        miscount_notice(event, self.costs.iter().map(|(line, &cost)| (line, cost)))
     }
 }
 
@@ -64,9 +63,8 @@ fn field(name: &Text) -> Text {
     }
 }
 
-pub fn write(subject: Subject, weight: Weighting, out: &mut dyn Write) -> io::Result<()> {
-    let Some((event, _)) = subject.main_event() else { return Ok(()) };
-    let Folded { names, paths, costs } = Folded::of(subject, event);
+pub fn write(folded: Folded, weighting: Weighting, out: &mut dyn Write) -> io::Result<()> {
+    let Folded { names, paths, costs } = folded;
     // Sorting by rank spares comparing, and holding, the text of every line.
     let mut sorted: Vec<_> = names.iter().collect();
     sorted.sort_unstable_by_key(|&(_, name)| name);
@@ -77,7 +75,7 @@ pub fn write(subject: Subject, weight: Weighting, out: &mut dyn Write) -> io::Re
         let mut ranks: Vec<_> =
             steps.map(|step| step.name).chain([thread]).map(|name| rank[name.index()]).collect();
         ranks.reverse();
-        (ranks, if weight == Weighting::Samples { cost.samples } else { cost.period })
+        (ranks, weighting.of(cost))
     };
     let mut lines: Vec<_> = costs.into_iter().map(line).collect();
     lines.sort_unstable();

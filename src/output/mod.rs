@@ -16,12 +16,16 @@ pub mod stat;
 pub mod statistics;
 pub mod summary;
 pub mod svg;
+mod weighting;
+
+pub use weighting::{Weighting, miscount_notice};
 
 use crate::failure::Result;
 use crate::model::{About, Event, EventId, LocationId, Record, SourceLine, StackId, Tables, Text};
-use crate::profile::{Profile, Tally};
+use crate::profile::{Cell, Profile, Tally};
 use crate::query::{Cost, Data, Filter, Label, Naming, Pmc};
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
 /// A consumer of the record stream.
 pub trait Sink: Send {
@@ -85,6 +89,21 @@ impl<'a> Subject<'a> {
             }
         }
         stacks
+    }
+
+    pub fn cells(self, event: EventId) -> impl Iterator<Item = (&'a Cell, Cost)> {
+        self.data().cells().filter(move |(cell, _)| cell.event == event)
+    }
+
+    /// For a format that has room for one number: what that must be, to give an event's true shares.
+    pub fn weighting(self, event: EventId) -> Weighting {
+        Weighting::exact_for(self.cells(event).map(|(_, cost)| cost))
+    }
+
+    /// For an output that counts samples by `row`: a notice for each event of which that misleads.
+    pub fn miscount_notices<K: Eq + Hash>(self, row: impl Fn(&Cell) -> K) -> Vec<String> {
+        let rows = |id| self.cells(id).map(|(cell, cost)| (row(cell), cost));
+        self.events().filter_map(|(id, event)| miscount_notice(event, rows(id))).collect()
     }
 
     /// What a reader must know of an event's numbers: the notices, and what was lost.

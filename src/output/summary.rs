@@ -14,17 +14,21 @@ pub enum Form {
     Full,
 }
 
+fn name(tables: &Tables, thread: ThreadId, by_thread: bool) -> &Text {
+    if by_thread { &tables.threads[thread].name } else { &tables.process_of(thread).name }
+}
+
+/// Of the full form, which counts samples.
+pub fn miscount_notices(subject: Subject, by_thread: bool) -> Vec<String> {
+    subject.miscount_notices(|cell| name(subject.profile.tables(), cell.thread, by_thread))
+}
+
 pub fn write(subject: Subject, form: Form, by_thread: bool, out: &mut dyn Write) -> io::Result<()> {
     let tables = subject.profile.tables();
     for (id, event) in subject.events() {
         let mut costs = HashMap::<&Text, Cost>::default();
-        for (cell, cost) in subject.data().cells().filter(|(cell, _)| cell.event == id) {
-            let name = if by_thread {
-                &tables.threads[cell.thread].name
-            } else {
-                &tables.process_of(cell.thread).name
-            };
-            *costs.entry(name).or_default() += cost;
+        for (cell, cost) in subject.cells(id) {
+            *costs.entry(name(tables, cell.thread, by_thread)).or_default() += cost;
         }
         let total: Cost = costs.values().copied().sum();
         let value = |cost: Cost| Reverse(if form == Form::Full { cost.samples } else { cost.period });

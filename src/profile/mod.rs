@@ -87,15 +87,23 @@ impl Profile {
     }
 
     pub fn absorb(&mut self, record: Record) {
+        self.absorb_and_translate(record);
+    }
+
+    /// Hands a sample back, with ids that point into our tables. Without a budget they stay good.
+    pub fn absorb_and_translate(&mut self, record: Record) -> Option<Sample> {
         let restarts = matches!(record, Record::Restart);
         if let Record::Define(Definition::Process(process)) = &record {
             self.lifetimes.entry(process.lifetime).or_default();
         }
-        match self.catalog.absorb(record) {
+        let fact = self.catalog.absorb(record);
+        let sample = if let Some(Fact::Sample(sample)) = fact { Some(sample) } else { None };
+        match fact {
             Some(fact) => self.add(fact),
             None if restarts => self.compact_if_due(),
-            _ => {}
+            None => {}
         }
+        sample
     }
 
     fn add(&mut self, fact: Fact) {
