@@ -37,6 +37,15 @@ impl About {
     }
 }
 
+/// A stack of the stream. Its frame is kept, so that it can be interned again if our stacks are replaced.
+#[derive(Clone, Copy, Debug)]
+struct SegmentStack {
+    /// The stream's id.
+    caller: Option<StackId>,
+    location: LocationId,
+    ours: Option<StackId>,
+}
+
 /// Our id for each id of the stream's present segment.
 #[derive(Clone, Debug, Default)]
 struct Translation {
@@ -44,9 +53,27 @@ struct Translation {
     images: Vec<ImageId>,
     functions: Vec<FunctionId>,
     locations: Vec<LocationId>,
-    stacks: Vec<StackId>,
+    stacks: Vec<SegmentStack>,
     processes: Vec<ProcessId>,
     threads: Vec<ThreadId>,
+}
+
+impl Translation {
+    fn stack(&mut self, id: StackId, table: &mut Table<StackId, Frame>) -> StackId {
+        self.stacks[id.index()].ours.unwrap_or_else(|| self.intern_again(id, table))
+    }
+
+    #[cold]
+    fn intern_again(&mut self, id: StackId, table: &mut Table<StackId, Frame>) -> StackId {
+        let callers = std::iter::successors(Some(id), |id| self.stacks[id.index()].caller);
+        let missing: Vec<_> = callers.take_while(|id| self.stacks[id.index()].ours.is_none()).collect();
+        for id in missing.into_iter().rev() {
+            let SegmentStack { caller, location, .. } = self.stacks[id.index()];
+            let caller = caller.and_then(|caller| self.stacks[caller.index()].ours);
+            self.stacks[id.index()].ours = Some(table.intern(Frame { caller, location }));
+        }
+        self.stacks[id.index()].ours.expect("it has just been interned")
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,6 +104,12 @@ impl Catalog {
         self.absorb(record)
     }
 
+    /// Voids the ids of stacks that were handed out. Unlike the other tables, this may change at any time.
+    pub fn replace_stacks(&mut self, stacks: Table<StackId, Frame>) {
+        self.tables.stacks = stacks;
+        self.ours.stacks.iter_mut().for_each(|stack| stack.ours = None);
+    }
+
     fn define(&mut self, definition: Definition) {
         let Self { tables, ours, .. } = self;
         match definition {
@@ -92,9 +125,10 @@ impl Catalog {
                 ours.locations.push(tables.locations.intern(Location { image, ..location }));
             }
             Definition::Stack(frame) => {
-                let caller = frame.caller.map(|caller| ours.stacks[caller.index()]);
+                let caller = frame.caller.map(|caller| ours.stack(caller, &mut tables.stacks));
                 let location = ours.locations[frame.location.index()];
-                ours.stacks.push(tables.stacks.intern(Frame { caller, location }));
+                let id = tables.stacks.intern(Frame { caller, location });
+                ours.stacks.push(SegmentStack { caller: frame.caller, location, ours: Some(id) });
             }
             Definition::Thread(thread) => {
                 let process = ours.processes[thread.process.index()];
@@ -117,12 +151,12 @@ impl Catalog {
         }
     }
 
-    fn translate(&self, mut fact: Fact) -> Fact {
-        let ours = &self.ours;
+    fn translate(&mut self, mut fact: Fact) -> Fact {
+        let Self { tables, ours, .. } = self;
         match &mut fact {
             Fact::Sample(sample) => {
                 sample.thread = ours.threads[sample.thread.index()];
-                sample.stack = ours.stacks[sample.stack.index()];
+                sample.stack = ours.stack(sample.stack, &mut tables.stacks);
             }
             Fact::Count(count) => count.thread = count.thread.map(|id| ours.threads[id.index()]),
             Fact::Placement(placement) => placement.image = ours.images[placement.image.index()],

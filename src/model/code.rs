@@ -74,6 +74,7 @@ pub struct Image {
 impl Image {
     pub const CUT: &str = "[cut]";
     pub const KERNEL: &str = "[kernel]";
+    pub const RARE: &str = "[rare stacks]";
     pub const UNKNOWN: &str = "[unknown]";
     pub const VDSO: &str = "[vdso]";
 

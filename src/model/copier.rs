@@ -46,6 +46,11 @@ impl Copier {
         self.out.fact(fact);
     }
 
+    /// To be called when the stacks that are copied from have been replaced.
+    pub fn forget_stacks(&mut self) {
+        self.stacks.clear();
+    }
+
     pub fn thread(&mut self, from: &Tables, thread: ThreadId) -> ThreadId {
         let process = self.out.process(from.process_of(thread));
         self.out.thread(&Thread { process, ..from.threads[thread].clone() })

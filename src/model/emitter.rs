@@ -4,6 +4,9 @@ use super::*;
 
 const SEGMENT_SAMPLES: usize = 65_536;
 const SEGMENT_MICROS: u64 = 60_000_000;
+/// One sample can define thousands of these. Both limits are a little under a size at which a table doubles.
+const SEGMENT_FRAMES: usize = 220_000;
+const SEGMENT_LOCATIONS: usize = 50_000;
 
 #[derive(Default)]
 pub struct Emitter {
@@ -98,6 +101,8 @@ impl Emitter {
 
     pub fn is_full(&self, now: Time) -> bool {
         self.segment_samples >= SEGMENT_SAMPLES
+            || self.tables.stacks.len() >= SEGMENT_FRAMES
+            || self.tables.locations.len() >= SEGMENT_LOCATIONS
             || now.0.saturating_sub(self.segment_start.0) >= SEGMENT_MICROS
     }
 

@@ -26,7 +26,7 @@ pub use notice::{Notice, NoticeKind, NoticeList};
 pub use per_segment::PerSegment;
 pub use raw::*;
 pub use record::*;
-pub use tables::{Table, Tables};
+pub use tables::{Table, Tables, map_bytes};
 pub use text::Text;
 
 pub type HashMap<K, V> = foldhash::HashMap<K, V>;

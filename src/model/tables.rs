@@ -43,10 +43,24 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
         self.values.iter().enumerate().map(|(index, value)| (I::at(index), value))
     }
 
+    /// The values that came after the first `known`.
+    pub fn since(&self, known: usize) -> impl Iterator<Item = &T> {
+        self.values[known..].iter()
+    }
+
     /// Memory in use, with `extra` bytes for what each value points to.
     pub fn bytes(&self, extra: usize) -> usize {
-        const HASH_AND_SLOT: usize = 18;
-        self.values.capacity() * (size_of::<T>() + HASH_AND_SLOT) + self.len() * extra
+        const INDEX_SLOT: usize = 11;
+        self.values.capacity() * INDEX_SLOT + self.len() * (size_of::<(u64, T)>() + extra)
+    }
+}
+
+/// An estimate of a map's memory, without what its entries point to.
+pub fn map_bytes<K, V>(map: &HashMap<K, V>) -> usize {
+    const OVERHEAD: usize = 32;
+    match map.capacity() {
+        0 => 0,
+        capacity => OVERHEAD + (capacity * 8 / 7 + 1) * (size_of::<(K, V)>() + 1),
     }
 }
 
@@ -101,17 +115,17 @@ impl Tables {
             .map(|frame| frame.location)
     }
 
-    /// An estimate of the memory in use.
-    pub fn bytes(&self) -> usize {
-        self.texts.bytes(96)
+    /// An estimate of the memory in use, without the characters of texts and of functions' names.
+    pub fn bytes_without_stacks(&self) -> usize {
+        self.texts.bytes(32)
             + self.images.bytes(160)
-            + self.functions.bytes(80)
+            + self.functions.bytes(32)
             + self.locations.bytes(0)
-            + self.stacks.bytes(0)
             + self.processes.bytes(64)
             + self.threads.bytes(32)
-            + self.names.capacity() * 9
-            + self.lines.capacity() * 72
+            + map_bytes(&self.names)
+            + map_bytes(&self.lines)
+            + self.lines.len() * 64
             + (self.named.capacity() + self.lined.capacity()) * size_of::<LocationId>()
     }
 }

@@ -6,7 +6,7 @@ use crate::query::Filter;
 #[derive(Default)]
 pub struct Excerpt {
     filter: Filter,
-    /// Outlasts segments, as a name may come segments after its samples.
+    /// Its locations outlast segments, as a name may come segments after its samples.
     catalog: Catalog,
     copier: Copier,
     /// The catalog's ids for those of the stream's present segment.
@@ -35,6 +35,9 @@ impl Excerpt {
             match record {
                 Record::Restart => {
                     self.catalog.absorb(record);
+                    self.catalog.replace_stacks(Table::default());
+                    self.copier.forget_stacks();
+                    self.used_stacks.clear();
                     self.images.clear();
                     self.locations.clear();
                     self.placements.clear();

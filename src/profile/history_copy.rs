@@ -17,7 +17,7 @@ impl Profile {
     /// Copies the tables and shares the samples, which is quick enough for the screen's thread.
     pub fn copy_history(&self, intervals: &RangeInclusive<u64>) -> HistoryCopy {
         let (from, to) = self.bounds(intervals);
-        let slices = self.shared_slices(intervals).cloned().collect();
+        let slices = self.history.range(intervals).cloned().collect();
         let (about, tables, cells) = (self.about().clone(), self.tables().clone(), self.cells.clone());
         HistoryCopy { about, tables, from, to, cells, slices }
     }

@@ -1,8 +1,12 @@
 //! The aggregator. It stores facts once, as a running total and a history of intervals, and
 //! leaves every view of them to `query`.
 
+mod budget;
 mod compact;
+mod footprint;
+mod history;
 mod history_copy;
+mod rare;
 mod slice;
 mod tally;
 
@@ -11,7 +15,10 @@ pub use slice::Slice;
 pub use tally::{Cell, Cost, Counters, SampleQuality, Tally};
 
 use crate::model::*;
-use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc, time::Duration};
+use budget::Upkeep;
+use footprint::Contents;
+use history::History;
+use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -53,8 +60,7 @@ pub struct Profile {
     cells: Table<CellId, Cell>,
     total: Vec<Cost>,
     total_counters: Counters,
-    /// The intervals in which anything happened. A thread that saves them shares them.
-    history: VecDeque<Arc<Slice>>,
+    history: History,
     /// Intervals before this one were dropped.
     oldest: u64,
     pins: HashMap<Pin, Tally>,
@@ -64,6 +70,8 @@ pub struct Profile {
     now: Time,
     generation: u32,
     compactions: u32,
+    contents: Contents,
+    upkeep: Upkeep,
 }
 
 impl Profile {
@@ -75,7 +83,7 @@ impl Profile {
             cells: Table::default(),
             total: Vec::new(),
             total_counters: Counters::default(),
-            history: VecDeque::new(),
+            history: History::default(),
             oldest: 0,
             pins: HashMap::default(),
             lifetimes: HashMap::default(),
@@ -83,6 +91,8 @@ impl Profile {
             now: Time(0),
             generation: 0,
             compactions: 0,
+            contents: Contents::default(),
+            upkeep: Upkeep::default(),
         }
     }
 
@@ -92,6 +102,7 @@ impl Profile {
 
     /// Hands a sample back, with ids that point into our tables. Without a budget they stay good.
     pub fn absorb_and_translate(&mut self, record: Record) -> Option<Sample> {
+        self.check_budget();
         let restarts = matches!(record, Record::Restart);
         if let Record::Define(Definition::Process(process)) = &record {
             self.lifetimes.entry(process.lifetime).or_default();
@@ -149,10 +160,7 @@ impl Profile {
             return None;
         }
         let index = self.open_interval();
-        if self.history.back().is_none_or(|slice| slice.index != index) {
-            self.history.push_back(Slice::new(index, self.start_of(index)).into());
-        }
-        self.history.back_mut().map(Arc::make_mut)
+        Some(self.history.open(index, self.start_of(index)))
     }
 
     /// Lets time pass, which may end an interval.
@@ -160,45 +168,23 @@ impl Profile {
         let ends_interval = time >= self.start_of(self.open_interval().saturating_add(1));
         self.now = self.now.max(time);
         if ends_interval {
-            if let Some(slice) = self.history.back_mut().and_then(Arc::get_mut) {
-                slice.close();
-            }
+            self.history.close_newest();
             let kept = Time::from(self.retention.history).0.div_ceil(self.step());
             self.drop_before(if self.holds_history { 0 } else { self.open_interval().saturating_sub(kept) });
-            self.shorten_history_to(self.retention.budget_bytes);
+            self.shorten_history_to_budget();
         }
     }
 
     fn drop_before(&mut self, index: u64) {
         self.oldest = self.oldest.max(index);
-        while self.history.pop_front_if(|slice| slice.index < self.oldest).is_some() {}
-    }
-
-    /// The last whole interval always stays, for the delta view.
-    fn shorten_history_to(&mut self, budget: usize) {
-        let mut excess = self.bytes().saturating_sub(budget);
-        while let Some(slice) =
-            self.history.front().filter(|slice| excess > 0 && slice.index < self.latest_interval())
-        {
-            excess = excess.saturating_sub(slice.bytes());
-            self.drop_before(slice.index + 1);
-        }
-    }
-
-    /// An estimate of the memory in use.
-    pub fn bytes(&self) -> usize {
-        self.tables().bytes()
-            + self.cells.bytes(size_of::<Cost>())
-            + self.total_counters.bytes()
-            + self.history.iter().map(|slice| slice.bytes()).sum::<usize>()
-            + self.pins.values().map(Tally::bytes).sum::<usize>()
+        self.history.drop_before(self.oldest);
     }
 
     /// Forgets all counts.
     pub fn clear(&mut self) {
         self.total.fill(Cost::default());
         self.total_counters = Counters::default();
-        self.history.clear();
+        self.history = History::default();
         self.oldest = self.open_interval();
         self.cleared_at = self.now;
         self.generation += 1;
@@ -244,16 +230,7 @@ impl Profile {
     }
 
     pub fn slices(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
-        self.shared_slices(range).map(Arc::as_ref)
-    }
-
-    fn shared_slices(
-        &self,
-        range: &RangeInclusive<u64>,
-    ) -> impl Iterator<Item = &Arc<Slice>> + Clone + use<'_> {
-        let first = self.history.partition_point(|slice| slice.index < *range.start());
-        self.history
-            .range(first..self.history.partition_point(|slice| slice.index <= *range.end()).max(first))
+        self.history.range(range).map(Arc::as_ref)
     }
 
     fn step(&self) -> u64 {

@@ -93,9 +93,13 @@ impl Slice {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.samples.capacity() * size_of::<Packed>()
+        // The `Arc` and its place in the history, and the allocator's share of each part.
+        const OVERHEAD: usize = 96;
+        size_of::<Self>()
+            + OVERHEAD
+            + self.samples.capacity() * size_of::<Packed>()
             + self.others.capacity() * (size_of::<(usize, Fact)>() + 64)
-            + self.by_thread.capacity() * 33
+            + map_bytes(&self.by_thread)
             + self.counters.bytes()
     }
 }

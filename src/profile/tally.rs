@@ -121,7 +121,7 @@ impl Counters {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.by_pmc.capacity() * 25 + self.qualities.capacity() * 33 + self.readings.capacity() * 41
+        map_bytes(&self.by_pmc) + map_bytes(&self.qualities) + map_bytes(&self.readings)
     }
 }
 

@@ -35,6 +35,8 @@ pub struct StackEnd {
     /// The root, until the stack is needed.
     pub node: NodeId,
     pub is_cut: bool,
+    /// Whether some of its frames were folded to save memory.
+    pub is_folded: bool,
     pub is_unresolved: bool,
 }
 
@@ -79,6 +81,14 @@ impl CallPaths {
 
     pub fn intern(&mut self, label: &Label) -> LabelId {
         self.known.labels.intern(label.clone())
+    }
+
+    /// An estimate of the memory in use.
+    pub fn bytes(&self) -> usize {
+        self.known.bytes()
+            + self.links.len() * size_of::<(Link, Relatives)>()
+            + (self.as_caller.len() + self.by_cell.len()) * size_of::<StackEnd>()
+            + map_bytes(&self.index)
     }
 
     pub fn is_outdated(&self, tables: &Tables) -> bool {
@@ -130,12 +140,14 @@ impl CallPaths {
 
     /// From the place of a frame's caller.
     fn descend(&mut self, tables: &Tables, frame: Frame, labels: &[LabelId]) -> StackEnd {
-        let outermost = || StackEnd {
-            is_cut: &*tables.image_at(frame.location).path == Image::CUT,
-            ..StackEnd::default()
-        };
+        let is_marked = |label| &*tables.image_at(frame.location).path == label;
+        let outermost = || StackEnd { is_cut: is_marked(Image::CUT), ..StackEnd::default() };
         let from = frame.caller.map_or_else(outermost, |id| self.as_caller[id.index()]);
-        StackEnd { node: labels.iter().fold(from.node, |node, &label| self.child(node, label)), ..from }
+        StackEnd {
+            node: labels.iter().fold(from.node, |node, &label| self.child(node, label)),
+            is_folded: from.is_folded || is_marked(Image::RARE),
+            ..from
+        }
     }
 
     /// Most nodes have one child, which is found without the index.

@@ -26,7 +26,7 @@ type Asked<'a> = (Data<'a>, &'a Query);
 type TallyKey = (u32, Span);
 type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
 
-/// The call paths for each naming that has been used.
+/// The call paths for the naming in use, and for earlier ones as far as the budget has room.
 #[derive(Default)]
 struct PathCache {
     compactions: u32,
@@ -39,6 +39,11 @@ impl PathCache {
         let are_ids_good =
             std::mem::replace(&mut self.compactions, profile.compactions()) == self.compactions;
         self.kept.retain(|(_, paths)| are_ids_good && !paths.is_outdated(profile.tables()));
+        let mut spare = profile.spare_bytes();
+        self.kept.retain(|(known, paths)| {
+            let bytes = if *known == naming { 0 } else { paths.bytes() };
+            spare.checked_sub(bytes).inspect(|&left| spare = left).is_some()
+        });
         let at = self.kept.iter().position(|(known, _)| *known == naming).unwrap_or_else(|| {
             self.kept.push((naming, CallPaths::new(naming).into()));
             self.kept.len() - 1

@@ -89,6 +89,13 @@ impl Known {
         Self { naming, ..Self::default() }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.labels.bytes(0)
+            + map_bytes(&self.by_subject)
+            + size_of_val(&self.by_location[..])
+            + size_of_val(&self.frames[..])
+    }
+
     /// Whether a location was labelled before it got its name.
     pub(super) fn is_outdated(&self, tables: &Tables) -> bool {
         let lined = if self.naming.inline { &tables.lined[self.lined..] } else { &[] };

@@ -205,21 +205,28 @@ impl Processes {
                 .owners
                 .into_keys()
                 .zip(values)
-                .map(|(owner, value)| (as_then(&owner), percent(value, whole)))
+                .map(|(owner, value)| Some((as_then(&owner), percent(value, whole))))
                 .collect::<Vec<_>>()
         });
+        // Namesakes are paired in order, so the first is at the end of its list.
+        let identity = |owner: &Owner| match same_recording {
+            true => owner.clone(),
+            false => Owner { tid: None, ..owner.namesakes() },
+        };
+        let mut unpaired = HashMap::<Owner, Vec<usize>>::default();
+        for (at, row) in earlier.as_deref().unwrap_or_default().iter().enumerate().rev() {
+            if let Some((owner, _)) = row {
+                unpaired.entry(identity(owner)).or_default().push(at);
+            }
+        }
         let event = query.pmc.event.index();
         let mut rows: Vec<_> = (groups.owners.iter().zip(amounts))
             .map(|((owner, (_, name)), amounts)| {
                 let owner = Owner { name: name.clone(), ..owner.clone() };
                 let now = percent(amounts[event].value, result.totals[event].value);
-                let is_same =
-                    |other: &Owner| if same_recording { *other == owner } else { other.name == owner.name };
                 let then = earlier.as_mut().map(|earlier| {
-                    earlier
-                        .iter()
-                        .position(|(other, _)| is_same(other))
-                        .map_or(0.0, |at| earlier.remove(at).1)
+                    let at = unpaired.get_mut(&identity(&owner)).and_then(Vec::pop);
+                    at.and_then(|at| earlier[at].take()).map_or(0.0, |(_, then)| then)
                 });
                 (owner, amounts, Share { percent: now, change: then.map(|then| now - then) })
             })
@@ -227,6 +234,7 @@ impl Processes {
         rows.extend(
             earlier
                 .into_iter()
+                .flatten()
                 .flatten()
                 .map(|(owner, then)| (owner, none.clone(), Share { percent: 0.0, change: Some(-then) })),
         );

@@ -17,6 +17,8 @@ pub struct Summary {
     /// Samples in no known mapping.
     pub unresolved: u64,
     pub cut_samples: u64,
+    /// The share of the cost whose stacks lost frames to the memory budget.
+    pub folded_percent: f64,
     pub quality: SampleQuality,
     /// What a counted event gained.
     pub reading: Reading,
@@ -50,6 +52,7 @@ impl Summary {
             all_samples,
             unresolved: census.unresolved,
             cut_samples: census.cut,
+            folded_percent: percent(census.folded_period, census.cost.period),
             quality: data.tally.counters.quality_of(query.pmc.event, query.pmc.cpu),
             reading,
             is_compared,

@@ -29,6 +29,7 @@ pub struct Census {
     pub cost: Cost,
     pub cut: u64,
     pub unresolved: u64,
+    pub folded_period: u64,
 }
 
 /// Weights on the call paths. The nodes that have none are passed over.
@@ -52,6 +53,7 @@ fn weigh(
         census.cost += cost;
         census.cut += cost.samples * u64::from(place.is_cut);
         census.unresolved += cost.samples * u64::from(place.is_unresolved);
+        census.folded_period = census.folded_period.saturating_add(cost.period * u64::from(place.is_folded));
     });
     (own, census)
 }

@@ -79,6 +79,7 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
         ("lost", summary.lost_percent()),
         ("throttled", summary.throttled_percent()),
         ("cut", summary.cut_percent()),
+        ("folded", summary.folded_percent),
     ];
     for (what, share) in shares.into_iter().filter(|(_, share)| *share > 0.0) {
         let figure = if share < 0.05 { "<0.1".to_owned() } else { format!("{share:.1}") };
@@ -140,6 +141,10 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
         (
             state.has_met_cuts || has_many_cuts(answer),
             "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them",
+        ),
+        (
+            answer.summary.folded_percent >= 5.0,
+            "functions folded into [rare stacks] are missing from the totals: raise --memory",
         ),
         (
             state.run == Run::Replay && answer.timeline.is_shortened,
