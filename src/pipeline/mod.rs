@@ -31,6 +31,21 @@ pub struct Delivery {
     pub has_late_lines: bool,
 }
 
+impl Delivery {
+    /// A block of a log, or a moment of deep stacks, can make far more, and many deliveries may wait.
+    const MAX_RECORDS: usize = 16_384;
+
+    fn into_pieces(mut self) -> impl Iterator<Item = Self> {
+        let mut pieces = Vec::new();
+        while self.records.len() > Self::MAX_RECORDS {
+            let records = self.records.split_off(self.records.len() - Self::MAX_RECORDS);
+            pieces.push(Self { records, ..self });
+        }
+        self.records.shrink_to(Self::MAX_RECORDS);
+        [self].into_iter().chain(pieces.into_iter().rev())
+    }
+}
+
 /// A stream of resolved records.
 pub trait Stream {
     fn next(&mut self) -> Result<Option<Delivery>>;
@@ -55,7 +70,7 @@ pub fn pump(
     let mut feed = || {
         while let Some(delivery) = stream.next()? {
             sinks.iter_mut().try_for_each(|sink| sink.take(&delivery.records))?;
-            forward(delivery);
+            delivery.into_pieces().for_each(&mut forward);
         }
         Ok(())
     };

@@ -7,7 +7,7 @@ use crate::model::{FileOffset, Image, Nanos, Raw, RawKind, Site};
 use crate::resolve::{Done, Resolver};
 use crate::source::Source;
 use crossbeam_channel::{Receiver, Sender, never, select};
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 /// Waking the next thread costs more than many records do, so they are passed on in bulk.
 const DELIVERY_NANOS: u64 = 100_000_000;
@@ -34,7 +34,9 @@ pub struct Resolving {
     resolver: Resolver,
     workers: Workers,
     controls: Receiver<Control>,
-    raws: Vec<Raw>,
+    /// Read, and not yet resolved.
+    raws: VecDeque<Raw>,
+    has_more: bool,
     delivered_step: u64,
     trimmed_at: u64,
     delivery: Delivery,
@@ -48,7 +50,8 @@ impl Resolving {
             resolver,
             workers: Workers::start()?,
             controls,
-            raws: Vec::new(),
+            raws: VecDeque::new(),
+            has_more: true,
             delivered_step: u64::MAX,
             trimmed_at: 0,
             delivery: Delivery::default(),
@@ -113,10 +116,15 @@ impl Resolving {
     /// Resolves what the source has, and says whether a delivery is due.
     fn read(&mut self) -> Result<bool> {
         let Some(source) = &mut self.source else { return Ok(true) };
-        let (more, is_live) = (source.read(&mut self.raws)?, source.is_live());
-        let mut is_due = !more;
-        let mut raws = std::mem::take(&mut self.raws);
-        for raw in raws.drain(..) {
+        if self.raws.is_empty() {
+            let mut raws = Vec::from(std::mem::take(&mut self.raws));
+            self.has_more = source.read(&mut raws)?;
+            self.raws = raws.into();
+        }
+        let (is_live, mut is_due) = (source.is_live(), !self.has_more);
+        while self.resolver.output().pending() < Delivery::MAX_RECORDS
+            && let Some(raw) = self.raws.pop_front()
+        {
             // A file is read far faster than it was recorded, and its names would fall segments behind.
             if !is_live && self.resolver.output().is_full(raw.nanos.into()) {
                 self.await_names();
@@ -133,8 +141,7 @@ impl Resolving {
                 && std::mem::replace(&mut self.delivered_step, step) != step;
             self.resolver.resolve(raw);
         }
-        self.raws = raws;
-        if !more {
+        if !self.has_more && self.raws.is_empty() {
             self.source = None;
             self.resolver.finish();
         }
