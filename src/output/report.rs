@@ -32,7 +32,11 @@ pub fn write(
         }
         TableFormat::Json => {
             let events: Vec<_> = reports.iter().map(|report| json_of(report, keys)).collect();
-            writeln!(out, "{:#}", json!({"notices": subject.about().notices.texts(), "events": events}))
+            let mut whole = json!({"notices": subject.about().notices.texts(), "events": events});
+            if !subject.about().host.sampler.is_empty() {
+                whole["sampler"] = json!(subject.about().host.sampler);
+            }
+            writeln!(out, "{whole:#}")
         }
         TableFormat::Csv => csv(&reports, keys, out),
     }

@@ -140,7 +140,12 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
     let advice = [
         (
             state.has_met_cuts || has_many_cuts(answer),
-            "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them",
+            match &*answer.about.host.sampler {
+                "bpf" => {
+                    "stacks under [cut] lack their outer callers: some code has no unwind tables, or a stack of its own"
+                }
+                _ => "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them",
+            },
         ),
         (
             answer.summary.folded_percent >= 5.0,
