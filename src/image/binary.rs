@@ -4,6 +4,7 @@ use super::debug_file::{Home, mini_debug_info};
 use super::kernel::{Kallsyms, KernelSymbols};
 use super::plt::{self, Stub, Target};
 use super::symbols::SymbolTable;
+use super::unwind_tables::ScannedTables;
 use super::{Contents, Elf, Root};
 use crate::model::{Address, Architecture, HashMap, Image, ImageKind, LinkAddress, Mode, Position, Text};
 use std::path::Path;
@@ -23,6 +24,7 @@ pub struct Binary {
     source: Source,
     debug_file: OnceLock<Option<Arc<Elf>>>,
     symbols: OnceLock<Symbols>,
+    pub(super) scanned_tables: ScannedTables,
 }
 
 #[derive(Debug)]
@@ -44,7 +46,14 @@ struct Symbols {
 
 impl Binary {
     fn new(image: Image, home: Home, source: Source) -> Self {
-        Self { image, home, source, debug_file: OnceLock::new(), symbols: OnceLock::new() }
+        Self {
+            image,
+            home,
+            source,
+            debug_file: OnceLock::new(),
+            symbols: OnceLock::new(),
+            scanned_tables: ScannedTables::default(),
+        }
     }
 
     pub fn of_elf(elf: Elf, mode: Mode, path: &Path, root: Option<Root>) -> Self {
@@ -94,6 +103,19 @@ impl Binary {
         self.debug_file.get_or_init(|| self.home.debug_file(self.elf()?).map(Arc::new)).as_ref()
     }
 
+    /// Quick, and false only if `debug_file` would find none at once.
+    pub(super) fn may_have_debug_file(&self) -> bool {
+        match self.debug_file.get() {
+            Some(found) => found.is_some(),
+            None => self.elf().is_some_and(|elf| self.home.may_have_debug_file(elf)),
+        }
+    }
+
+    /// Slow: it looks for the debug file, and reads whole tables.
+    pub fn scan_unwind_tables(&self) {
+        self.scanned_tables.load(self);
+    }
+
     pub fn has_full_symbols(&self) -> bool {
         self.elf().into_iter().chain(self.debug_file()).any(|elf| elf.section(".symtab").is_some())
     }
@@ -119,6 +141,8 @@ impl Binary {
 
     /// Slow: it reads whole symbol tables.
     pub fn load_symbols(&self) {
+        // They bound the functions that have no symbol.
+        self.scan_unwind_tables();
         self.symbols.get_or_init(|| match &self.source {
             Source::Elf(elf) => self.elf_symbols(elf),
             Source::Kallsyms(kallsyms, module) => {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const MAX_CHECKSUMMED: u64 = 2 << 30;
+const MAX_LINK_BYTES: u64 = 8 << 10;
 const MAX_MINI_DEBUG_INFO: u64 = 64 << 20;
 
 /// Where a binary was found, and so where the files that it names are looked for.
@@ -17,6 +18,12 @@ pub struct Home {
     pub path: PathBuf,
     /// Searched before our own root.
     pub root: Option<Root>,
+}
+
+/// Where `.gnu_debuglink` says that the debug file may be, and its checksum.
+struct Link {
+    paths: [PathBuf; 3],
+    crc: u32,
 }
 
 impl Home {
@@ -37,23 +44,37 @@ impl Home {
     }
 
     fn by_build_id(&self, id: &BuildId) -> Option<Elf> {
-        let hex = id.to_string();
-        let (first, rest) = hex.split_at_checked(2)?;
-        self.with_id(format!("{DEBUG_DIRECTORY}/.build-id/{first}/{rest}.debug").as_ref(), id)
+        self.with_id(&path_of_id(id)?, id)
     }
 
+    /// Slow: it may checksum whole files.
     pub fn debug_file(&self, elf: &Elf) -> Option<Elf> {
         elf.build_id.as_ref().and_then(|id| self.by_build_id(id)).or_else(|| self.by_link(elf))
     }
 
-    fn by_link(&self, elf: &Elf) -> Option<Elf> {
-        let link = elf.section_bytes(".gnu_debuglink")?;
+    /// Quick: whether there is a file in any place where `debug_file` looks.
+    pub fn may_have_debug_file(&self, elf: &Elf) -> bool {
+        let linked = self.link(elf).into_iter().flat_map(|link| link.paths);
+        let mut paths = elf.build_id.as_ref().and_then(path_of_id).into_iter().chain(linked);
+        paths.any(|path| self.files(&path).next().is_some())
+    }
+
+    fn link(&self, elf: &Elf) -> Option<Link> {
+        const SECTION: &str = ".gnu_debuglink";
+        (elf.unpacked_size(SECTION)? <= MAX_LINK_BYTES).then_some(())?;
+        let link = elf.section_bytes(SECTION)?;
         let name = leading_path(&link)?.file_name()?;
-        let crc = object::Endian::read_u32(elf.endian, *link.last_chunk()?);
         let directory = self.directory();
         let mirrored = Path::new(DEBUG_DIRECTORY).join(directory.strip_prefix("/").unwrap_or(directory));
-        let places = [directory.to_owned(), directory.join(".debug"), mirrored];
-        places.iter().flat_map(|place| self.candidates(&place.join(name))).find(|debug| {
+        Some(Link {
+            paths: [directory.to_owned(), directory.join(".debug"), mirrored].map(|place| place.join(name)),
+            crc: object::Endian::read_u32(elf.endian, *link.last_chunk()?),
+        })
+    }
+
+    fn by_link(&self, elf: &Elf) -> Option<Elf> {
+        let Link { paths, crc } = self.link(elf)?;
+        paths.iter().flat_map(|path| self.candidates(path)).find(|debug| {
             debug.contents.stamp() != elf.contents.stamp()
                 && debug.build_id == elf.build_id
                 && (elf.build_id.is_some() || checksum(&debug.contents) == Some(crc))
@@ -67,6 +88,12 @@ impl Home {
         let id = BuildId(link[path.as_os_str().len() + 1..].to_vec());
         self.with_id(&self.directory().join(path), &id).or_else(|| self.by_build_id(&id))
     }
+}
+
+fn path_of_id(id: &BuildId) -> Option<PathBuf> {
+    let hex = id.to_string();
+    let (first, rest) = hex.split_at_checked(2)?;
+    Some(format!("{DEBUG_DIRECTORY}/.build-id/{first}/{rest}.debug").into())
 }
 
 fn leading_path(bytes: &[u8]) -> Option<&Path> {

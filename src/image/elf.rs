@@ -121,8 +121,18 @@ impl Elf {
     }
 
     pub fn section_bytes(&self, name: &str) -> Option<Vec<u8>> {
+        self.bytes_of(&self.section_in_any_packing(name)?)
+    }
+
+    /// A bound on the bytes that it takes to read a section.
+    pub fn unpacked_size(&self, name: &str) -> Option<u64> {
+        let section = self.section_in_any_packing(name)?;
+        Some(section.packing.map_or(0, |(_, size)| size).max(section.size))
+    }
+
+    fn section_in_any_packing(&self, name: &str) -> Option<Section> {
         if let Some(section) = self.section(name) {
-            return self.bytes_of(section);
+            return Some(section.clone());
         }
         // The older packing, which Go used until 1.19: another name, "ZLIB" and a big-endian size.
         let section = self.section(&format!(".z{}", name.strip_prefix('.')?))?;
@@ -130,7 +140,7 @@ impl Elf {
             self.contents.read(section.offset, 12)?.strip_prefix(b"ZLIB")?.try_into().ok()?,
         );
         let packing = Some((CompressionFormat::Zlib, size));
-        self.bytes_of(&Section {
+        Some(Section {
             offset: section.offset + 12,
             size: section.size.checked_sub(12)?,
             packing,

@@ -28,4 +28,4 @@ pub use kernel::{Kallsyms, KernelModule, kernel_build_id, kernel_modules};
 pub use lines::Lines;
 pub use listing::listing;
 pub use rule::{Caller, LINK_REGISTER, Rule, Stack};
-pub use unwind_tables::UnwindTables;
+pub use unwind_tables::{Pending, UnwindTables};

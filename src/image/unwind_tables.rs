@@ -1,33 +1,57 @@
 //! A binary's call frame information: `.eh_frame`, with or without its index, then `.debug_frame`.
+//!
+//! No lookup is slow. One that needs a large table scanned, or a debug file found, is `Pending`
+//! until some thread has called [`Binary::scan_unwind_tables`].
 
 use super::rule::{Rule, RuleValue};
 use super::{Binary, Contents, Elf, plt};
 use crate::model::{Architecture, LinkAddress};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, RegisterRule, RunTimeEndian, UnwindSection};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 type Slice<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 const MAX_ENTRY_BYTES: usize = 1 << 20;
 const MAX_SCANNED_BYTES: u64 = 128 << 20;
+/// A table of this size is scanned in a few milliseconds.
+const QUICKLY_SCANNED_BYTES: u64 = 256 << 10;
 const MAX_EXPRESSION_BYTES: usize = 256;
 
 pub struct UnwindTables {
     binary: Arc<Binary>,
-    eh_frame: Option<Table>,
-    /// Loaded when `.eh_frame` first lacks an address.
-    debug_frame: Option<Option<Table>>,
+    indexed: Option<Table>,
+    /// Whether a table was found to be slow to load, which need not be found out again.
+    awaits_scan: bool,
 }
 
+/// The answer is in a table that has yet to be scanned.
+#[derive(Debug)]
+pub struct Pending;
+
+/// The tables that have no index of their own.
+#[derive(Debug, Default)]
+pub(super) struct ScannedTables {
+    eh_frame: OnceLock<Option<Table>>,
+    debug_frame: OnceLock<Option<Table>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    EhFrame,
+    DebugFrame,
+}
+
+#[derive(Debug)]
 struct Table {
     elf: Arc<Elf>,
-    is_debug_frame: bool,
+    kind: Kind,
     bases: BaseAddresses,
     bytes: Vec<u8>,
     index: Index,
 }
 
+#[derive(Debug)]
 enum Index {
     /// The linker's own. Entries are then read one by one into zeroed memory, so that a large
     /// table costs only the pages in use.
@@ -39,10 +63,9 @@ enum Index {
 /// Runs `$body` with the table's bytes as whichever of gimli's two section types they are.
 macro_rules! with_section {
     ($table:expr, |$section:ident| $body:expr) => {
-        if $table.is_debug_frame {
-            with_section!(@as DebugFrame, $table, $section, $body)
-        } else {
-            with_section!(@as EhFrame, $table, $section, $body)
+        match $table.kind {
+            Kind::DebugFrame => with_section!(@as DebugFrame, $table, $section, $body),
+            Kind::EhFrame => with_section!(@as EhFrame, $table, $section, $body),
         }
     };
     (@as $kind:ident, $table:expr, $section:ident, $body:expr) => {{
@@ -57,39 +80,90 @@ fn address_size(elf: &Elf) -> u8 {
     if elf.is_64 { 8 } else { 4 }
 }
 
+impl Kind {
+    fn section(self) -> &'static str {
+        match self {
+            Self::EhFrame => ".eh_frame",
+            Self::DebugFrame => ".debug_frame",
+        }
+    }
+
+    fn load(self, binary: &Binary) -> Option<Table> {
+        let elf = binary.elf()?;
+        let is_elsewhere = matches!(self, Self::DebugFrame) && elf.unpacked_size(self.section()).is_none();
+        Table::scanned(if is_elsewhere { binary.debug_file()? } else { elf }, self)
+    }
+
+    fn loads_quickly(self, binary: &Binary) -> bool {
+        match binary.elf().and_then(|elf| elf.unpacked_size(self.section())) {
+            Some(size) => size <= QUICKLY_SCANNED_BYTES,
+            None => matches!(self, Self::EhFrame) || !binary.may_have_debug_file(),
+        }
+    }
+}
+
+impl ScannedTables {
+    fn slot(&self, kind: Kind) -> &OnceLock<Option<Table>> {
+        match kind {
+            Kind::EhFrame => &self.eh_frame,
+            Kind::DebugFrame => &self.debug_frame,
+        }
+    }
+
+    pub fn load(&self, binary: &Binary) {
+        let has_index = || binary.elf().and_then(Table::indexed).is_some();
+        self.eh_frame.get_or_init(|| if has_index() { None } else { Kind::EhFrame.load(binary) });
+        self.debug_frame.get_or_init(|| Kind::DebugFrame.load(binary));
+    }
+}
+
 impl UnwindTables {
     pub fn load(binary: Arc<Binary>) -> Self {
-        let eh_frame =
-            binary.elf().and_then(|elf| Table::indexed(elf).or_else(|| Table::scanned(elf, false)));
-        Self { binary, eh_frame, debug_frame: None }
+        Self { indexed: binary.elf().and_then(Table::indexed), binary, awaits_scan: false }
     }
 
-    /// The start and size of the function at an address.
+    /// The start and size of the function at an address. Nothing is pending once the symbols are loaded.
     pub fn bounds(&mut self, LinkAddress(address): LinkAddress) -> Option<(LinkAddress, u64)> {
-        self.search(|table| {
-            let place = table.place(address)?;
+        let bounds = |table: &Table, place| {
             with_section!(table, |section| entry(&section, &table.bases, place, address)
                 .map(|entry| (LinkAddress(entry.initial_address()), entry.len())))
-        })
+        };
+        self.search(address, bounds).ok()?
     }
 
-    pub fn rule(&mut self, LinkAddress(address): LinkAddress) -> Option<Rule> {
-        let architecture = self.binary.elf()?.architecture?;
-        self.search(|table| {
-            let place = table.place(address)?;
+    pub fn rule(&mut self, LinkAddress(address): LinkAddress) -> Result<Option<Rule>, Pending> {
+        let Some(architecture) = self.binary.elf().and_then(|elf| elf.architecture) else { return Ok(None) };
+        let listed = self.search(address, |table, place| {
             with_section!(table, |section| compile(&section, &table.bases, place, address, architecture))
-        })
-        .or_else(|| well_known_rule(self.binary.elf()?, architecture, address))
+        })?;
+        Ok(listed.or_else(|| well_known_rule(self.binary.elf()?, architecture, address)))
     }
 
-    fn search<T>(&mut self, look: impl Fn(&mut Table) -> Option<T>) -> Option<T> {
-        let binary = &self.binary;
-        let load =
-            || Table::scanned(binary.elf()?, true).or_else(|| Table::scanned(binary.debug_file()?, true));
-        self.eh_frame
-            .as_mut()
-            .and_then(&look)
-            .or_else(|| look(self.debug_frame.get_or_insert_with(load).as_mut()?))
+    fn search<T>(
+        &mut self,
+        address: u64,
+        look: impl Fn(&Table, usize) -> Option<T>,
+    ) -> Result<Option<T>, Pending> {
+        let mut kinds = &[Kind::EhFrame, Kind::DebugFrame][..];
+        if let Some(table) = &mut self.indexed {
+            if let Some(found) = table.fetch_entry(address).and_then(|place| look(table, place)) {
+                return Ok(Some(found));
+            }
+            kinds = &[Kind::DebugFrame];
+        }
+        let scanned = &self.binary.scanned_tables;
+        for &kind in kinds {
+            let slot = scanned.slot(kind);
+            if slot.get().is_none() && (self.awaits_scan || !kind.loads_quickly(&self.binary)) {
+                self.awaits_scan = true;
+                return Err(Pending);
+            }
+            let table = slot.get_or_init(|| kind.load(&self.binary)).as_ref();
+            if let Some(found) = table.and_then(|table| look(table, table.scanned_entry(address)?)) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -119,21 +193,21 @@ impl Table {
         let size = elf.section(".eh_frame").map_or(size, |section| section.size);
         Some(Self {
             elf: elf.clone(),
-            is_debug_frame: false,
+            kind: Kind::EhFrame,
             bases: bases.set_eh_frame(address),
             bytes: vec![0; size.min(elf.contents.size()).min(Contents::MAX_READ) as usize],
             index: Index::Header { bytes, address, offset },
         })
     }
 
-    fn scanned(elf: &Arc<Elf>, is_debug_frame: bool) -> Option<Self> {
-        let name = if is_debug_frame { ".debug_frame" } else { ".eh_frame" };
+    fn scanned(elf: &Arc<Elf>, kind: Kind) -> Option<Self> {
+        let name = kind.section();
         let (address, size) = elf.section(name).map_or((0, 0), |section| (section.address, section.size));
         (size <= MAX_SCANNED_BYTES).then_some(())?;
         let bases = BaseAddresses::default().set_eh_frame(address);
         let mut table = Self {
             elf: elf.clone(),
-            is_debug_frame,
+            kind,
             bases,
             bytes: elf.section_bytes(name)?,
             index: Index::Scanned(Vec::new()),
@@ -142,23 +216,23 @@ impl Table {
         Some(table)
     }
 
-    /// Where the one entry that could cover an address is. That entry is then in memory.
-    fn place(&mut self, target: u64) -> Option<usize> {
-        match &self.index {
-            Index::Scanned(starts) => {
-                Some(starts[..starts.partition_point(|&(start, _)| start <= target)].last()?.1)
-            }
-            &Index::Header { ref bytes, address, offset } => {
-                let header = gimli::EhFrameHdr::new(bytes, self.elf.byte_order())
-                    .parse(&self.bases, address_size(&self.elf))
-                    .ok()?;
-                let pointer = header.table()?.lookup(target, &self.bases).ok()?.direct().ok()?;
-                let place = usize::try_from(pointer.checked_sub(address)?).ok()?;
-                let distance_to_common_entry = self.fetch(offset, place)?;
-                self.fetch(offset, (place + 4).checked_sub(distance_to_common_entry)?)?;
-                Some(place)
-            }
-        }
+    /// Where the one entry that could cover an address is.
+    fn scanned_entry(&self, target: u64) -> Option<usize> {
+        let Index::Scanned(starts) = &self.index else { return None };
+        Some(starts[..starts.partition_point(|&(start, _)| start <= target)].last()?.1)
+    }
+
+    /// The same by the linker's index. That entry is then in memory.
+    fn fetch_entry(&mut self, target: u64) -> Option<usize> {
+        let Index::Header { ref bytes, address, offset } = self.index else { return None };
+        let header = gimli::EhFrameHdr::new(bytes, self.elf.byte_order())
+            .parse(&self.bases, address_size(&self.elf))
+            .ok()?;
+        let pointer = header.table()?.lookup(target, &self.bases).ok()?.direct().ok()?;
+        let place = usize::try_from(pointer.checked_sub(address)?).ok()?;
+        let distance_to_common_entry = self.fetch(offset, place)?;
+        self.fetch(offset, (place + 4).checked_sub(distance_to_common_entry)?)?;
+        Some(place)
     }
 
     /// Reads the entry at `place` unless that was done, and returns its second word.

@@ -1,6 +1,7 @@
 //! A source of raw records, the resolver and its workers, as one stream.
 
-use super::{Delivery, Stream, workers::Workers};
+use super::workers::{Workers, background};
+use super::{Delivery, Stream};
 use crate::failure::Result;
 use crate::image::Binary;
 use crate::model::{FileOffset, Image, Nanos, Raw, RawKind, Site};
@@ -44,7 +45,10 @@ pub struct Resolving {
 }
 
 impl Resolving {
-    pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
+    pub fn new(source: Box<dyn Source>, mut resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
+        if source.is_live() {
+            resolver.scan_tables_in(background("unwind tables")?);
+        }
         Ok(Self {
             source: Some(source),
             resolver,

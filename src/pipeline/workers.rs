@@ -2,7 +2,7 @@
 //! never holds up a symbol.
 
 use crate::image::{Binary, Lines};
-use crate::resolve::{Done, Job};
+use crate::resolve::{Background, Done, Job, Work};
 use crate::{failure::Result, threads};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use std::sync::{Arc, Weak};
@@ -41,6 +41,13 @@ impl Workers {
         self.loading += usize::from(is_symbols);
         _ = if is_symbols { &self.symbols } else { &self.lines }.send(job);
     }
+}
+
+/// A thread for one kind of work that a live run must not wait for.
+pub fn background(name: &str) -> Result<Background> {
+    let (sender, queue) = unbounded::<Work>();
+    threads::spawn(name, move || queue.into_iter().for_each(|work| work()))?;
+    Ok(Background::new(sender))
 }
 
 fn work(job: Job, dwarf: &mut DwarfCache) -> Done {

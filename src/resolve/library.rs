@@ -1,7 +1,8 @@
 //! The binaries in use. Each is opened and parsed once, however many processes map it.
 
+use super::background::Background;
 use super::host::{Candidate, HostAccess};
-use crate::image::{Binary, Contents, Elf, Rule, Stamp, UnwindTables};
+use crate::image::{Binary, Contents, Elf, Pending, Rule, Stamp, UnwindTables};
 use crate::model::*;
 use std::cell::{Cell, RefCell};
 use std::os::unix::ffi::OsStrExt;
@@ -19,6 +20,7 @@ pub struct Module {
     rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
+    scan_asked: Cell<bool>,
     id: RefCell<PerSegment<Option<ImageId>>>,
     last_mapped: Cell<u64>,
 }
@@ -30,6 +32,7 @@ impl Module {
             tables: None.into(),
             rules: RefCell::default(),
             distinct_rules: RefCell::default(),
+            scan_asked: false.into(),
             id: RefCell::default(),
             last_mapped: 0.into(),
         })
@@ -43,15 +46,32 @@ impl Module {
         look(self.tables.borrow_mut().get_or_insert_with(|| UnwindTables::load(self.binary.clone())))
     }
 
-    pub fn rule(&self, offset: FileOffset) -> Option<Rc<Rule>> {
-        let compile = || {
-            let address = CodeRange::address_of(&self.binary.image.segments, offset)?;
-            let rule = Rc::new(self.with_tables(|tables| tables.rule(address))?);
-            let mut distinct = self.distinct_rules.borrow_mut();
-            distinct.insert(rule.clone());
-            distinct.get(&rule).cloned()
+    /// The rule at an offset, or none if the binary has none. It is pending until `scanner` is done.
+    pub fn rule(&self, offset: FileOffset, scanner: &mut Background) -> Result<Option<Rc<Rule>>, Pending> {
+        if let Some(known) = self.rules.borrow().get(&offset) {
+            return Ok(known.clone());
+        }
+        let mut compiled = self.compile(offset);
+        if compiled.is_err() && !self.scan_asked.replace(true) {
+            let binary = self.binary.clone();
+            scanner.run(move || binary.scan_unwind_tables());
+            compiled = self.compile(offset);
+        }
+        let rule = compiled?;
+        self.rules.borrow_mut().insert(offset, rule.clone());
+        Ok(rule)
+    }
+
+    fn compile(&self, offset: FileOffset) -> Result<Option<Rc<Rule>>, Pending> {
+        let Some(address) = CodeRange::address_of(&self.binary.image.segments, offset) else {
+            return Ok(None);
         };
-        self.rules.borrow_mut().entry(offset).or_insert_with(compile).clone()
+        let Some(rule) = self.with_tables(|tables| tables.rule(address))?.map(Rc::new) else {
+            return Ok(None);
+        };
+        let mut distinct = self.distinct_rules.borrow_mut();
+        distinct.insert(rule.clone());
+        Ok(distinct.get(&rule).cloned())
     }
 
     /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with

@@ -1,5 +1,6 @@
 //! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
 
+mod background;
 mod host;
 mod jit;
 mod kernel;
@@ -9,6 +10,7 @@ mod processes;
 mod space;
 mod stack;
 
+pub use background::{Background, Work};
 pub use host::{HostAccess, LiveHost, RecordedHost};
 pub use namer::{Done, Job};
 
@@ -24,6 +26,7 @@ struct Shared {
     host: Box<dyn HostAccess>,
     library: Library,
     namer: Namer,
+    table_scanner: Background,
     out: Emitter,
     /// Never goes back, even if a record is late.
     now: Time,
@@ -56,6 +59,7 @@ impl Resolver {
             host,
             library: Library::default(),
             namer: Namer::new(with_lines),
+            table_scanner: Background::default(),
             out: Emitter::default(),
             now: Time(0),
         };
@@ -65,6 +69,11 @@ impl Resolver {
             kernel: Kernel::default(),
             walker: Walker::default(),
         }
+    }
+
+    /// Has debug files found and unwind tables scanned there. Stacks that need one are cut meanwhile.
+    pub fn scan_tables_in(&mut self, background: Background) {
+        self.shared.table_scanner = background;
     }
 
     pub fn resolve(&mut self, raw: Raw) {

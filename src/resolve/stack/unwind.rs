@@ -40,7 +40,13 @@ pub fn unwind(
         };
         let offset = region.offset_of(frame.site.instruction());
         let module = region.module(task, shared);
-        let rule = module.and_then(|module| module.rule(offset)).or_else(|| {
+        let Ok(rule) = module.map_or(Ok(None), |module| module.rule(offset, &mut shared.table_scanner))
+        else {
+            // Its table is still being loaded, and following the frame pointer would be a guess.
+            frames.push(frame);
+            return module.is_some_and(|module| module.is_entry(offset));
+        };
+        let rule = rule.or_else(|| {
             let is_leaf =
                 !frame.site.is_return && has_no_frame(architecture, &registers, stack, region, space);
             is_leaf.then(|| Rule::of_stub(architecture).into())
