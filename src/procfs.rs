@@ -10,6 +10,10 @@ fn numbered_entries(directory: &str) -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+pub fn own_pid() -> Pid {
+    Pid(std::process::id() as i32)
+}
+
 pub fn pids() -> Vec<Pid> {
     numbered_entries("/proc").into_iter().map(Pid).collect()
 }
@@ -71,7 +75,9 @@ pub fn age(pid: Pid) -> Option<Duration> {
 
 pub fn cgroup(pid: Pid) -> Option<Text> {
     let table = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
-    table.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::")).map(Text::new)
+    let path = table.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))?;
+    // A zombie can outlast its cgroup.
+    Some(Text::new(path.strip_suffix(b" (deleted)").unwrap_or(path)))
 }
 
 pub fn snapshot(pid: Pid) -> Option<Snapshot> {

@@ -72,7 +72,7 @@ impl Binary {
 
     /// Our own vDSO, which is also that of every other 64-bit process on this machine.
     pub fn vdso() -> Option<Self> {
-        let own = crate::procfs::snapshot(crate::model::Pid(std::process::id() as i32))?;
+        let own = crate::procfs::snapshot(crate::procfs::own_pid())?;
         let mapping = own.mappings.iter().find(|mapping| mapping.path == Path::new(Image::VDSO))?;
         // SAFETY: the kernel keeps the vDSO mapped, readable and unchanged for our whole life.
         let bytes = unsafe {

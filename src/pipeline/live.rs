@@ -48,9 +48,10 @@ impl StartedRun {
     pub fn release(self, with_lines: bool, controls: Receiver<Control>) -> Result<LiveRun> {
         let Self { source, command, stop } = self;
         let started = source.started();
+        let host = LiveHost::new(started).with_command(command.as_ref().map(|held| held.pid));
         let command = command.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
         let opener: Opener = Box::new(move || {
-            let resolver = Resolver::new(Box::new(LiveHost::new(started)), with_lines);
+            let resolver = Resolver::new(Box::new(host), with_lines);
             Ok(Box::new(Resolving::new(Box::new(source), resolver, controls)?))
         });
         Ok(LiveRun { opener, command, started })

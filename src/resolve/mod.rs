@@ -1,6 +1,7 @@
 //! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
 
 mod background;
+mod cgroup;
 mod host;
 mod jit;
 mod kernel;
@@ -37,6 +38,11 @@ impl Shared {
         if let Some(notice) = self.host.notice_for(&module.binary) {
             self.out.meta(NoticeKind::Names.notice(notice).into());
         }
+    }
+
+    /// The time that it really is, which in a live run is later than that of the record in hand.
+    fn present(&self) -> Time {
+        self.host.time_of(std::time::SystemTime::now()).map_or(self.now, |time| time.max(self.now))
     }
 
     /// Emits a change that belongs to no process.

@@ -3,6 +3,7 @@
 use super::space::{LocationCache, Region, Space};
 use super::{
     Shared,
+    cgroup::Cgroup,
     host::IDLE,
     host::hwpmc_mappings::Starts,
     jit::Jit,
@@ -30,8 +31,7 @@ pub struct LiveProcess {
     pub lifetime: Lifetime,
     pid: Pid,
     name: Text,
-    /// Looked up at the first sample.
-    cgroup: Option<Option<Text>>,
+    cgroup: Cgroup,
     /// Absent if it was running when we came.
     started: Option<Time>,
     threads: HashMap<Tid, LiveThread>,
@@ -80,12 +80,21 @@ impl LiveProcess {
         (thread.name, thread.alive) = (name, true);
     }
 
+    fn refresh_cgroup(&mut self, shared: &mut Shared) {
+        if self.cgroup.refresh(self.pid, shared) {
+            self.threads.values_mut().for_each(|thread| thread.id.clear());
+        }
+    }
+
     pub fn thread_id(&mut self, tid: Tid, shared: &mut Shared) -> ThreadId {
+        if self.cgroup.is_due(shared.now) {
+            self.refresh_cgroup(shared);
+        }
         if let Some(id) = *self.thread(tid).id.get(&shared.out) {
             return id;
         }
         let Self { lifetime, pid, .. } = *self;
-        let cgroup = self.cgroup.get_or_insert_with(|| shared.host.cgroup(pid)).clone();
+        let cgroup = self.cgroup.path.clone();
         let process = shared.out.process(&Process { lifetime, pid, name: self.name.clone(), cgroup });
         let thread = self.thread(tid);
         let id = shared.out.thread(&Thread { process, tid, name: thread.name.clone() });
@@ -160,7 +169,7 @@ impl ProcessTable {
             lifetime: Lifetime(self.lifetimes),
             pid,
             name,
-            cgroup: None,
+            cgroup: Cgroup::inherited(shared.host.first_cgroup(pid)),
             started,
             threads: HashMap::default(),
             threads_made: 0,
@@ -234,18 +243,28 @@ impl ProcessTable {
             process.start_thread(child.tid, name.clone());
             return process.emit(ChangeKind::ThreadStarted { tid: child.tid, name }, shared);
         }
+        process.refresh_cgroup(shared);
+        let cgroup = Cgroup::inherited(process.cgroup.path.clone());
         process.read_jit(shared);
         let jit = process.jit.as_ref().map(|jit| jit.map.clone()).or(process.inherited_jit.clone());
         let inherited = (process.space.clone(), process.starts.clone(), process.stale, jit);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
         (process.space, process.starts, process.stale, process.inherited_jit) = inherited;
+        process.cgroup = cgroup;
+        process.refresh_cgroup(shared);
         process.start_thread(child.tid, name);
         process.emit(ChangeKind::Forked { parent: parent.pid }, shared);
     }
 
     pub fn exec(&mut self, task: Task, name: Text, shared: &mut Shared) {
         let previous = self.by_pid.get(&task.pid).map(|process| process.lifetime);
+        let cgroup = self.by_pid.get_mut(&task.pid).map(|process| std::mem::take(&mut process.cgroup));
         let process = self.begin(task.pid, name.clone(), Some(shared.now), shared);
+        if let Some(cgroup) = cgroup {
+            process.cgroup = cgroup;
+        }
+        // A service or a container is moved to its cgroup just before this.
+        process.refresh_cgroup(shared);
         process.has_run = false;
         process.start_thread(task.tid, name.clone());
         process.emit(ChangeKind::Executed { name, previous }, shared);

@@ -17,6 +17,8 @@ const CURRENT_WITHIN: Duration = Duration::from_millis(250);
 pub struct LiveHost {
     /// Time zero.
     origin: Instant,
+    /// The process that we launched.
+    command: Option<Pid>,
     kallsyms: Arc<Kallsyms>,
     /// Btrfs and overlays give `stat` another device than mappings. These pairs were seen to match.
     device_aliases: HashSet<(u64, u64)>,
@@ -33,7 +35,11 @@ enum Route {
 
 impl LiveHost {
     pub fn new(origin: Instant) -> Self {
-        Self { origin, kallsyms: Kallsyms::running(), device_aliases: HashSet::default() }
+        Self { origin, command: None, kallsyms: Kallsyms::running(), device_aliases: HashSet::default() }
+    }
+
+    pub fn with_command(self, command: Option<Pid>) -> Self {
+        Self { command, ..self }
     }
 
     fn wall_clock(&self, time: Time) -> SystemTime {
@@ -142,6 +148,14 @@ impl HostAccess for LiveHost {
 
     fn cgroup(&mut self, pid: Pid) -> Option<Text> {
         procfs::cgroup(pid)
+    }
+
+    fn first_cgroup(&mut self, pid: Pid) -> Option<Text> {
+        (self.command == Some(pid)).then(|| procfs::cgroup(procfs::own_pid()))?
+    }
+
+    fn time_of(&self, moment: SystemTime) -> Option<Time> {
+        Some(self.origin.elapsed().saturating_sub(moment.elapsed().unwrap_or_default()).into())
     }
 
     fn jit_file(&mut self, task: Task, started: Option<Time>) -> Option<JitFile> {

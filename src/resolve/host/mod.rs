@@ -9,7 +9,7 @@ pub use recorded::RecordedHost;
 
 use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
 use crate::model::{Host, Load, Mapping, Mode, Pid, Snapshot, Task, Text, Time};
-use std::fs::File;
+use std::{fs::File, time::SystemTime};
 
 /// What perf calls Linux's idle task.
 pub const IDLE: &str = "swapper";
@@ -80,6 +80,16 @@ pub trait HostAccess {
     }
 
     fn cgroup(&mut self, _pid: Pid) -> Option<Text> {
+        None
+    }
+
+    /// The cgroup in which a process began whose fork was not recorded.
+    fn first_cgroup(&mut self, _pid: Pid) -> Option<Text> {
+        None
+    }
+
+    /// A moment on the recording's clock, if the two clocks can be compared.
+    fn time_of(&self, _moment: SystemTime) -> Option<Time> {
         None
     }
 
