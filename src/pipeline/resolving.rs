@@ -48,6 +48,7 @@ impl Resolving {
     pub fn new(source: Box<dyn Source>, mut resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
         if source.is_live() {
             resolver.scan_tables_in(background("unwind tables")?);
+            resolver.read_jit_maps_in(background("jit maps")?);
         }
         Ok(Self {
             source: Some(source),

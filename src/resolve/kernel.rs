@@ -27,7 +27,7 @@ impl Default for Kernel {
             core: Space::default(),
             starts: Starts::default(),
             whole: None,
-            bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None),
+            bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None, None),
             modules: Vec::new(),
             modules_read: None,
             cache: LocationCache::default(),
@@ -108,7 +108,7 @@ impl Kernel {
             .or_else(|| self.core.find(site.instruction()))
             .and_then(|region| Some((region, region.module(Task::UNKNOWN, shared)?)));
         let location = match (mapped, &self.whole) {
-            _ if self.bpf.covers(site) => self.bpf.locate(site, &mut shared.out),
+            _ if self.bpf.covers(site) => self.bpf.locate(site, shared),
             (Some((region, module)), _) => {
                 shared.emit_binary_notice(module);
                 region.locate(module, Lifetime::NONE, site, &mut self.cache, shared)

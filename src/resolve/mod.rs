@@ -28,6 +28,7 @@ struct Shared {
     library: Library,
     namer: Namer,
     table_scanner: Background,
+    jit_reader: Background,
     out: Emitter,
     /// Never goes back, even if a record is late.
     now: Time,
@@ -66,6 +67,7 @@ impl Resolver {
             library: Library::default(),
             namer: Namer::new(with_lines),
             table_scanner: Background::default(),
+            jit_reader: Background::default(),
             out: Emitter::default(),
             now: Time(0),
         };
@@ -80,6 +82,11 @@ impl Resolver {
     /// Has debug files found and unwind tables scanned there. Stacks that need one are cut meanwhile.
     pub fn scan_tables_in(&mut self, background: Background) {
         self.shared.table_scanner = background;
+    }
+
+    /// Has large JIT maps read there. The names in them come late.
+    pub fn read_jit_maps_in(&mut self, background: Background) {
+        self.shared.jit_reader = background;
     }
 
     pub fn resolve(&mut self, raw: Raw) {

@@ -6,16 +6,15 @@ use super::{
     cgroup::Cgroup,
     host::IDLE,
     host::hwpmc_mappings::Starts,
-    jit::Jit,
+    jit::{Jit, SharedMap},
     stack::{PreviousStack, PreviousUnwind},
 };
-use crate::image::JitMap;
 use crate::model::*;
-use std::{collections::VecDeque, rc::Rc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 /// A task is still sampled on its way out, after the record of its exit.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
-const JIT_READ_INTERVAL: Duration = Duration::from_millis(90);
+const JIT_POLL_INTERVAL: Duration = Duration::from_millis(90);
 
 pub struct LiveThread {
     name: Text,
@@ -45,7 +44,7 @@ pub struct LiveProcess {
     pub space: Space,
     starts: Starts,
     jit: Option<Jit>,
-    inherited_jit: Option<Rc<JitMap>>,
+    inherited_jit: Option<SharedMap>,
     pub cache: LocationCache,
 }
 
@@ -109,7 +108,7 @@ impl LiveProcess {
             return super::stack::unknown(site, Mode::User, &mut shared.out);
         };
         let Some(module) = region.module(task, shared) else {
-            return self.jit(task, shared).locate(site, &mut shared.out);
+            return self.jit(task, shared).locate(site, shared);
         };
         shared.emit_binary_notice(module);
         let location = region.locate(module, self.lifetime, site, &mut self.cache, shared);
@@ -121,17 +120,16 @@ impl LiveProcess {
         self.jit.get_or_insert_with(|| {
             let image =
                 Image { identity: self.lifetime.0, ..Image::named(ImageKind::Jit, Mode::User, "[jit]") };
-            let mut jit = Jit::new(image, shared.host.jit_file(task, self.started));
-            jit.map = self.inherited_jit.take().unwrap_or_default();
-            jit.read_more(&mut shared.out);
+            let mut jit =
+                Jit::new(image, shared.host.jit_file(task, self.started), self.inherited_jit.take());
+            jit.advance(shared);
             jit
         })
     }
 
-    fn read_jit(&mut self, shared: &mut Shared) -> bool {
-        let grew = self.jit.as_mut().is_some_and(|jit| jit.read_more(&mut shared.out));
-        self.cache.changes = self.cache.changes.wrapping_add(grew.into());
-        grew
+    fn advance_jit(&mut self, shared: &mut Shared) {
+        let has_changed = self.jit.as_mut().is_some_and(|jit| jit.advance(shared));
+        self.cache.changes = self.cache.changes.wrapping_add(has_changed.into());
     }
 
     fn add_mapping(&mut self, mapping: Mapping, shared: &mut Shared) -> Region {
@@ -149,7 +147,9 @@ pub struct ProcessTable {
     by_pid: HashMap<Pid, LiveProcess>,
     lifetimes: u64,
     exited: VecDeque<(Time, Task)>,
-    jit_read_at: Time,
+    jit_polled_at: Time,
+    /// Those of processes that are gone, while a worker still reads their maps.
+    retired_jits: Vec<Jit>,
 }
 
 impl ProcessTable {
@@ -161,9 +161,7 @@ impl ProcessTable {
         started: Option<Time>,
         shared: &mut Shared,
     ) -> &mut LiveProcess {
-        if let Some(mut previous) = self.by_pid.remove(&pid) {
-            while previous.read_jit(shared) {}
-        }
+        self.remove(pid, shared);
         self.lifetimes += 1;
         self.by_pid.entry(pid).or_insert(LiveProcess {
             lifetime: Lifetime(self.lifetimes),
@@ -185,6 +183,19 @@ impl ProcessTable {
         })
     }
 
+    fn remove(&mut self, pid: Pid, shared: &mut Shared) {
+        if let Some(jit) = self.by_pid.remove(&pid).and_then(|process| process.jit) {
+            self.retire(jit, shared);
+        }
+    }
+
+    fn retire(&mut self, mut jit: Jit, shared: &mut Shared) {
+        jit.poll(shared);
+        if jit.awaits_names() {
+            self.retired_jits.push(jit);
+        }
+    }
+
     /// The process with a pid. One that we have not heard of has yet to be looked up.
     fn get(&mut self, pid: Pid, shared: &mut Shared) -> &mut LiveProcess {
         if !self.by_pid.contains_key(&pid) {
@@ -200,7 +211,9 @@ impl ProcessTable {
         {
             self.found(snapshot, shared);
         }
-        self.get(task.pid, shared)
+        let process = self.get(task.pid, shared);
+        process.advance_jit(shared);
+        process
     }
 
     /// After lost records, an old mapping could name another program's code.
@@ -245,7 +258,7 @@ impl ProcessTable {
         }
         process.refresh_cgroup(shared);
         let cgroup = Cgroup::inherited(process.cgroup.path.clone());
-        process.read_jit(shared);
+        process.advance_jit(shared);
         let jit = process.jit.as_ref().map(|jit| jit.map.clone()).or(process.inherited_jit.clone());
         let inherited = (process.space.clone(), process.starts.clone(), process.stale, jit);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
@@ -335,9 +348,10 @@ impl ProcessTable {
 
     /// Reads on in JIT maps, and forgets the tasks that are long gone.
     pub fn tidy(&mut self, shared: &mut Shared) {
-        if shared.now.since(self.jit_read_at) >= JIT_READ_INTERVAL && shared.host.is_current(shared.now) {
-            self.jit_read_at = shared.now;
-            self.by_pid.values_mut().for_each(|process| _ = process.read_jit(shared));
+        if shared.now.since(self.jit_polled_at) >= JIT_POLL_INTERVAL && !shared.host.has_ended() {
+            self.jit_polled_at = shared.now;
+            self.by_pid.values_mut().for_each(|process| process.advance_jit(shared));
+            self.retired_jits.retain_mut(|jit| !jit.name_if_read(&mut shared.out));
         }
         while let Some((_, task)) =
             self.exited.pop_front_if(|(time, _)| shared.now.since(*time) >= EXIT_GRACE)
@@ -348,15 +362,18 @@ impl ProcessTable {
             }
             let is_last_exit = || !self.exited.iter().any(|(_, later)| later.pid == task.pid);
             if process.ended && (process.threads.keys().all(|&tid| tid == Tid::UNKNOWN) || is_last_exit()) {
-                while process.read_jit(shared) {}
-                self.by_pid.remove(&task.pid);
+                self.remove(task.pid, shared);
             }
         }
     }
 
+    /// Waits for the JIT maps that are still being read.
     pub fn finish(&mut self, shared: &mut Shared) {
-        for process in self.by_pid.values_mut() {
-            while process.read_jit(shared) {}
+        let jits: Vec<_> = self.by_pid.values_mut().filter_map(|process| process.jit.take()).collect();
+        jits.into_iter().for_each(|jit| self.retire(jit, shared));
+        for mut jit in self.retired_jits.drain(..) {
+            jit.map.wait();
+            jit.name_if_read(&mut shared.out);
         }
     }
 }

@@ -1,6 +1,7 @@
 /* Runs code made at run time: jit STEP..., where a step is a number of seconds to run it for, or
    a name to list it under in the perf map from then on. With "=" before the name the map is written
-   anew, and after the step "+" a forked child goes on. */
+   anew, and after the step "+" a forked child goes on. The step "#N" lists N other functions. With
+   KEEP=FILE in the environment it never idles, and leaves its map, whose path it adds to FILE. */
 #include "work.h"
 #include <ctype.h>
 #include <string.h>
@@ -31,13 +32,22 @@ int main(int count, char **words) {
             wait(NULL);
             break;
         }
+        if (words[index][0] == '#') {
+            FILE *map = fopen(path, "a");
+            for (long other = atol(words[index] + 1); other > 0; other--)
+                fprintf(map, "%lx 10 %-90s%ld\n", 16 * other, "never run", other);
+            fclose(map);
+            continue;
+        }
         int is_anew = words[index][0] == '=';
         FILE *map = fopen(path, is_anew ? "w" : "a");
         fprintf(map, "%lx %zx %s\n", (unsigned long)code, sizeof CODE, words[index] + is_anew);
         fclose(map);
         /* Idle while the line is read, so that every sample has one right name. */
-        usleep(700000);
+        if (!getenv("KEEP")) usleep(700000);
     }
-    unlink(path);
+    FILE *kept = getenv("KEEP") ? fopen(getenv("KEEP"), "a") : NULL;
+    if (kept) fprintf(kept, "%s\n", path);
+    else unlink(path);
     return 0;
 }

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 /// Files are stamped by a clock that lags by up to a tick.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
-const CURRENT_WITHIN: Duration = Duration::from_millis(250);
 
 pub struct LiveHost {
     /// Time zero.
@@ -166,9 +165,5 @@ impl HostAccess for LiveHost {
         let root = Root::open(&procfs::directory(task).join("root")).ok()?;
         let effective_uid = procfs::status(task.tid.0, "Uid")?.split_whitespace().nth(1)?.parse().ok()?;
         Some(JitFile::new(root, procfs::inner_pid(task.pid)?, Some(effective_uid), started - FILE_CLOCK_LAG))
-    }
-
-    fn is_current(&self, time: Time) -> bool {
-        Time::from(self.origin.elapsed()).since(time) < CURRENT_WITHIN
     }
 }

@@ -98,8 +98,8 @@ pub trait HostAccess {
         None
     }
 
-    /// Whether `time` is about now, so that what a file says now is true of that time.
-    fn is_current(&self, _time: Time) -> bool {
-        true
+    /// Whether the recording is over, so that a JIT map need be read only once.
+    fn has_ended(&self) -> bool {
+        false
     }
 }

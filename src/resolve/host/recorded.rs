@@ -311,7 +311,7 @@ impl HostAccess for RecordedHost {
         })?
     }
 
-    fn is_current(&self, _time: Time) -> bool {
-        self.ended.is_none()
+    fn has_ended(&self) -> bool {
+        self.ended.is_some()
     }
 }
