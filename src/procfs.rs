@@ -44,6 +44,10 @@ pub fn status(id: i32, field: &str) -> Option<String> {
     Some(value.trim().to_owned())
 }
 
+pub fn effective_uid(tid: Tid) -> Option<u32> {
+    status(tid.0, "Uid")?.split_whitespace().nth(1)?.parse().ok()
+}
+
 pub fn parent(pid: Pid) -> Option<Pid> {
     status(pid.0, "PPid")?.parse().ok().map(Pid)
 }

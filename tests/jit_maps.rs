@@ -63,3 +63,11 @@ fn a_map_past_the_limit_gives_a_notice_and_no_name() {
     scratch.record(&format!("sh -c '{script}'")).assert_none(";dead;");
     assert!(scratch.report("run.log")["notices"].to_string().contains("over 1 GiB"));
 }
+
+#[test]
+fn a_process_that_is_gone_when_it_is_first_heard_of_is_named_from_the_map_it_left() {
+    needs!();
+    let stacks = KeptMaps::new().record("sh -c 'for n in $(seq 30); do (./jit brief 0.01; :); done'");
+    assert!(stacks.count(";brief;") > 200, "{stacks:#?}");
+    stacks.assert_none(";run_compiled;[unknown];");
+}

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -26,16 +27,12 @@ fn reopen(handle: OwnedFd) -> io::Result<File> {
 }
 
 /// A directory that paths, and the links in them, are confined to: a process's root or a sysroot.
-#[derive(Debug)]
-pub struct Root(File);
+#[derive(Clone, Debug)]
+pub struct Root(Arc<File>);
 
 impl Root {
     pub fn open(directory: &Path) -> io::Result<Self> {
-        Ok(Self(rustix::fs::open(directory, LOOK | OFlags::DIRECTORY, Mode::empty())?.into()))
-    }
-
-    pub fn duplicate(&self) -> Option<Self> {
-        self.0.try_clone().ok().map(Self)
+        Ok(Self(Arc::new(rustix::fs::open(directory, LOOK | OFlags::DIRECTORY, Mode::empty())?.into())))
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {

@@ -52,9 +52,8 @@ fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
         (ImageKind::Native, Mode::Kernel) => return Err("the kernel's code is not read".to_owned()),
         _ => return Err("code made at run time is not kept".to_owned()),
     }
-    let on_disk = home
-        .candidates(&home.path)
-        .map(|elf| Binary::of_elf(elf, Mode::User, &home.path, home.root.as_ref().and_then(Root::duplicate)));
+    let on_disk =
+        home.candidates(&home.path).map(|elf| Binary::of_elf(elf, Mode::User, &home.path, home.root.clone()));
     let candidates: Vec<_> =
         if &*image.path == Image::VDSO { Binary::vdso().into_iter().collect() } else { on_disk.collect() };
     let why = format!(

@@ -30,6 +30,7 @@ pub struct LiveProcess {
     pub lifetime: Lifetime,
     pid: Pid,
     name: Text,
+    parent: Option<Pid>,
     cgroup: Cgroup,
     /// Absent if it was running when we came.
     started: Option<Time>,
@@ -120,8 +121,11 @@ impl LiveProcess {
         self.jit.get_or_insert_with(|| {
             let image =
                 Image { identity: self.lifetime.0, ..Image::named(ImageKind::Jit, Mode::User, "[jit]") };
-            let mut jit =
-                Jit::new(image, shared.host.jit_file(task, self.started), self.inherited_jit.take());
+            let mut jit = Jit::new(
+                image,
+                shared.host.jit_file(task, self.parent, self.started),
+                self.inherited_jit.take(),
+            );
             jit.advance(shared);
             jit
         })
@@ -167,6 +171,7 @@ impl ProcessTable {
             lifetime: Lifetime(self.lifetimes),
             pid,
             name,
+            parent: None,
             cgroup: Cgroup::inherited(shared.host.first_cgroup(pid)),
             started,
             threads: HashMap::default(),
@@ -263,7 +268,7 @@ impl ProcessTable {
         let inherited = (process.space.clone(), process.starts.clone(), process.stale, jit);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
         (process.space, process.starts, process.stale, process.inherited_jit) = inherited;
-        process.cgroup = cgroup;
+        (process.parent, process.cgroup) = (Some(parent.pid), cgroup);
         process.refresh_cgroup(shared);
         process.start_thread(child.tid, name);
         process.emit(ChangeKind::Forked { parent: parent.pid }, shared);
@@ -271,10 +276,13 @@ impl ProcessTable {
 
     pub fn exec(&mut self, task: Task, name: Text, shared: &mut Shared) {
         let previous = self.by_pid.get(&task.pid).map(|process| process.lifetime);
-        let cgroup = self.by_pid.get_mut(&task.pid).map(|process| std::mem::take(&mut process.cgroup));
+        let kept = self
+            .by_pid
+            .get_mut(&task.pid)
+            .map(|process| (process.parent, std::mem::take(&mut process.cgroup)));
         let process = self.begin(task.pid, name.clone(), Some(shared.now), shared);
-        if let Some(cgroup) = cgroup {
-            process.cgroup = cgroup;
+        if let Some(kept) = kept {
+            (process.parent, process.cgroup) = kept;
         }
         // A service or a container is moved to its cgroup just before this.
         process.refresh_cgroup(shared);

@@ -1,6 +1,6 @@
 //! This machine, while it is being sampled.
 
-use super::{Candidate, HostAccess};
+use super::{Candidate, HostAccess, OwnRoot};
 use crate::image::{self, Binary, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular};
 use crate::model::*;
 use crate::procfs;
@@ -18,6 +18,7 @@ pub struct LiveHost {
     origin: Instant,
     /// The process that we launched.
     command: Option<Pid>,
+    own_root: OwnRoot,
     kallsyms: Arc<Kallsyms>,
     /// Btrfs and overlays give `stat` another device than mappings. These pairs were seen to match.
     device_aliases: HashSet<(u64, u64)>,
@@ -34,7 +35,13 @@ enum Route {
 
 impl LiveHost {
     pub fn new(origin: Instant) -> Self {
-        Self { origin, command: None, kallsyms: Kallsyms::running(), device_aliases: HashSet::default() }
+        Self {
+            origin,
+            command: None,
+            own_root: OwnRoot::default(),
+            kallsyms: Kallsyms::running(),
+            device_aliases: HashSet::default(),
+        }
     }
 
     pub fn with_command(self, command: Option<Pid>) -> Self {
@@ -157,13 +164,21 @@ impl HostAccess for LiveHost {
         Some(self.origin.elapsed().saturating_sub(moment.elapsed().unwrap_or_default()).into())
     }
 
-    fn jit_file(&mut self, task: Task, started: Option<Time>) -> Option<JitFile> {
+    fn jit_file(&mut self, task: Task, parent: Option<Pid>, started: Option<Time>) -> Option<JitFile> {
         let started = match started {
             Some(time) => self.wall_clock(time),
             None => SystemTime::now() - procfs::age(task.pid)?,
         };
-        let root = Root::open(&procfs::directory(task).join("root")).ok()?;
-        let effective_uid = procfs::status(task.tid.0, "Uid")?.split_whitespace().nth(1)?.parse().ok()?;
-        Some(JitFile::new(root, procfs::inner_pid(task.pid)?, Some(effective_uid), started - FILE_CLOCK_LAG))
+        // A short process is gone by now. It had the root and the user of its parent, or most likely ours.
+        let relatives = parent.into_iter().chain([procfs::own_pid()]);
+        let mut tasks = [task].into_iter().chain(relatives.map(|pid| Task { pid, tid: pid.main_thread() }));
+        let has_root = |task: &Task| fs::metadata(procfs::directory(*task).join("root")).is_ok();
+        let model = tasks.find(has_root)?;
+        let root = foreign_root(&procfs::directory(model)).or_else(|| self.own_root.get())?;
+        // In another pid namespace, nothing says which pid it had.
+        let inner_pid = procfs::inner_pid(task.pid)
+            .or_else(|| (procfs::inner_pid(model.pid)? == model.pid).then_some(task.pid))?;
+        let owner = procfs::effective_uid(task.tid).or_else(|| procfs::effective_uid(model.tid))?;
+        Some(JitFile::new(root, inner_pid, Some(owner), started - FILE_CLOCK_LAG))
     }
 }

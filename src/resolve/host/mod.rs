@@ -21,6 +21,17 @@ pub struct Candidate {
     pub root: Option<Root>,
 }
 
+/// Our own root, opened once for all who need it.
+#[derive(Default)]
+struct OwnRoot(Option<Root>);
+
+impl OwnRoot {
+    fn get(&mut self) -> Option<Root> {
+        self.0 = self.0.take().or_else(|| Root::open("/".as_ref()).ok());
+        self.0.clone()
+    }
+}
+
 /// The defaults suit a machine that cannot be asked.
 pub trait HostAccess {
     fn learn_host(&mut self, _host: &Host) {}
@@ -94,7 +105,7 @@ pub trait HostAccess {
     }
 
     /// The JIT map of a process that began at `started`, or before the recording.
-    fn jit_file(&mut self, _task: Task, _started: Option<Time>) -> Option<JitFile> {
+    fn jit_file(&mut self, _task: Task, _parent: Option<Pid>, _started: Option<Time>) -> Option<JitFile> {
         None
     }
 

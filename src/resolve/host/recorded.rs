@@ -1,6 +1,6 @@
 //! The machine of another tool's recording. It may be this one, but that has to be shown.
 
-use super::{Candidate, HostAccess, IDLE, hwpmc_mappings};
+use super::{Candidate, HostAccess, IDLE, OwnRoot, hwpmc_mappings};
 use crate::image::{self, Binary, Contents, Elf, JitFile, Kallsyms, Root, open_regular};
 use crate::model::*;
 use std::fs::File;
@@ -25,6 +25,7 @@ enum Made {
 #[derive(Default)]
 pub struct RecordedHost {
     sysroot: Option<Root>,
+    own_root: OwnRoot,
     given_kallsyms: Option<PathBuf>,
     /// Where a BSD kernel and its modules are: under the sysroot, or as it stands.
     kernel_dir: Option<PathBuf>,
@@ -76,7 +77,7 @@ impl RecordedHost {
     }
 
     fn root(&self) -> Option<Root> {
-        self.sysroot.as_ref()?.duplicate()
+        self.sysroot.clone()
     }
 
     fn is_no_later(&self, time: Option<SystemTime>) -> bool {
@@ -296,7 +297,7 @@ impl HostAccess for RecordedHost {
         }))
     }
 
-    fn jit_file(&mut self, task: Task, _started: Option<Time>) -> Option<JitFile> {
+    fn jit_file(&mut self, task: Task, _parent: Option<Pid>, _started: Option<Time>) -> Option<JitFile> {
         let path = PathBuf::from(format!("/tmp/perf-{}.map", task.pid));
         if self.in_sysroot(&path).is_some() {
             return Some(JitFile::new(self.root()?, task.pid, None, SystemTime::UNIX_EPOCH));
@@ -306,9 +307,7 @@ impl HostAccess for RecordedHost {
             && (self.ended.is_none()
                 || path.metadata().is_ok_and(|map| self.is_no_later(map.created().ok())));
         let user = Some(rustix::process::geteuid()).filter(|user| !user.is_root()).map(|user| user.as_raw());
-        is_theirs.then(|| {
-            Some(JitFile::new(Root::open("/".as_ref()).ok()?, task.pid, user, SystemTime::UNIX_EPOCH))
-        })?
+        is_theirs.then(|| Some(JitFile::new(self.own_root.get()?, task.pid, user, SystemTime::UNIX_EPOCH)))?
     }
 
     fn has_ended(&self) -> bool {
