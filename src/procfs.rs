@@ -1,12 +1,17 @@
 //! What `/proc` says of running processes. Any of them may be gone by the time it is asked about.
 
 use crate::model::{Address, FileId, FileOffset, Mapping, Pid, Snapshot, Task, Text, Tid};
+use crate::shortage::watch;
 use std::{
     ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::PathBuf, time::Duration,
 };
 
+fn read(path: &str) -> std::io::Result<Vec<u8>> {
+    watch(fs::read(path))
+}
+
 fn numbered_entries(directory: &str) -> Vec<i32> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let entries = watch(fs::read_dir(directory)).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
@@ -28,7 +33,7 @@ pub fn directory(task: Task) -> PathBuf {
 }
 
 pub fn thread_name(tid: Tid) -> Option<Text> {
-    let name = fs::read(format!("/proc/{tid}/comm")).ok()?;
+    let name = read(&format!("/proc/{tid}/comm")).ok()?;
     Some(Text::new(name.strip_suffix(b"\n").unwrap_or(&name)))
 }
 
@@ -38,7 +43,7 @@ pub fn owner(pid: Pid) -> Option<u32> {
 
 /// One field of `/proc/ID/status`, for a process or a thread.
 pub fn status(id: i32, field: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{id}/status")).ok()?;
+    let status = read(&format!("/proc/{id}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
@@ -70,7 +75,7 @@ pub fn is_running(pid: Pid) -> bool {
 
 /// How long ago the process started, to the clock tick.
 pub fn age(pid: Pid) -> Option<Duration> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = read(&format!("/proc/{pid}/stat")).ok()?;
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
     let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
     let now: Duration = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
@@ -78,7 +83,7 @@ pub fn age(pid: Pid) -> Option<Duration> {
 }
 
 pub fn cgroup(pid: Pid) -> Option<Text> {
-    let table = fs::read(format!("/proc/{pid}/cgroup")).ok()?;
+    let table = read(&format!("/proc/{pid}/cgroup")).ok()?;
     let path = table.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))?;
     // A zombie can outlast its cgroup.
     Some(Text::new(path.strip_suffix(b" (deleted)").unwrap_or(path)))
@@ -87,7 +92,7 @@ pub fn cgroup(pid: Pid) -> Option<Text> {
 pub fn snapshot(pid: Pid) -> Option<Snapshot> {
     let name = thread_name(pid.main_thread())?;
     let tids = threads(pid);
-    let maps = |tid: &Tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
+    let maps = |tid: &Tid| read(&format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
     // The main thread comes first, and has no mappings if it has exited.
     let (exited, maps) =
         tids.iter().take(2).enumerate().find_map(|(n, tid)| Some((n, maps(tid)?))).unwrap_or_default();

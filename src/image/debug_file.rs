@@ -110,9 +110,7 @@ fn checksum(contents: &Contents) -> Option<u32> {
 /// MiniDebugInfo: a small ELF file with the symbols that `.dynsym` lacks, packed into a section.
 pub fn mini_debug_info(elf: &Elf) -> Option<Elf> {
     let (packed, mut unpacked) = (elf.section_bytes(".gnu_debugdata")?, Vec::new());
-    lzma_rust2::XzReader::new(&packed[..], false)
-        .take(MAX_MINI_DEBUG_INFO)
-        .read_to_end(&mut unpacked)
-        .ok()?;
+    let mut reader = lzma_rust2::XzReader::new(&packed[..], false).take(MAX_MINI_DEBUG_INFO);
+    crate::shortage::watch(reader.read_to_end(&mut unpacked)).ok()?;
     Elf::parse(Contents::Memory(unpacked))
 }

@@ -2,6 +2,7 @@
 
 use super::file::Contents;
 use crate::model::{Architecture, BuildId, CodeRange, FileOffset, LinkAddress};
+use crate::shortage::has_room_for;
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, ReadCache, ReadCacheOps, ReadRef, elf};
 use std::ops::Range;
@@ -116,7 +117,7 @@ impl Elf {
     pub fn bytes_of(&self, section: &Section) -> Option<Vec<u8>> {
         let data = self.contents.read(section.offset, section.size)?;
         let Some((format, uncompressed_size)) = section.packing else { return Some(data) };
-        (uncompressed_size <= Contents::MAX_READ).then_some(())?;
+        (uncompressed_size <= Contents::MAX_READ && has_room_for(uncompressed_size)).then_some(())?;
         Some(CompressedData { format, data: &data, uncompressed_size }.decompress().ok()?.into_owned())
     }
 

@@ -1,5 +1,7 @@
 //! Opening and reading files that others control.
 
+use super::file_pool::PooledFile;
+use crate::shortage::{has_room_for, watch};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::fs::{File, Metadata};
 use std::io;
@@ -13,7 +15,7 @@ const LOOK: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Opens a regular file. Anything else is only looked at: opening a FIFO or device has effects.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    reopen(rustix::fs::open(path, LOOK, Mode::empty())?)
+    reopen(watch(rustix::fs::open(path, LOOK, Mode::empty()))?)
 }
 
 fn reopen(handle: OwnedFd) -> io::Result<File> {
@@ -23,7 +25,7 @@ fn reopen(handle: OwnedFd) -> io::Result<File> {
     }
     // A lease on the file would otherwise make the open wait.
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    Ok(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty())?.into())
+    Ok(watch(rustix::fs::open(format!("/proc/self/fd/{}", handle.as_raw_fd()), flags, Mode::empty()))?.into())
 }
 
 /// A directory that paths, and the links in them, are confined to: a process's root or a sysroot.
@@ -32,7 +34,9 @@ pub struct Root(Arc<File>);
 
 impl Root {
     pub fn open(directory: &Path) -> io::Result<Self> {
-        Ok(Self(Arc::new(rustix::fs::open(directory, LOOK | OFlags::DIRECTORY, Mode::empty())?.into())))
+        Ok(Self(Arc::new(
+            watch(rustix::fs::open(directory, LOOK | OFlags::DIRECTORY, Mode::empty()))?.into(),
+        )))
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {
@@ -45,7 +49,7 @@ impl Root {
 
     fn resolve(&self, path: &Path, flags: OFlags) -> io::Result<File> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        reopen(match rustix::fs::openat2(&self.0, path, LOOK | flags, Mode::empty(), confined) {
+        reopen(watch(match rustix::fs::openat2(&self.0, path, LOOK | flags, Mode::empty(), confined) {
             // Before Linux 5.6 links cannot be confined. Callers verify what they get in any case.
             Err(rustix::io::Errno::NOSYS) => rustix::fs::openat(
                 &self.0,
@@ -54,7 +58,7 @@ impl Root {
                 Mode::empty(),
             ),
             other => other,
-        }?)
+        })?)
     }
 }
 
@@ -96,7 +100,7 @@ impl From<&Metadata> for Stamp {
 #[derive(Debug)]
 pub enum Contents {
     /// With the place and bytes of its build id, which show it to be the same after a `touch`.
-    File(File, Stamp, Option<(u64, Vec<u8>)>),
+    File(Arc<PooledFile>, Stamp, Option<(u64, Vec<u8>)>),
     Memory(Vec<u8>),
 }
 
@@ -106,7 +110,7 @@ impl Contents {
 
     pub fn of(file: File) -> Option<Self> {
         let stamp = Stamp::from(&file.metadata().ok()?);
-        Some(Self::File(file, stamp, None))
+        Some(Self::File(PooledFile::new(file), stamp, None))
     }
 
     pub fn known_by(mut self, build_id: Option<&[u8]>) -> Self {
@@ -126,7 +130,7 @@ impl Contents {
     }
 
     pub fn metadata(&self) -> Option<Metadata> {
-        if let Self::File(file, ..) = self { file.metadata().ok() } else { None }
+        if let Self::File(file, ..) = self { file.get()?.metadata().ok() } else { None }
     }
 
     /// Whether the file has been neither written to nor removed.
@@ -141,7 +145,8 @@ impl Contents {
     pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
         match self {
             Self::File(file, stamp, mark) => {
-                file.read_exact_at(buffer, offset).ok()?;
+                let file = file.get()?;
+                watch(file.read_exact_at(buffer, offset)).ok()?;
                 let now = Stamp::from(&file.metadata().ok()?);
                 let has_mark = |(at, id): &(u64, Vec<u8>)| {
                     let mut found = vec![0; id.len()];
@@ -157,7 +162,8 @@ impl Contents {
     }
 
     pub fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
-        (size <= Self::MAX_READ && offset.checked_add(size)? <= self.size()).then_some(())?;
+        (size <= Self::MAX_READ && offset.checked_add(size)? <= self.size() && has_room_for(size))
+            .then_some(())?;
         let mut bytes = vec![0; size as usize];
         self.read_into(offset, &mut bytes).map(|()| bytes)
     }

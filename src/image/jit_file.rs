@@ -134,7 +134,10 @@ impl Growth {
         let mut buffer = vec![0; PIECE_BYTES.min(self.bytes()) as usize];
         for mut at in range.clone().step_by(PIECE_BYTES as usize) {
             let piece = &mut buffer[..PIECE_BYTES.min(range.end - at) as usize];
-            if let Err(error) = self.file.read_exact_at(piece, at) {
+            // Short lines take up to sixteen times their length in the map.
+            if !crate::shortage::has_room_for(16 * piece.len() as u64) {
+                return false;
+            } else if let Err(error) = self.file.read_exact_at(piece, at) {
                 return error.kind() == std::io::ErrorKind::UnexpectedEof;
             }
             for part in piece.split_inclusive(|&byte| byte == b'\n') {

@@ -2,6 +2,7 @@
 
 use super::{Symbol, demangle::demangle};
 use crate::model::{Address, BuildId, HashSet, LinkAddress, Text};
+use crate::shortage::watch;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -69,8 +70,10 @@ impl Kallsyms {
         // A copy never changes, and may come through a pipe.
         let is_running = self.anchor.is_none() && self.path == Path::new(RUNNING);
         if loaded.as_ref().is_none_or(|symbols| is_running && !has_module(symbols)) {
-            let list =
-                BufReader::with_capacity(64 << 10, File::open(&self.path).ok()?.take(MAX_KALLSYMS_BYTES));
+            let list = BufReader::with_capacity(
+                64 << 10,
+                watch(File::open(&self.path)).ok()?.take(MAX_KALLSYMS_BYTES),
+            );
             *loaded = KernelSymbols::parse(list, self.anchor.as_ref()).map(Arc::new);
         }
         loaded.clone().filter(has_module)
@@ -165,7 +168,7 @@ pub struct KernelModule {
 
 /// The loaded modules in order of address; none where addresses are hidden.
 pub fn kernel_modules() -> Vec<KernelModule> {
-    parse_modules(&fs::read_to_string("/proc/modules").unwrap_or_default())
+    parse_modules(&watch(fs::read_to_string("/proc/modules")).unwrap_or_default())
 }
 
 fn parse_modules(list: &str) -> Vec<KernelModule> {

@@ -61,6 +61,8 @@ impl Lines {
                 // Its index points into every section.
                 DwarfPackage::load(|id| section(&package, id.dwo_name(), &bytes), empty).ok()
             });
+        // What is parsed of the sections takes about as much again.
+        crate::shortage::has_room_for(bytes.get() as u64).then_some(())?;
         Some(Self { binary: binary.clone(), context: Context::from_dwarf(dwarf).ok()?, package, bytes })
     }
 

@@ -10,6 +10,7 @@ mod demangle;
 mod disassemble;
 mod elf;
 mod file;
+mod file_pool;
 mod jit_file;
 mod jit_map;
 mod kernel;

@@ -3,6 +3,7 @@
 use super::elf::{Elf, Section};
 use super::{Contents, Symbol, demangle::demangle};
 use crate::model::{HashMap, LinkAddress};
+use crate::shortage::has_room_for;
 use object::read::elf::Sym;
 use object::{Endianness, elf};
 use std::sync::{Arc, Mutex};
@@ -32,7 +33,9 @@ pub struct SymbolTable {
 
 impl SymbolTable {
     pub fn load(elf: &Arc<Elf>, name: &str) -> Option<Self> {
-        let section = elf.section(name).filter(|section| section.size <= Contents::MAX_READ)?;
+        let section = elf
+            .section(name)
+            .filter(|section| section.size <= Contents::MAX_READ && has_room_for(2 * section.size))?;
         let strings = elf.sections.get(section.link)?.clone();
         let mut entries = Vec::new();
         let gather =

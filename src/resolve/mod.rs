@@ -41,6 +41,12 @@ impl Shared {
         }
     }
 
+    fn emit_shortages(&mut self) {
+        for notice in crate::shortage::notices() {
+            self.out.meta(NoticeKind::Names.notice(notice).into());
+        }
+    }
+
     /// The time that it really is, which in a live run is later than that of the record in hand.
     fn present(&self) -> Time {
         self.host.time_of(std::time::SystemTime::now()).map_or(self.now, |time| time.max(self.now))
@@ -134,6 +140,7 @@ impl Resolver {
             RawKind::Progress => {
                 processes.tidy(shared);
                 shared.library.tidy();
+                shared.emit_shortages();
                 shared.out.fact(Fact::Progress(time));
             }
         }
@@ -142,6 +149,7 @@ impl Resolver {
     /// To be called after the last record.
     pub fn finish(&mut self) {
         self.processes.finish(&mut self.shared);
+        self.shared.emit_shortages();
     }
 
     /// The slow work that has come up, for other threads to do.
@@ -151,6 +159,7 @@ impl Resolver {
 
     pub fn complete(&mut self, done: Done) {
         self.shared.namer.complete(done, &mut self.shared.out);
+        self.shared.emit_shortages();
     }
 
     /// Whether a job is still to be taken or completed.
