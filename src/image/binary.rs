@@ -8,7 +8,7 @@ use super::unwind_tables::ScannedTables;
 use super::{Contents, Elf, Root};
 use crate::model::{Address, Architecture, HashMap, Image, ImageKind, LinkAddress, Mode, Position, Text};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Symbol {
@@ -23,8 +23,15 @@ pub struct Binary {
     pub(super) home: Home,
     source: Source,
     debug_file: OnceLock<Option<Arc<Elf>>>,
+    /// Locked for writing only to be emptied, and never with a wait.
+    loaded: RwLock<Loaded>,
+}
+
+/// The large parts, which can be dropped and loaded again.
+#[derive(Debug, Default)]
+pub(super) struct Loaded {
     symbols: OnceLock<Symbols>,
-    pub(super) scanned_tables: ScannedTables,
+    pub scanned_tables: ScannedTables,
 }
 
 #[derive(Debug)]
@@ -44,16 +51,18 @@ struct Symbols {
     kernel: Option<Arc<KernelSymbols>>,
 }
 
+impl Symbols {
+    fn bytes(&self) -> usize {
+        let kernel = self.kernel.as_ref().map_or(0, |shared| shared.bytes() / Arc::strong_count(shared));
+        self.tables.iter().map(SymbolTable::bytes).sum::<usize>()
+            + self.stubs.capacity() * size_of::<Stub>()
+            + kernel
+    }
+}
+
 impl Binary {
     fn new(image: Image, home: Home, source: Source) -> Self {
-        Self {
-            image,
-            home,
-            source,
-            debug_file: OnceLock::new(),
-            symbols: OnceLock::new(),
-            scanned_tables: ScannedTables::default(),
-        }
+        Self { image, home, source, debug_file: OnceLock::new(), loaded: RwLock::default() }
     }
 
     pub fn of_elf(elf: Elf, mode: Mode, path: &Path, root: Option<Root>) -> Self {
@@ -99,6 +108,23 @@ impl Binary {
         if let Source::Elf(elf) = &self.source { Some(elf) } else { None }
     }
 
+    pub(super) fn loaded(&self) -> RwLockReadGuard<'_, Loaded> {
+        self.loaded.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The memory that `unload` would free.
+    pub fn loaded_bytes(&self) -> usize {
+        let loaded = self.loaded();
+        loaded.scanned_tables.bytes() + loaded.symbols.get().map_or(0, Symbols::bytes)
+    }
+
+    /// Drops the symbols and the scanned tables, unless another thread is at work on them.
+    pub fn unload(&self) {
+        if let Ok(mut loaded) = self.loaded.try_write() {
+            *loaded = Loaded::default();
+        }
+    }
+
     pub(super) fn debug_file(&self) -> Option<&Arc<Elf>> {
         self.debug_file.get_or_init(|| self.home.debug_file(self.elf()?).map(Arc::new)).as_ref()
     }
@@ -113,7 +139,7 @@ impl Binary {
 
     /// Slow: it looks for the debug file, and reads whole tables.
     pub fn scan_unwind_tables(&self) {
-        self.scanned_tables.load(self);
+        self.loaded().scanned_tables.load(self);
     }
 
     pub fn has_full_symbols(&self) -> bool {
@@ -121,13 +147,13 @@ impl Binary {
     }
 
     pub fn has_loaded_symbols(&self) -> bool {
-        self.symbols.get().is_some()
+        self.loaded().symbols.get().is_some()
     }
 
     /// If this is the kernel and its symbols could not be had, why not.
     pub fn notice(&self) -> Option<String> {
         match &self.source {
-            Source::Kallsyms(kallsyms, None) if self.symbols.get()?.kernel.is_none() => {
+            Source::Kallsyms(kallsyms, None) if self.loaded().symbols.get()?.kernel.is_none() => {
                 Some(kallsyms.why_empty())
             }
             _ => None,
@@ -143,7 +169,7 @@ impl Binary {
     pub fn load_symbols(&self) {
         // They bound the functions that have no symbol.
         self.scan_unwind_tables();
-        self.symbols.get_or_init(|| match &self.source {
+        self.loaded().symbols.get_or_init(|| match &self.source {
             Source::Elf(elf) => self.elf_symbols(elf),
             Source::Kallsyms(kallsyms, module) => {
                 Symbols { kernel: kallsyms.symbols(module.as_ref()), ..Symbols::default() }
@@ -181,7 +207,8 @@ impl Binary {
         LinkAddress(address): LinkAddress,
         mut unwind_entry: impl FnMut() -> Option<(LinkAddress, u64)>,
     ) -> Option<Symbol> {
-        let symbols = self.symbols.get()?;
+        let loaded = self.loaded();
+        let symbols = loaded.symbols.get()?;
         if let Some(kernel) = &symbols.kernel {
             return kernel.find(address, matches!(self.source, Source::Kallsyms(_, Some(_))));
         }

@@ -105,6 +105,8 @@ impl KernelSymbols {
             core.for_each(|entry| entry.start = entry.start.wrapping_add(recorded.wrapping_sub(listed)));
         }
         symbols.entries.sort_by_key(|entry| entry.start);
+        symbols.entries.shrink_to_fit();
+        symbols.names.shrink_to_fit();
         (!symbols.entries.is_empty()).then_some(symbols)
     }
 
@@ -129,6 +131,10 @@ impl KernelSymbols {
         });
         self.names.extend(name);
         Some(())
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.entries.len() * size_of::<Entry>() + self.names.len()
     }
 
     fn start_of(&self, name: &str) -> Option<u64> {

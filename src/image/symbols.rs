@@ -9,6 +9,9 @@ use object::{Endianness, elf};
 use std::sync::{Arc, Mutex};
 
 const MAX_NAME_BYTES: u64 = 16 << 10;
+const MAX_CACHED_NAMES: usize = 1 << 14;
+/// With its slot in the cache.
+const USUAL_CACHED_NAME_BYTES: usize = 192;
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
@@ -103,6 +106,9 @@ impl SymbolTable {
         }
         let aliases = holders.take_while(|entry| entry.start == innermost.start);
         let mut named = self.named.lock().ok()?;
+        if named.len() >= MAX_CACHED_NAMES {
+            named.clear();
+        }
         let symbol = named.entry(innermost.start).or_insert_with(|| self.best_known(aliases));
         symbol.clone().filter(|symbol| address - symbol.start.0 < symbol.size)
     }
@@ -115,6 +121,13 @@ impl SymbolTable {
             (name.len() - name.trim_start_matches('_').len(), entry.is_local, name.len(), name.clone())
         })?;
         Some(Symbol { start: LinkAddress(entry.start), size: entry.size.into(), name: Some(name) })
+    }
+
+    /// An estimate of the memory in use.
+    pub fn bytes(&self) -> usize {
+        let unpacked = if let Contents::Memory(bytes) = &self.elf.contents { bytes.capacity() } else { 0 };
+        let names = self.named.lock().map_or(0, |named| named.len()) * USUAL_CACHED_NAME_BYTES;
+        self.entries.capacity() * size_of::<Entry>() + names + unpacked
     }
 
     pub fn starts(&self) -> impl Iterator<Item = u64> {

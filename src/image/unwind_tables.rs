@@ -4,15 +4,16 @@
 //! until some thread has called [`Binary::scan_unwind_tables`].
 
 use super::rule::{Rule, RuleValue};
-use super::{Binary, Contents, Elf, plt};
+use super::{Binary, Elf, plt};
 use crate::model::{Architecture, LinkAddress};
-use gimli::{BaseAddresses, CfaRule, CieOrFde, RegisterRule, RunTimeEndian, UnwindSection};
+use gimli::{BaseAddresses, CfaRule, CieOrFde, Endianity, RegisterRule, RunTimeEndian, UnwindSection};
 use std::sync::{Arc, OnceLock};
 
 type Slice<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
 type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
-const MAX_ENTRY_BYTES: usize = 1 << 20;
+const USUAL_ENTRY_BYTES: u64 = 256;
+const MAX_ENTRY_BYTES: u64 = 1 << 20;
 const MAX_SCANNED_BYTES: u64 = 128 << 20;
 /// A table of this size is scanned in a few milliseconds.
 const QUICKLY_SCANNED_BYTES: u64 = 256 << 10;
@@ -53,9 +54,8 @@ struct Table {
 
 #[derive(Debug)]
 enum Index {
-    /// The linker's own. Entries are then read one by one into zeroed memory, so that a large
-    /// table costs only the pages in use.
-    Header { bytes: Vec<u8>, address: u64, offset: u64 },
+    /// The linker's own. The table's bytes are then only the entry in use, after its common entry.
+    Header { bytes: Vec<u8>, address: u64, offset: u64, size: u64 },
     /// The first address of each entry, and its place.
     Scanned(Vec<(u64, usize)>),
 }
@@ -110,6 +110,14 @@ impl ScannedTables {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        [&self.eh_frame, &self.debug_frame]
+            .into_iter()
+            .filter_map(|slot| slot.get()?.as_ref())
+            .map(Table::bytes)
+            .sum()
+    }
+
     pub fn load(&self, binary: &Binary) {
         let has_index = || binary.elf().and_then(Table::indexed).is_some();
         self.eh_frame.get_or_init(|| if has_index() { None } else { Kind::EhFrame.load(binary) });
@@ -120,6 +128,11 @@ impl ScannedTables {
 impl UnwindTables {
     pub fn load(binary: Arc<Binary>) -> Self {
         Self { indexed: binary.elf().and_then(Table::indexed), binary, awaits_scan: false }
+    }
+
+    /// The memory in use, beside what the binary holds.
+    pub fn bytes(&self) -> usize {
+        self.indexed.as_ref().map_or(0, Table::bytes)
     }
 
     /// The start and size of the function at an address. Nothing is pending once the symbols are loaded.
@@ -151,9 +164,9 @@ impl UnwindTables {
             }
             kinds = &[Kind::DebugFrame];
         }
-        let scanned = &self.binary.scanned_tables;
+        let loaded = self.binary.loaded();
         for &kind in kinds {
-            let slot = scanned.slot(kind);
+            let slot = loaded.scanned_tables.slot(kind);
             if slot.get().is_none() && (self.awaits_scan || !kind.loads_quickly(&self.binary)) {
                 self.awaits_scan = true;
                 return Err(Pending);
@@ -195,8 +208,8 @@ impl Table {
             elf: elf.clone(),
             kind: Kind::EhFrame,
             bases: bases.set_eh_frame(address),
-            bytes: vec![0; size.min(elf.contents.size()).min(Contents::MAX_READ) as usize],
-            index: Index::Header { bytes, address, offset },
+            bytes: Vec::new(),
+            index: Index::Header { bytes, address, offset, size },
         })
     }
 
@@ -224,28 +237,38 @@ impl Table {
 
     /// The same by the linker's index. That entry is then in memory.
     fn fetch_entry(&mut self, target: u64) -> Option<usize> {
-        let Index::Header { ref bytes, address, offset } = self.index else { return None };
-        let header = gimli::EhFrameHdr::new(bytes, self.elf.byte_order())
-            .parse(&self.bases, address_size(&self.elf))
-            .ok()?;
+        let Index::Header { ref bytes, address, offset, size } = self.index else { return None };
+        let order = self.elf.byte_order();
+        let header = gimli::EhFrameHdr::new(bytes, order).parse(&self.bases, address_size(&self.elf)).ok()?;
         let pointer = header.table()?.lookup(target, &self.bases).ok()?.direct().ok()?;
-        let place = usize::try_from(pointer.checked_sub(address)?).ok()?;
-        let distance_to_common_entry = self.fetch(offset, place)?;
-        self.fetch(offset, (place + 4).checked_sub(distance_to_common_entry)?)?;
-        Some(place)
+        let place = pointer.checked_sub(address)?;
+        let read = |place: u64| self.read_entry(offset.checked_add(place)?, size.checked_sub(place)?);
+        // The second word is the distance from itself back to the common entry.
+        let mut entry = read(place)?;
+        let common = read((place + 4).checked_sub(order.read_u32(&entry[4..]).into())?)?;
+        order.write_u32(&mut entry[4..], common.len() as u32 + 4);
+        let new_place = common.len();
+        self.bytes = [common, entry].concat();
+        // Its addresses are relative to where it is.
+        self.bases = self.bases.clone().set_eh_frame(pointer.wrapping_sub(new_place as u64));
+        Some(new_place)
     }
 
-    /// Reads the entry at `place` unless that was done, and returns its second word.
-    fn fetch(&mut self, offset: u64, place: usize) -> Option<usize> {
-        let order = self.elf.byte_order();
-        let word = |bytes: &[u8]| gimli::Endianity::read_u32(order, bytes) as usize;
-        let rest = self.bytes.get_mut(place..).filter(|rest| rest.len() >= 8)?;
-        if word(rest) == 0 {
-            let offset = offset.checked_add(place as u64)?;
-            let size = word(&self.elf.contents.read(offset, 4)?).min(MAX_ENTRY_BYTES) + 4;
-            rest.get_mut(..size)?.copy_from_slice(&self.elf.contents.read(offset, size as u64)?);
-        }
-        Some(word(&rest[4..]))
+    /// The entry at a file offset, from which the section has `room` bytes left.
+    fn read_entry(&self, offset: u64, room: u64) -> Option<Vec<u8>> {
+        let mut bytes = self.elf.contents.read(offset, room.min(USUAL_ENTRY_BYTES))?;
+        let size = u64::from(self.elf.byte_order().read_u32(bytes.get(..4)?)) + 4;
+        (8..=room.min(MAX_ENTRY_BYTES)).contains(&size).then_some(())?;
+        bytes.truncate(size as usize);
+        if bytes.len() as u64 == size { Some(bytes) } else { self.elf.contents.read(offset, size) }
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes.capacity()
+            + match &self.index {
+                Index::Header { bytes, .. } => bytes.capacity(),
+                Index::Scanned(starts) => starts.capacity() * size_of::<(u64, usize)>(),
+            }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
 use super::space::{LocationCache, Region, Space};
-use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, library::Module};
+use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, module::Module};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
 use std::{rc::Rc, time::Duration};

@@ -1,96 +1,23 @@
 //! The binaries in use. Each is opened and parsed once, however many processes map it.
 
-use super::background::Background;
 use super::host::{Candidate, HostAccess};
-use crate::image::{Binary, Contents, Elf, Pending, Rule, Stamp, UnwindTables};
+use super::{module::Module, namer::Namer};
+use crate::image::{Binary, Contents, Elf, Stamp};
 use crate::model::*;
-use std::cell::{Cell, RefCell};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
+use std::time::Duration;
 
 /// How many binaries that no process maps are kept open, in case they are run again.
 const MAX_IDLE: usize = 96;
-
-/// A binary, with what the resolver has worked out about it.
-pub struct Module {
-    pub binary: Arc<Binary>,
-    tables: RefCell<Option<UnwindTables>>,
-    rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
-    /// Few rules differ, and one copy of each stays in the cache.
-    distinct_rules: RefCell<HashSet<Rc<Rule>>>,
-    scan_asked: Cell<bool>,
-    id: RefCell<PerSegment<Option<ImageId>>>,
-    last_mapped: Cell<u64>,
-}
-
-impl Module {
-    pub fn new(binary: Binary) -> Rc<Self> {
-        Rc::new(Self {
-            binary: binary.into(),
-            tables: None.into(),
-            rules: RefCell::default(),
-            distinct_rules: RefCell::default(),
-            scan_asked: false.into(),
-            id: RefCell::default(),
-            last_mapped: 0.into(),
-        })
-    }
-
-    pub fn id(&self, out: &mut Emitter) -> ImageId {
-        *self.id.borrow_mut().get(out).get_or_insert_with(|| out.image(&self.binary.image))
-    }
-
-    pub fn with_tables<T>(&self, look: impl FnOnce(&mut UnwindTables) -> T) -> T {
-        look(self.tables.borrow_mut().get_or_insert_with(|| UnwindTables::load(self.binary.clone())))
-    }
-
-    /// The rule at an offset, or none if the binary has none. It is pending until `scanner` is done.
-    pub fn rule(&self, offset: FileOffset, scanner: &mut Background) -> Result<Option<Rc<Rule>>, Pending> {
-        if let Some(known) = self.rules.borrow().get(&offset) {
-            return Ok(known.clone());
-        }
-        let mut compiled = self.compile(offset);
-        if compiled.is_err() && !self.scan_asked.replace(true) {
-            let binary = self.binary.clone();
-            scanner.run(move || binary.scan_unwind_tables());
-            compiled = self.compile(offset);
-        }
-        let rule = compiled?;
-        self.rules.borrow_mut().insert(offset, rule.clone());
-        Ok(rule)
-    }
-
-    fn compile(&self, offset: FileOffset) -> Result<Option<Rc<Rule>>, Pending> {
-        let Some(address) = CodeRange::address_of(&self.binary.image.segments, offset) else {
-            return Ok(None);
-        };
-        let Some(rule) = self.with_tables(|tables| tables.rule(address))?.map(Rc::new) else {
-            return Ok(None);
-        };
-        let mut distinct = self.distinct_rules.borrow_mut();
-        distinct.insert(rule.clone());
-        Ok(distinct.get(&rule).cloned())
-    }
-
-    /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with
-    /// a return address there, though no call was made.
-    pub fn is_planted(&self, offset: FileOffset) -> bool {
-        let address = CodeRange::address_of(&self.binary.image.segments, offset);
-        let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));
-        address.zip(start).is_some_and(|(address, (start, _))| address.is_within(start, 4))
-    }
-
-    /// Whether the offset is in the few instructions at the entry point, which often have no rule.
-    pub fn is_entry(&self, offset: FileOffset) -> bool {
-        let address = CodeRange::address_of(&self.binary.image.segments, offset);
-        self.binary
-            .elf()
-            .zip(address)
-            .is_some_and(|(elf, address)| address.is_within(LinkAddress(elf.entry), 128))
-    }
-}
+/// For the symbols, unwind tables and rules of all binaries.
+const LIVE_BUDGET: usize = 24 << 20;
+/// A file is read far faster than it was recorded, so that loading tables again costs more.
+const FILE_BUDGET: usize = 128 << 20;
+/// A binary used this lately stays loaded whatever the budget, as it would be loaded again at once.
+const RECENT: Duration = Duration::from_secs(5);
+const UNLOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Library {
@@ -100,6 +27,7 @@ pub struct Library {
     vdsos: HashMap<(bool, FileId), Rc<Module>>,
     mappings: u64,
     tidied_at: u64,
+    unloaded_at: Time,
 }
 
 fn without_deleted_mark(path: &Path) -> &Path {
@@ -193,6 +121,27 @@ impl Library {
 
     pub fn share(&mut self, binary: Binary) -> Rc<Module> {
         self.modules.entry(binary.image.clone()).or_insert_with(|| Module::new(binary)).clone()
+    }
+
+    /// Keeps to the budget, by unloading the binaries that have gone unused for longest.
+    pub fn unload(&mut self, now: Time, host: &dyn HostAccess, namer: &Namer) {
+        if now.since(self.unloaded_at) < UNLOAD_INTERVAL {
+            return;
+        }
+        self.unloaded_at = now;
+        let budget = if host.has_ended() { FILE_BUDGET } else { LIVE_BUDGET };
+        let mut modules: Vec<_> =
+            self.modules.values().map(|module| (module.last_used(now), module)).collect();
+        modules.sort_unstable_by_key(|&(used, _)| std::cmp::Reverse(used));
+        let mut kept = 0;
+        for (used, module) in modules {
+            let bytes = module.bytes();
+            if kept + bytes <= budget || now.since(used) < RECENT || namer.is_waiting_for(module) {
+                kept += bytes;
+            } else if bytes > 0 {
+                module.unload();
+            }
+        }
     }
 
     /// Closes the binaries that have gone unmapped for longest.

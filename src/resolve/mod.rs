@@ -6,6 +6,7 @@ mod host;
 mod jit;
 mod kernel;
 mod library;
+mod module;
 mod namer;
 mod processes;
 mod space;
@@ -35,7 +36,7 @@ struct Shared {
 }
 
 impl Shared {
-    fn emit_binary_notice(&mut self, module: &library::Module) {
+    fn emit_binary_notice(&mut self, module: &module::Module) {
         if let Some(notice) = self.host.notice_for(&module.binary) {
             self.out.meta(NoticeKind::Names.notice(notice).into());
         }
@@ -140,6 +141,7 @@ impl Resolver {
             RawKind::Progress => {
                 processes.tidy(shared);
                 shared.library.tidy();
+                shared.library.unload(time, &*shared.host, &shared.namer);
                 shared.emit_shortages();
                 shared.out.fact(Fact::Progress(time));
             }

@@ -1,7 +1,7 @@
 //! Joins names to locations: at once if the binary's symbols are loaded, else when a worker has
 //! loaded them. Source lines always come from a worker.
 
-use super::library::Module;
+use super::module::Module;
 use crate::image::{Binary, Symbol};
 use crate::model::*;
 use std::{rc::Rc, sync::Arc};
@@ -86,6 +86,10 @@ impl Namer {
 
     pub fn is_waiting(&self) -> bool {
         !self.pending.is_empty()
+    }
+
+    pub fn is_waiting_for(&self, module: &Module) -> bool {
+        self.pending.contains_key(&Arc::as_ptr(&module.binary))
     }
 
     pub fn complete(&mut self, done: Done, out: &mut Emitter) {

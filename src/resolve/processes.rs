@@ -131,6 +131,15 @@ impl LiveProcess {
         })
     }
 
+    /// Caches empty themselves only when they are used, and a process may sleep for good.
+    fn drop_expired_caches(&mut self, out: &Emitter) {
+        self.cache.locations.get(out);
+        for thread in self.threads.values_mut() {
+            thread.previous_stack.get(out);
+            thread.previous_unwind = PreviousUnwind::default();
+        }
+    }
+
     fn advance_jit(&mut self, shared: &mut Shared) {
         let has_changed = self.jit.as_mut().is_some_and(|jit| jit.advance(shared));
         self.cache.changes = self.cache.changes.wrapping_add(has_changed.into());
@@ -151,6 +160,7 @@ pub struct ProcessTable {
     by_pid: HashMap<Pid, LiveProcess>,
     lifetimes: u64,
     exited: VecDeque<(Time, Task)>,
+    has_dropped_caches: PerSegment<bool>,
     jit_polled_at: Time,
     /// Those of processes that are gone, while a worker still reads their maps.
     retired_jits: Vec<Jit>,
@@ -356,6 +366,9 @@ impl ProcessTable {
 
     /// Reads on in JIT maps, and forgets the tasks that are long gone.
     pub fn tidy(&mut self, shared: &mut Shared) {
+        if !std::mem::replace(self.has_dropped_caches.get(&shared.out), true) {
+            self.by_pid.values_mut().for_each(|process| process.drop_expired_caches(&shared.out));
+        }
         if shared.now.since(self.jit_polled_at) >= JIT_POLL_INTERVAL && !shared.host.has_ended() {
             self.jit_polled_at = shared.now;
             self.by_pid.values_mut().for_each(|process| process.advance_jit(shared));

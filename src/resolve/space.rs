@@ -1,6 +1,6 @@
 //! The executable mappings of an address space. A fork shares them until either side changes one.
 
-use super::{Shared, library::Module};
+use super::{Shared, module::Module};
 use crate::model::*;
 use std::{cell::OnceCell, rc::Rc};
 
