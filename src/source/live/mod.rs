@@ -21,7 +21,7 @@ pub use count::CounterSet;
 pub use merge::Merger;
 pub use perf::{Batch, Content, Descriptor, Item, probe};
 pub use request::*;
-pub use tasks::{Held, Running, exit_code, targets::find as find_targets};
+pub use tasks::{Held, Reaper, Running, exit_code, targets::find as find_targets};
 
 use super::Source;
 use crate::failure::{Context, Result, Status};

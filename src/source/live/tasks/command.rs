@@ -1,36 +1,46 @@
 //! A command that is held between fork and exec until its events are open.
 
+use super::running::Watch;
+use super::{Reaper, Running};
 use crate::failure::{Context, Result, Status, describe};
 use crate::model::{Pid, Text};
-use rustix::process::{Resource, Signal, WaitId, WaitIdOptions, setrlimit, waitid};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use rustix::process::{Resource, Signal, WaitOptions, kill_process, setrlimit, waitpid};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
-
-/// How long a command has to end after each signal, before the next.
-const ENDINGS: [(Signal, Duration); 3] = [
-    (Signal::INT, Duration::from_secs(2)),
-    (Signal::TERM, Duration::from_secs(5)),
-    (Signal::KILL, Duration::MAX),
-];
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::thread::JoinHandle;
 
 /// If this is dropped, the command is never executed.
 pub struct Held {
     pub pid: Pid,
+    /// Without one, what the command orphans is out of our reach.
+    pub reaper: Option<Reaper>,
     program: Text,
-    gate: UnixStream,
-    spawner: JoinHandle<io::Result<Child>>,
-    own_session: bool,
+    gate: Gate,
+    /// It also waits for the command, so that nothing can fail for want of a thread after the exec.
+    spawner: JoinHandle<()>,
+    spawned: Receiver<io::Result<Child>>,
+    watches: Sender<Watch>,
 }
 
-pub struct Running {
-    child: Child,
-    own_session: bool,
-    exited: crossbeam_channel::Receiver<()>,
+/// Our end of the socket on which the child waits.
+struct Gate {
+    socket: UnixStream,
+    /// Until it is let through.
+    waiting: Option<rustix::process::Pid>,
+}
+
+/// In a container, nobody else may reap the child.
+impl Drop for Gate {
+    fn drop(&mut self) {
+        if let Some(child) = self.waiting {
+            _ = kill_process(child, Signal::KILL);
+            _ = rustix::io::retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()));
+        }
+    }
 }
 
 impl Held {
@@ -55,64 +65,47 @@ impl Held {
         };
         // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
         unsafe { command.pre_exec(wait_at_gate) };
-        // `spawn` returns only after the exec.
-        let spawner = thread::spawn(move || command.spawn());
+        let ((outcome, spawned), (watches, watch)) = (bounded(1), bounded::<Watch>(1));
+        let spawner = crate::threads::spawn("command", move || {
+            // `spawn` returns only after the exec.
+            _ = outcome.send(command.spawn());
+            drop(command);
+            if let Ok(watch) = watch.recv() {
+                watch();
+            }
+        })?;
         let mut pid = [0; 4];
-        gate.read_exact(&mut pid).or_fail(Status::System, format_args!("cannot start {program}"))?;
-        Ok(Self { pid: Pid(i32::from_ne_bytes(pid)), program, gate, spawner, own_session })
+        if let Err(error) = gate.read_exact(&mut pid) {
+            let error = spawned.try_recv().ok().and_then(Result::err).unwrap_or(error);
+            let remedy = match error.kind() {
+                io::ErrorKind::WouldBlock => ": raise ulimit -u, or the cgroup's pids.max",
+                _ => "",
+            };
+            return Err(
+                Status::System.because(format!("cannot start {program} ({}){remedy}", describe(&error)))
+            );
+        }
+        let pid = Pid(i32::from_ne_bytes(pid));
+        let gate = Gate { socket: gate, waiting: rustix::process::Pid::from_raw(pid.0) };
+        Ok(Self { pid, reaper: None, program, gate, spawner, spawned, watches })
     }
 
     /// Lets the command run. `on_exit` is called from another thread.
     pub fn release(mut self, on_exit: impl FnOnce() + Send + 'static) -> Result<Running> {
-        self.gate.write_all(&[1]).or_fail(Status::System, format_args!("cannot start {}", self.program))?;
+        self.gate
+            .socket
+            .write_all(&[1])
+            .or_fail(Status::System, format_args!("cannot start {}", self.program))?;
+        self.gate.waiting = None;
         let child =
-            self.spawner.join().expect("spawning does not panic").map_err(|error| match error.kind() {
+            self.spawned.recv().expect("spawning does not panic").map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => {
                     Status::NotFound.because(format!("{}: command not found", self.program))
                 }
                 _ => Status::CannotRun.because(format!("cannot run {}: {}", self.program, describe(&error))),
             })?;
-        let (emit, exited) = crossbeam_channel::bounded::<()>(0);
-        let pid = rustix::process::Pid::from_child(&child);
-        thread::spawn(move || {
-            // It is not reaped here, so that its pid stays its own for as long as we may signal it.
-            _ = rustix::io::retry_on_intr(|| {
-                waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
-            });
-            drop(emit);
-            on_exit();
-        });
-        Ok(Running { child, own_session: self.own_session, exited })
+        let (running, watch) = Running::new(child, self.reaper, self.spawner, on_exit);
+        _ = self.watches.send(watch);
+        Ok(running)
     }
-}
-
-impl Running {
-    pub fn has_exited(&self) -> bool {
-        self.exits_within(Duration::ZERO)
-    }
-
-    fn exits_within(&self, time: Duration) -> bool {
-        self.exited.recv_timeout(time).is_err_and(|error| error.is_disconnected())
-    }
-
-    /// Interrupts the command if it still runs, with more force the longer it takes.
-    pub fn end(mut self) -> Result<ExitStatus> {
-        let pid = rustix::process::Pid::from_child(&self.child);
-        let send = if self.own_session {
-            rustix::process::kill_process_group
-        } else {
-            rustix::process::kill_process
-        };
-        for (signal, patience) in ENDINGS {
-            if !self.has_exited() && send(pid, signal).is_ok() {
-                self.exits_within(patience);
-            }
-        }
-        self.child.wait().or_fail(Status::System, "cannot wait for the command")
-    }
-}
-
-/// The status as a shell gives it.
-pub fn exit_code(status: ExitStatus) -> u8 {
-    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8
 }

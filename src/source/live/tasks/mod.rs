@@ -4,12 +4,16 @@ mod command;
 mod cpu_time;
 pub mod descriptor_limit;
 mod detachment;
+mod reaper;
+mod running;
 pub mod targets;
 mod tree;
 
-pub use command::{Held, Running, exit_code};
+pub use command::Held;
 pub use cpu_time::{CpuTime, CpuTimeReader};
 pub use detachment::DetachmentDetector;
+pub use reaper::Reaper;
+pub use running::{Running, exit_code};
 pub use tree::{EXIT_GRACE, TargetTree};
 
 use crate::model::Task;
