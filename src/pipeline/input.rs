@@ -1,5 +1,6 @@
 //! Opens a recording of any format that we read, and says what any other file is.
 
+use super::compression::{Compression, Unpacking};
 use super::{Control, Delivery, Opener, Resolving, Stream};
 use crate::failure::{Context, Failure, Result, Status};
 use crate::image::Root;
@@ -14,12 +15,13 @@ use std::path::PathBuf;
 
 /// How far into a file the first sound block of a damaged log is looked for.
 const SEARCH_BYTES: usize = 16 << 20;
+const UNREADABLE: &str = "cannot be read";
 const FORMATS: &str = "pmctop reads its own logs, perf.data, and hwpmc and tprof files";
 
 /// First bytes, and what to say of a file that has them.
 const WRONG_FILES: [(&[u8], &str); 13] = [
-    (b"\x1f\x8b", "is compressed with gzip: unpack it first, or pipe it in from zcat"),
-    (b"\x28\xb5\x2f\xfd", "is compressed with zstd: unpack it first, or pipe it in from zstdcat"),
+    (b"\x1f\x8b\x08", "is compressed once more: unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "is compressed once more: unpack it first"),
     (b"\xfd7zXZ\0", "is compressed with xz: unpack it first, or pipe it in from xzcat"),
     (b"BZh", "is compressed with bzip2: unpack it first, or pipe it in from bzcat"),
     (b"PK\x03\x04", "is a zip archive: unpack it, and name the recording in it"),
@@ -54,6 +56,20 @@ enum Format {
     Foreign(Box<dyn Source + Send>),
 }
 
+/// Where the bytes come from.
+enum Origin {
+    /// A regular file, which shares its position with the window on it.
+    File(File),
+    /// A compressed regular file: all there, but only to be read once.
+    Packed,
+    Stream,
+}
+
+struct Recognised {
+    format: Format,
+    unpacking: Option<Unpacking>,
+}
+
 impl<R: Read> Stream for LogReader<R> {
     fn next(&mut self) -> Result<Option<Delivery>> {
         Ok(self.read()?.map(|records| Delivery { records, ..Delivery::default() }))
@@ -76,40 +92,75 @@ impl InputFile {
         }
         let metadata =
             self.file.metadata().or_fail(Status::NoInput, format_args!("cannot read {}", self.name))?;
-        let format = match metadata.is_dir() {
-            true => PerfData::open_directory(&self.file).map(|source| Format::Foreign(Box::new(source))),
-            false => recognise(self.file, metadata.is_file(), event_names),
+        let recognised = match metadata.is_dir() {
+            true => PerfData::open_directory(&self.file)
+                .map(|source| Recognised { format: Format::Foreign(Box::new(source)), unpacking: None }),
+            false => unpack_and_recognise(self.file, metadata.is_file(), event_names),
         };
+        let Recognised { format, unpacking } = recognised
+            .map_err(|Failure { status, message }| status.because(format!("{} {message}", self.name)))?;
         let ended = metadata.modified().ok().filter(|_| metadata.is_file() || metadata.is_dir());
-        Ok(
-            match format
-                .map_err(|Failure { status, message }| status.because(format!("{} {message}", self.name)))?
-            {
-                Format::Log(input) => Box::new(move || Ok(Box::new(LogReader::new(input)))),
-                Format::Foreign(source) => Box::new(move || {
+        Ok(Box::new(move || {
+            let stream: Box<dyn Stream> = match format {
+                Format::Log(input) => Box::new(LogReader::new(input)),
+                Format::Foreign(source) => {
                     let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
-                    Ok(Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls)?))
-                }),
-            },
-        )
+                    Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls)?)
+                }
+            };
+            Ok(match unpacking {
+                Some(unpacking) => unpacking.watch(stream),
+                None => stream,
+            })
+        }))
     }
 }
 
 /// A failure's message lacks its subject, the name of the input.
-fn recognise(file: File, is_regular: bool, event_names: Vec<(u32, Text)>) -> Result<Format> {
-    const UNREADABLE: &str = "cannot be read";
+fn unpack_and_recognise(file: File, is_regular: bool, event_names: Vec<(u32, Text)>) -> Result<Recognised> {
     let seekable = is_regular.then(|| file.try_clone()).transpose().or_fail(Status::System, UNREADABLE)?;
     let mut input = Window::new(file);
+    let Some(compression) = Compression::of(input.fill(log::SYNC.len())) else {
+        let format = recognise(input, seekable.map_or(Origin::Stream, Origin::File), event_names)?;
+        return Ok(Recognised { format, unpacking: None });
+    };
+    let (input, unpacking) = compression.unpack(input).or_fail(Status::System, UNREADABLE)?;
+    let program = unpacking.program;
+    match recognise(input, if is_regular { Origin::Packed } else { Origin::Stream }, event_names) {
+        Ok(format) => Ok(Recognised { format, unpacking: Some(unpacking) }),
+        Err(failure) => Err(match unpacking.error() {
+            Some(cause) => {
+                Status::BadData.because(format!("is {program} data that cannot be unpacked: {cause}"))
+            }
+            None => failure.status.because(format!("(unpacked with {program}) {failure}")),
+        }),
+    }
+}
+
+fn recognise(mut input: Window, origin: Origin, event_names: Vec<(u32, Text)>) -> Result<Format> {
     // No more than it takes, as a live stream may be slow to give more.
     let head = input.fill(log::SYNC.len());
     if head.starts_with(&log::SYNC) {
         return Ok(Format::Log(input));
-    } else if PerfData::recognises(head) {
-        return Ok(Format::Foreign(Box::new(PerfData::open(input, seekable)?)));
     } else if Hwpmc::recognises(head) {
-        return Ok(Format::Foreign(Box::new(Hwpmc::open(input, !is_regular, event_names)?)));
+        let is_stream = matches!(origin, Origin::Stream);
+        return Ok(Format::Foreign(Box::new(Hwpmc::open(input, is_stream, event_names)?)));
     }
-    let mut layouts = TprofLayout::candidates(&mut input);
+    let is_perf = PerfData::recognises(head);
+    let mut layouts = if is_perf { Vec::new() } else { TprofLayout::candidates(&mut input) };
+    let seekable = match origin {
+        Origin::File(file) => Some(file),
+        // These two are not read just once from start to end.
+        Origin::Packed if is_perf || !layouts.is_empty() => {
+            let file = input.spool()?;
+            input = Window::new(file.try_clone().or_fail(Status::System, UNREADABLE)?);
+            Some(file)
+        }
+        Origin::Packed | Origin::Stream => None,
+    };
+    if is_perf {
+        return Ok(Format::Foreign(Box::new(PerfData::open(input, seekable)?)));
+    }
     if let Some(mut file) = seekable.filter(|_| !layouts.is_empty()) {
         let mut check = || {
             let position = file.stream_position()?;

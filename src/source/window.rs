@@ -1,6 +1,9 @@
 //! The next bytes of a file or a stream, read in large pieces and lent without copying.
 
-use std::io::{self, Read};
+use crate::failure::{Context, Result, Status};
+use rustix::fs::{MemfdFlags, Mode, OFlags};
+use std::fs::File;
+use std::io::{self, Read, Seek};
 
 const PIECE: usize = 256 << 10;
 
@@ -66,6 +69,19 @@ impl Window {
             self.start += step as usize;
         }
         Some(())
+    }
+
+    /// All that is left, as a file without a name. A failure's message lacks its subject.
+    pub fn spool(mut self) -> Result<File> {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let mut copy = || -> io::Result<File> {
+            let unnamed = rustix::fs::open(std::env::temp_dir(), flags, Mode::RUSR | Mode::WUSR);
+            let mut file =
+                File::from(unnamed.or_else(|_| rustix::fs::memfd_create("recording", MemfdFlags::CLOEXEC))?);
+            io::copy(&mut self, &mut file)?;
+            file.rewind().map(|()| file)
+        };
+        copy().or_fail(Status::System, "cannot be copied to a temporary file")
     }
 
     /// Why reading stopped before the proper end, as the start of a sentence.

@@ -7,10 +7,9 @@ mod record_reader;
 mod session;
 
 use super::{Source, Window, timeline::JITTER_NANOS};
-use crate::failure::{Context, Result, Status};
+use crate::failure::Result;
 use crate::model::{LINUX, Raw};
 use record_reader::RecordReader;
-use rustix::fs::{MemfdFlags, Mode, OFlags};
 use session::Session;
 use std::fs::File;
 
@@ -35,18 +34,6 @@ fn session() -> Session {
     session
 }
 
-/// A file's names come after its records, so one that arrives through a pipe is put aside first.
-fn spool(mut input: Window) -> Result<File> {
-    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
-    let mut copy = || -> std::io::Result<File> {
-        let unnamed = rustix::fs::open(std::env::temp_dir(), flags, Mode::RUSR | Mode::WUSR);
-        let mut file =
-            File::from(unnamed.or_else(|_| rustix::fs::memfd_create("perf.data", MemfdFlags::CLOEXEC))?);
-        std::io::copy(&mut input, &mut file).map(|_| file)
-    };
-    copy().or_fail(Status::System, "cannot be copied to a temporary file")
-}
-
 impl PerfData {
     pub fn recognises(head: &[u8]) -> bool {
         head.starts_with(MAGIC)
@@ -61,7 +48,8 @@ impl PerfData {
         if is_pipe_mode {
             input.advance(PIPE_HEADER_BYTES);
         } else {
-            input = container::open(file.map_or_else(|| spool(input), Ok)?, false, &mut session)?;
+            // A file's names come after its records, so one that arrives through a pipe is put aside first.
+            input = container::open(file.map_or_else(|| input.spool(), Ok)?, false, &mut session)?;
         }
         Ok(Self { readers: vec![RecordReader::new(input)], is_directory: false, is_stream, session })
     }
