@@ -200,7 +200,7 @@ fn bad_combinations_are_refused_before_anything_starts() {
         ("-i -5 touch ran", 64, "not negative"),
         ("-d -1 touch ran", 64, "not negative"),
         ("--restart touch ran", 64, "--app"),
-        ("--app x --chkms 201", 64, "1..=200"),
+        ("--app x --chkms 201", 64, "1 to 200"),
         ("-e fautls touch ran", 64, "Did you mean faults"),
         ("-o no/such/place touch ran", 73, "cannot create"),
     ];

@@ -1,16 +1,21 @@
 //! Where output goes: files, the standard streams, and sockets.
 
+use super::device::Device;
+use super::draft::{Draft, created};
+use super::queues::{QueuedWriter, Queues};
 use crate::failure::{Context, Result, Status, printed};
 use crate::model::{HashSet, Text};
-use rustix::fs::{AtFlags, CWD, linkat};
-use std::fs::{self, File, Metadata, OpenOptions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::net::TcpStream;
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
 
 const DEFAULT_PORT: &str = "9000";
+/// The kernel would try for two minutes.
+const CONNECT_WITHIN: Duration = Duration::from_secs(8);
 
 pub fn is_dash(path: &Path) -> bool {
     path == Path::new("-")
@@ -56,28 +61,57 @@ pub fn refuse_twins<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<()> {
         })
 }
 
-/// Opens a log. A file of that name becomes `NAME.old`.
-pub fn log(path: &Path) -> Result<Box<dyn Write + Send>> {
-    if let Some(address) = network_address(path) {
-        let attempt =
-            format!("cannot connect to {} (for a file of that name, put ./ before it)", Text::new(&address));
-        return Ok(Box::new(TcpStream::connect(&address).or_fail(Status::CannotWrite, attempt)?));
-    }
-    Ok(Box::new(if is_dash(path) { binary_stdout()? } else { log_file(path)? }))
+fn device(file: File) -> Result<Device> {
+    Device::of(file).or_fail(Status::System, "cannot use an output")
 }
 
-pub fn binary_stdout() -> Result<File> {
+fn connect(address: &str) -> io::Result<TcpStream> {
+    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in address.to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_WITHIN));
+    }
+    outcome
+}
+
+/// Where a log is written. A file replaces nothing until its draft is published.
+pub struct LogDestination {
+    pub device: Device,
+    pub draft: Option<Draft>,
+}
+
+impl LogDestination {
+    /// A file, `-` or `HOST:PORT`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = if let Some(address) = network_address(path) {
+            let attempt = format!(
+                "cannot connect to {} (for a file of that name, put ./ before it)",
+                Text::new(&address)
+            );
+            OwnedFd::from(connect(&address).or_fail(Status::CannotWrite, attempt)?).into()
+        } else if is_dash(path) {
+            binary_stdout()?
+        } else {
+            return Self::file(path);
+        };
+        Ok(Self { device: device(file)?, draft: None })
+    }
+
+    pub fn file(path: &Path) -> Result<Self> {
+        if is_special(path) {
+            return Ok(Self { device: created(Device::open(path), path)?, draft: None });
+        }
+        let draft = Draft::log(path)?;
+        Ok(Self { device: device(draft.file()?)?, draft: Some(draft) })
+    }
+}
+
+fn binary_stdout() -> Result<File> {
     if io::stdout().is_terminal() {
         return Err(Status::Usage.because(
             "this output is binary, and standard output is a terminal: redirect it, or name a file",
         ));
     }
     duplicate(io::stdout())
-}
-
-/// A link is moved aside too: it is never followed, as it may have been planted.
-fn move_aside(path: &Path) -> io::Result<()> {
-    fs::symlink_metadata(path).map_or(Ok(()), |_| fs::rename(path, path.with_added_extension("old")))
 }
 
 fn is_among(path: &Path, files: &[Metadata]) -> bool {
@@ -97,125 +131,107 @@ pub fn is_file_name(path: &Path) -> bool {
     !is_dash(path) && network_address(path).is_none() && !is_special(path)
 }
 
-pub fn log_file(path: &Path) -> Result<File> {
-    let create = || {
-        if is_special(path) {
-            return OpenOptions::new().append(true).open(path);
-        }
-        move_aside(path)?;
-        OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
-    };
-    create().or_fail(Status::CannotWrite, format_args!("cannot create {}", Text::of_path(path)))
-}
-
-/// An output that is not a log. A file is written under another name, and takes its own only when
-/// it is whole.
+/// An output that is not a log. A file takes its name only when it is whole.
 pub struct Output {
     name: String,
-    out: BufWriter<File>,
-    pending: Option<Pending>,
+    route: Route,
+    is_terminal: bool,
+    draft: Option<Draft>,
 }
 
-struct Pending {
-    temporary: PathBuf,
-    path: PathBuf,
-    /// Whether it has yet to get even the temporary name.
-    is_nameless: bool,
+#[derive(Clone)]
+enum Route {
+    Direct(Box<Device>),
+    Queued(QueuedWriter),
 }
 
 impl Output {
-    pub fn of(file: File, name: &str) -> Self {
-        Self { name: name.to_owned(), out: BufWriter::with_capacity(64 << 10, file), pending: None }
+    fn of(device: Device, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            is_terminal: device.is_terminal(),
+            route: Route::Direct(device.into()),
+            draft: None,
+        }
     }
 
     pub fn stdout() -> Result<Self> {
-        Ok(Self::of(duplicate(io::stdout())?, "standard output"))
+        Ok(Self::of(device(duplicate(io::stdout())?)?, "standard output"))
     }
 
     pub fn stderr() -> Result<Self> {
-        Ok(Self::of(duplicate(io::stderr())?, "standard error"))
+        Ok(Self::of(device(duplicate(io::stderr())?)?, "standard error"))
     }
 
     /// Standard output without a path, or for `-`. `inputs` are the files that must not be harmed.
     pub fn create(path: Option<&Path>, inputs: &[Metadata]) -> Result<Self> {
-        Self::with_mode(path, inputs, 0o666)
-    }
-
-    pub fn with_mode(path: Option<&Path>, inputs: &[Metadata], mode: u32) -> Result<Self> {
         let Some(path) = path.filter(|path| !is_dash(path)) else { return Self::stdout() };
         let name = Text::of_path(path);
-        let existing = fs::metadata(path).ok();
         if is_among(path, inputs) {
             return Err(Status::Usage
                 .because(format!("{name} is the input, and would be overwritten: name another output")));
         }
-        let attempt = format!("cannot create {name}");
         if is_special(path) {
-            return Ok(Self::of(
-                OpenOptions::new().append(true).open(path).or_fail(Status::CannotWrite, attempt)?,
-                &name,
-            ));
+            return Ok(Self::of(created(Device::open(path), path)?, &name));
         }
-        static MADE: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-        let number = MADE.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        let temporary = path.with_file_name(format!(".pmctop-{}-{number}", std::process::id()));
-        let mode = existing.map_or(mode, |existing| existing.mode() & mode);
-        let options = || OpenOptions::new().write(true).mode(mode).clone();
-        // A file without a name leaves nothing behind if we are killed. NFS and FAT have none.
-        let nameless = options().custom_flags(libc::O_TMPFILE).open(temporary.with_file_name("."));
-        let is_nameless = nameless.is_ok();
-        let file = nameless.or_else(|_| options().create_new(true).open(&temporary));
-        let mut output = Self::of(file.or_fail(Status::CannotWrite, attempt)?, &name);
-        output.pending = Some(Pending { temporary, path: path.to_owned(), is_nameless });
-        Ok(output)
+        let draft = Draft::output(path)?;
+        let output = Self::of(device(draft.file()?)?, &name);
+        Ok(Self { draft: Some(draft), ..output })
+    }
+
+    /// With the queues of a live run, its reader cannot hold that up.
+    pub fn queued(mut self, queues: Option<&Queues>) -> Result<Self> {
+        if let (Route::Direct(device), Some(queues)) = (&self.route, queues)
+            && device.has_reader()
+        {
+            self.route = Route::Queued(queues.writer(Device::clone(device), &self.name, printed)?);
+        }
+        Ok(self)
     }
 
     pub fn is_terminal(&self) -> bool {
-        self.out.get_ref().is_terminal()
+        self.is_terminal
     }
 
     /// A second handle on the same stream, for another sink.
     pub fn share(&self) -> Result<Self> {
-        Ok(Self::of(self.file()?, &self.name))
+        Ok(Self {
+            name: self.name.clone(),
+            route: self.route.clone(),
+            is_terminal: self.is_terminal,
+            draft: None,
+        })
     }
 
     pub fn print(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        printed(write(&mut self.out).and_then(|()| self.out.flush()), &self.name)
+        let target: &mut dyn Write = match &mut self.route {
+            Route::Direct(device) => device,
+            Route::Queued(writer) => writer,
+        };
+        let mut out = BufWriter::with_capacity(64 << 10, target);
+        printed(write(&mut out).and_then(|()| out.flush()), &self.name)
+    }
+
+    /// For a run that cannot wait: if the queue is full, all of this text is dropped.
+    pub fn print_or_drop(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let Route::Queued(writer) = &self.route else { return self.print(write) };
+        let mut text = Vec::new();
+        printed(write(&mut text).and_then(|()| writer.offer(text)), &self.name)
+    }
+
+    /// Leaves it to the caller to give the file its name.
+    pub fn take_draft(&mut self) -> Option<Draft> {
+        self.draft.take()
     }
 
     /// Gives the file its name. Done early, it lets a live output be followed as it grows.
     pub fn publish(&mut self) -> Result<()> {
-        if let Some(Pending { temporary, path, is_nameless }) = &self.pending {
-            if *is_nameless {
-                let file = format!("/proc/self/fd/{}", self.out.get_ref().as_raw_fd());
-                let linked = linkat(CWD, file, CWD, temporary, AtFlags::SYMLINK_FOLLOW);
-                printed(linked.map_err(Into::into), &self.name)?;
-            }
-            printed(fs::rename(temporary, path), &self.name)?;
-        }
-        self.pending = None;
-        Ok(())
-    }
-
-    pub fn file(&self) -> Result<File> {
-        duplicate(self.out.get_ref())
-    }
-
-    /// As with any log, a file that had the name becomes `NAME.old`.
-    pub fn publish_log(mut self) -> Result<()> {
-        self.pending.iter().try_for_each(|pending| printed(move_aside(&pending.path), &self.name))?;
-        self.publish()
+        self.take_draft().map_or(Ok(()), Draft::publish)
     }
 
     pub fn write_whole(mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         self.print(write)?;
         self.publish()
-    }
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        self.pending.iter().for_each(|pending| _ = fs::remove_file(&pending.temporary));
     }
 }
 

@@ -1,6 +1,7 @@
 //! `pmctop filter`.
 
-use super::destination::{self, Output};
+use super::destination::{self, LogDestination};
+use super::draft::Draft;
 use super::reading::{InputArgs, Recording};
 use super::{say, sinks::Notices};
 use crate::failure::{Result, Status};
@@ -8,7 +9,7 @@ use crate::model::{Fact, Record, Text};
 use crate::output::Sink;
 use crate::pipeline::{self, Excerpt, Recorder};
 use crate::query::Filter;
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +30,7 @@ pub struct Args {
 struct Writing {
     path: PathBuf,
     /// A file that gets the name only when it is whole.
-    draft: Option<Output>,
+    draft: Option<Draft>,
     excerpt: Excerpt,
     waiting: Vec<Record>,
     recorder: Option<Recorder>,
@@ -41,9 +42,13 @@ impl Writing {
         let recorder = match &mut self.recorder {
             Some(recorder) => recorder,
             none => {
-                let out = match &self.draft {
+                let out: Box<dyn Write + Send> = match &self.draft {
                     Some(draft) => Box::new(draft.file()?),
-                    None => destination::log(&self.path)?,
+                    None => {
+                        let LogDestination { device, draft } = LogDestination::open(&self.path)?;
+                        draft.map_or(Ok(()), Draft::publish)?;
+                        Box::new(device)
+                    }
                 };
                 none.insert(Recorder::new(out, Text::of_path(&self.path).to_string())?)
             }
@@ -67,7 +72,7 @@ impl Sink for Writing {
             say("the new log has no samples");
         }
         self.recorder.map_or(Ok(()), |recorder| Box::new(recorder).finish())?;
-        self.draft.map_or(Ok(()), Output::publish_log)
+        self.draft.map_or(Ok(()), Draft::publish)
     }
 
     fn abandon(self: Box<Self>) -> Result<()> {
@@ -94,7 +99,7 @@ pub fn run(args: &Args) -> Result<()> {
     }
     // What comes from a stream cannot be had again, so it is kept however the run ends.
     let is_drafted = recording.is_whole() && destination::is_file_name(&args.output);
-    let draft = is_drafted.then(|| Output::with_mode(Some(&args.output), &[], 0o600)).transpose()?;
+    let draft = is_drafted.then(|| Draft::log(&args.output)).transpose()?;
     let (path, excerpt) = (args.output.clone(), Excerpt::new(filter));
     let writing = Writing { path, draft, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
     let sinks: Vec<Box<dyn Sink>> = vec![Box::<Notices>::default(), Box::new(writing)];

@@ -29,11 +29,11 @@ pub struct Flags {
     /// Attach to a running process, or to all whose name matches
     #[arg(short = 't', long, value_name = "PID|REGEX", help_heading = EVENTS)]
     pub target: Vec<String>,
-    /// Stop after this long
+    /// Stop after this long: seconds, or as 500ms, 5m, 1h, 2d
     #[arg(short = 'l', long, value_name = "SECS", value_parser = values::duration, allow_negative_numbers = true, help_heading = EVENTS)]
     pub duration: Option<Duration>,
 
-    /// Take a sample every COUNT events (nanoseconds for a clock)
+    /// Take a sample every COUNT events (nanoseconds for a clock), such as 5000 or 1M
     #[arg(short = 'n', long, value_name = "COUNT", value_parser = values::count, allow_negative_numbers = true, help_heading = LATER)]
     pub period: Vec<u64>,
     /// Measure only these CPUs, such as 0,2 or 0-3; * is all. With -R, a filter
@@ -56,7 +56,7 @@ pub struct Flags {
     pub slice_counts: Vec<bool>,
 
     /// Samples a second on each CPU [default: 997, less on large machines]
-    #[arg(long, value_name = "HZ", value_parser = values::count, allow_negative_numbers = true, help_heading = SAMPLING)]
+    #[arg(long, value_name = "HZ", value_parser = values::frequency, allow_negative_numbers = true, help_heading = SAMPLING)]
     pub freq: Option<u64>,
     /// How callers are found
     #[arg(long, value_name = "HOW", value_parser = values::word::<Stacks>(), default_value = "auto", help_heading = SAMPLING)]
@@ -103,8 +103,8 @@ pub struct Flags {
     /// How far top can rewind [default: 600; in a replay, all]
     #[arg(long, value_name = "SECS", value_parser = values::duration, allow_negative_numbers = true, help_heading = TOP)]
     pub history: Option<Duration>,
-    /// The memory that top's history and tables may take
-    #[arg(long, value_name = "MIB", value_parser = values::count, default_value = "256", allow_negative_numbers = true, help_heading = TOP)]
+    /// The memory that top's history and tables may take: MiB, or as 64M, 1G
+    #[arg(long, value_name = "MIB", value_parser = values::memory, default_value = "256", allow_negative_numbers = true, help_heading = TOP)]
     pub memory: u64,
     /// Show changes against this recording
     #[arg(long, value_name = "LOG", help_heading = TOP)]

@@ -1,14 +1,14 @@
-//! Starting the command, and where its input and output go.
+//! Starting and ending the command, and where its input and output go.
 
-use super::destination::duplicate;
+use super::{destination::duplicate, device::Device, queues::Queues, say, signals};
 use crate::failure::{Context, Result, Status};
-use crate::source::live::Held;
+use crate::source::live::{self, Held, Reaper, Running};
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, PipeReader, Read, Write};
+use std::io::{self, IsTerminal, PipeReader, Read};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const KEPT_BYTES: usize = 1 << 20;
 /// A child that outlives the command can hold the pipe open for ever.
@@ -51,17 +51,35 @@ pub fn hold(words: &[OsString], reserved: Reserved) -> Result<Option<(Held, Opti
         if errors_show {
             command.stderr(writer);
         }
-        captured = Some(Captured::from(reader, io::stdout().is_terminal()));
+        captured = Some(Captured::from(reader, io::stdout().is_terminal())?);
     }
-    Ok(Some((Held::fork(command, reserved.terminal)?, captured)))
+    // If we were started with it ignored, the kernel would keep no exit status.
+    signals::set_handler(libc::SIGCHLD, libc::SIG_DFL);
+    let reaper = Reaper::new()?;
+    let mut held = Held::fork(command, reserved.terminal)?;
+    held.reaper = Some(reaper);
+    Ok(Some((held, captured)))
+}
+
+/// Ends the command and all that it started, unless it has exited by itself. Returns its status,
+/// or 0 if that is only the work of our own time limit or key.
+pub fn end(command: Option<Running>, signalled: Option<Instant>) -> Result<u8> {
+    let Some(mut command) = command else { return Ok(0) };
+    let is_its_own = signalled.is_some() || command.has_exited();
+    let left: Vec<_> = command.interrupt(signalled).iter().map(ToString::to_string).collect();
+    if !left.is_empty() {
+        say(format_args!("these processes of the command could not be ended: {}", left.join(" ")));
+    }
+    let status = command.end()?;
+    Ok(if is_its_own { live::exit_code(status) } else { 0 })
 }
 
 impl Captured {
-    fn from(mut reader: PipeReader, was_stdout: bool) -> Self {
+    fn from(mut reader: PipeReader, was_stdout: bool) -> Result<Self> {
         let (tail, (reading, ended)) =
             (Arc::<Mutex<(VecDeque<u8>, bool)>>::default(), crossbeam_channel::bounded(0));
         let shared = tail.clone();
-        std::thread::spawn(move || {
+        crate::threads::spawn("capture", move || {
             let mut piece = vec![0; 64 << 10];
             while let (Ok(size @ 1..), Ok(mut tail)) = (reader.read(&mut piece), shared.lock()) {
                 let excess = (tail.0.len() + size).saturating_sub(KEPT_BYTES);
@@ -70,18 +88,20 @@ impl Captured {
                 tail.1 |= excess > 0;
             }
             drop(reading);
-        });
-        Self { tail, ended, was_stdout }
+        })?;
+        Ok(Self { tail, ended, was_stdout })
     }
 
-    pub fn print(self) {
+    pub fn print(self, queues: &Queues) -> Result<()> {
         _ = self.ended.recv_timeout(LAST_OUTPUT_WAIT);
-        let Ok(mut tail) = self.tail.lock() else { return };
-        if tail.1 {
-            super::say("the command's last MiB of output:");
+        let (tail, is_cut) = self.tail.lock().map(|mut tail| std::mem::take(&mut *tail)).unwrap_or_default();
+        if is_cut {
+            say("the command's last MiB of output:");
         }
-        let mut out: Box<dyn Write> =
-            if self.was_stdout { Box::new(io::stdout()) } else { Box::new(io::stderr()) };
-        _ = out.write_all(tail.0.make_contiguous()).and_then(|()| out.flush());
+        let stream = if self.was_stdout { duplicate(io::stdout()) } else { duplicate(io::stderr()) }?;
+        let queue = queues.queue(Device::of(stream).or_fail(Status::System, "cannot use the terminal")?)?;
+        queue.offer(tail.into());
+        queue.backlog.drain();
+        Ok(())
     }
 }

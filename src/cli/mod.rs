@@ -2,23 +2,31 @@
 
 mod analyze;
 mod completions;
+mod deadline;
 mod destination;
+mod device;
 mod diff;
 mod doctor;
+mod draft;
 mod events;
 mod export;
 mod filter;
 mod flags;
 mod frames;
+mod habits;
 mod launch;
 mod list;
 mod offline;
+mod out_of_memory;
 mod pmcstat;
+mod queue;
+mod queues;
 mod reading;
 mod report;
 mod signals;
 mod sinks;
 mod stat;
+mod stderr;
 mod suffix;
 mod summary;
 pub mod top;
@@ -27,7 +35,7 @@ mod values;
 use crate::failure::{Result, Status};
 use crate::model::Text;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use std::{ffi::OsString, fmt::Display, io::Write, process::ExitCode};
+use std::{ffi::OsString, fmt::Display, process::ExitCode};
 
 const ABOUT: &str = "A live terminal profiler for Linux
 
@@ -86,35 +94,45 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    ExitCode::from(run(std::env::args_os().collect()).unwrap_or_else(|failure| {
+    out_of_memory::explain_aborts();
+    let status = run(std::env::args_os().collect()).unwrap_or_else(|failure| {
         if failure.status != Status::ReaderLeft {
             say(&failure);
         }
         failure.status as u8
-    }))
+    });
+    stderr::drain();
+    ExitCode::from(status)
 }
 
-/// Prints a message for the user. Standard error may be closed, and that is no reason to stop.
+/// Prints a message for the user.
 fn say(message: impl Display) {
-    _ = writeln!(std::io::stderr(), "pmctop: {message}");
+    stderr::print(format!("pmctop: {message}\n"));
+}
+
+fn command() -> clap::Command {
+    Cli::command().subcommands(habits::subcommands())
 }
 
 fn run(arguments: Vec<OsString>) -> Result<u8> {
     signals::survive_file_size_limit();
-    let command = Cli::command();
+    let mut command = command();
+    let habits::Translation { arguments, hints } = habits::translate(&command, arguments)?;
     refuse_bare_word(&command, &arguments)?;
-    let parsed = command
-        .try_get_matches_from(arguments)
+    let parsed = habits::parse(&mut command, &arguments)
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     let (cli, matches) = match parsed {
         Ok(parsed) => parsed,
         Err(error) => {
             _ = error.print();
+            if let Some(hint) = habits::hint_for(&error, &arguments) {
+                say(hint);
+            }
             return Ok(if error.use_stderr() { Status::Usage as u8 } else { 0 });
         }
     };
     let done = match cli.subcommand {
-        None => return pmcstat::run(&cli.flags, &matches),
+        None => return pmcstat::run(&cli.flags, &matches, &hints),
         Some(Command::Stat(args)) => return stat::run(&args, &matches),
         Some(Command::Summary(args)) => summary::run(&args),
         Some(Command::Analyze(args)) => analyze::run(&args),
@@ -124,7 +142,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::List(args)) => list::run(&args),
         Some(Command::Doctor) => doctor::run(),
-        Some(Command::Completions(args)) => completions::run(&args, Cli::command()),
+        Some(Command::Completions(args)) => completions::run(&args, self::command()),
     };
     done.map(|()| 0)
 }
@@ -156,7 +174,7 @@ mod tests {
 
     #[test]
     fn every_short_flag_has_a_long_name() {
-        let command = Cli::command();
+        let command = command();
         command.clone().debug_assert();
         for flag in command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments) {
             assert!(flag.get_short().is_none() || flag.get_long().is_some(), "{}", flag.get_id());

@@ -71,6 +71,8 @@ pub struct OfflineFlags {
 /// What the rest of the command line says about these outputs.
 pub struct Setting<'a> {
     pub print_stream: &'a Output,
+    /// Those of a live run.
+    pub queues: Option<&'a super::queues::Queues>,
     /// The files that must not be overwritten.
     pub inputs: &'a [Metadata],
     pub selection: &'a Selection,
@@ -142,6 +144,10 @@ impl OfflineFlags {
         self.gmon || self.files().next().is_some()
     }
 
+    pub fn names_a_file(&self) -> bool {
+        self.gmon || self.paths().any(|path| !is_dash(path))
+    }
+
     pub fn wants_lines(&self) -> bool {
         self.callgrind.is_some() || self.sample_frames.is_some()
     }
@@ -170,14 +176,14 @@ impl OfflineFlags {
                 false => Output::create(Some(path), setting.inputs)?,
             };
 
-            outputs.push((format, output));
+            outputs.push((format, output.queued(setting.queues)?));
         }
         if !self.quiet && !is_hidden {
             // The readers of these would take the statistics for a part of the report.
             let is_strict = |format| matches!(format, Format::Callgrind | Format::Addresses | Format::Frames);
             let is_spoken_for = self.files().any(|(format, path)| is_dash(path) && is_strict(format));
             let output = if is_spoken_for { Output::stderr() } else { setting.print_stream.share() }?;
-            outputs.push((Format::Statistics { with_zeros: self.verbose }, output));
+            outputs.push((Format::Statistics { with_zeros: self.verbose }, output.queued(setting.queues)?));
         }
         Ok(outputs)
     }
@@ -192,6 +198,12 @@ impl OfflineFlags {
                 "{} is no directory: -D needs one that exists",
                 Text::of_path(&directory)
             )));
+        }
+        if self.gmon {
+            rustix::fs::access(&directory, rustix::fs::Access::WRITE_OK).or_fail(
+                Status::CannotWrite,
+                format_args!("cannot write in {}", Text::of_path(&directory)),
+            )?;
         }
         let outputs = self.outputs(setting)?;
         if outputs.is_empty() && !self.gmon {

@@ -1,16 +1,19 @@
 //! `pmctop` without a subcommand: measure or replay, into top and any of pmcstat's outputs.
 
-use super::destination::{self, Output, is_dash};
+use super::deadline::Deadline;
+use super::destination::{self, LogDestination, Output, is_dash};
+use super::draft::Draft;
 use super::flags::{Flags, ViewOption};
 use super::launch::{self, Reserved};
+use super::queues::{LossyWriter, Notify, Queues};
 use super::reading::{Recording, Selection, absorb_all};
 use super::sinks::{Notices, streaming};
 use super::top::Top;
-use super::{events, frames::Frames, offline, signals};
+use super::{events, frames::Frames, offline, say, signals};
 use crate::failure::{Result, Status};
 use crate::model::Text;
 use crate::output::{Sink, columns::Columns, dump::Dump};
-use crate::pipeline::{self, Control, LiveRun, Message, OpenRun, Recorder};
+use crate::pipeline::{self, Control, FanOut, LiveRun, Message, OpenRun, Opener, Recorder, Role};
 use crate::pmc::Sysfs;
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Leaves};
@@ -21,8 +24,8 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 const DEFAULT_HISTORY: Duration = Duration::from_secs(600);
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,9 +48,15 @@ struct Session<'a> {
     show: Show,
     controls: Sender<Control>,
     baseline: Option<Profile>,
+    /// Only a live run has them. A replay can wait for its readers.
+    queues: Option<&'a Queues>,
+    notify: Notify,
+    /// What `notify` was given, if it is for the screen.
+    notices: Receiver<String>,
 }
 
-pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
+/// `hints` are about the way that the command line was read.
+pub fn run(flags: &Flags, matches: &ArgMatches, hints: &[String]) -> Result<u8> {
     if let Some(listed) = flags.offline.listing() {
         return listed.map(|()| 0);
     }
@@ -55,7 +64,17 @@ pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
     destination::refuse_twins(
         flags.offline.paths().chain(flags.record.as_deref()).chain(flags.output.as_deref()),
     )?;
-    let (controls, requests) = unbounded();
+    let ((controls, requests), (for_screen, notices), show) = (unbounded(), unbounded(), show(flags));
+    let notify: Notify = match show {
+        Show::Screen => Arc::new(move |notice| _ = for_screen.send(notice)),
+        _ => Arc::new(say),
+    };
+    let queues = Queues::new(notify.clone());
+    if flags.replay.is_none() {
+        queues.deadline.end_after(flags.duration);
+        queues.take_over_stderr()?;
+    }
+    hints.iter().for_each(say);
     let load = |path: &Path| {
         Ok(Recording::open(path, &flags.selection, Filter::default(), true, crossbeam_channel::never())?
             .load()?
@@ -63,13 +82,16 @@ pub fn run(flags: &Flags, matches: &ArgMatches) -> Result<u8> {
     };
     let session = Session {
         flags,
-        show: show(flags),
+        show,
         controls,
         baseline: flags.baseline.as_deref().map(load).transpose()?,
+        queues: flags.replay.is_none().then_some(&queues),
+        notify,
+        notices,
     };
     match &flags.replay {
         Some(path) => session.replay(path, requests).map(|()| 0),
-        None => session.measure(matches, requests),
+        None => queues.finish(session.measure(matches, requests, &queues)),
     }
 }
 
@@ -85,7 +107,7 @@ fn check(flags: &Flags) -> Result<()> {
         }
         Some(_) if flags.record.is_some() => "-R cannot be recorded with -O: use 'pmctop filter IN OUT'",
         None if needs_counts && !flags.counts() => {
-            "-C, -E, -W and --columns need an event to count: add -p EVENT or -s EVENT"
+            "-C, -E, -W and --columns need an event to count: add -p EVENT or -s EVENT. To choose CPUs, use -c"
         }
         None if flags.selection != Selection::default() && flags.baseline.is_none() => {
             "--event, --pid and the other filters are for reading a recording; to measure, use -S EVENT or -t PID"
@@ -162,11 +184,7 @@ impl Session<'_> {
             (Show::Screen, Run::Replay) => Duration::MAX,
             _ => DEFAULT_HISTORY,
         });
-        Profile::new(Retention {
-            interval,
-            history,
-            budget_bytes: (self.flags.memory as usize).saturating_mul(1 << 20),
-        })
+        Profile::new(Retention { interval, history, budget_bytes: self.flags.memory as usize })
     }
 
     /// pmcstat's print stream.
@@ -179,53 +197,78 @@ impl Session<'_> {
                 Err(Status::Usage.because("-o and -O cannot both be standard output"))
             }
             path => Output::create(path, inputs),
-        }
+        }?
+        .queued(self.queues)
     }
 
     fn wants_lines(&self) -> bool {
         self.settings().naming.inline || self.flags.offline.wants_lines()
     }
 
-    fn sinks(&mut self, print_stream: Output, inputs: &[Metadata], run: Run) -> Result<Vec<Box<dyn Sink>>> {
-        let mut sinks = self.flags.offline.sinks(&offline::Setting {
+    fn sinks(
+        &mut self,
+        log: Option<Recorder>,
+        print_stream: Output,
+        inputs: &[Metadata],
+        run: Run,
+    ) -> Result<Vec<Box<dyn Sink>>> {
+        let (notify, offline) = (self.notify.clone(), &self.flags.offline);
+        let mut sinks = FanOut::new(move |failure| match failure.status {
+            Status::ReaderLeft if run == Run::Replay => {}
+            Status::ReaderLeft => {
+                notify("the reader of the text has left; the other outputs go on".to_owned())
+            }
+            _ => notify(format!("{failure}; the other outputs go on")),
+        });
+        sinks.has_screen = self.show == Show::Screen;
+        // First, so that it is whole before any report waits for a reader.
+        if let Some(log) = log {
+            sinks.add(Role::Output, Box::new(log));
+        }
+        let reports = offline.sinks(&offline::Setting {
             print_stream: &print_stream,
+            queues: self.queues,
             inputs,
             selection: &self.flags.selection,
             naming: self.settings().naming,
             merge: !self.flags.no_merge,
             stream_is_taken: self.show == Show::Screen || log_takes_stdout(self.flags),
         })?;
+        // Reports that only follow other text are lost with it.
+        let stands_alone = offline.names_a_file() || offline.names_an_output() && self.show == Show::Nothing;
+        for report in reports {
+            sinks.add(if stands_alone { Role::Output } else { Role::Auxiliary }, report);
+        }
+        if !self.is_top() {
+            sinks.add(Role::Auxiliary, Box::<Notices>::default());
+        }
         // Last, since it gives the print stream's file its name.
-        sinks.extend(self.shown(print_stream, run));
-        Ok(sinks)
+        if let Some(text) = self.text(print_stream, run) {
+            sinks.add(if self.show == Show::Nothing { Role::Auxiliary } else { Role::Output }, text);
+        }
+        Ok(vec![Box::new(sinks)])
     }
 
-    fn shown(&mut self, print_stream: Output, run: Run) -> Vec<Box<dyn Sink>> {
-        match self.show {
-            Show::Screen => Vec::new(),
-            Show::Nothing => vec![Box::<Notices>::default(), streaming(print_stream, |_, _| Ok(()))],
+    fn text(&mut self, print_stream: Output, run: Run) -> Option<Box<dyn Sink>> {
+        Some(match self.show {
+            Show::Screen => return None,
+            Show::Nothing => streaming(print_stream, |_, _| Ok(())),
             Show::Dump => {
                 let mut dump = Dump::default();
-                vec![
-                    Box::<Notices>::default(),
-                    streaming(print_stream, move |record, out| {
-                        record.map_or(Ok(()), |record| dump.write(record, out))
-                    }),
-                ]
+                streaming(print_stream, move |record, out| {
+                    record.map_or(Ok(()), |record| dump.write(record, out))
+                })
             }
             Show::Columns => {
                 let height = crossterm::terminal::window_size().ok().filter(|_| print_stream.is_terminal());
                 let mut columns = Columns::new(self.interval(), height.map(|size| size.rows));
-                vec![
-                    Box::<Notices>::default(),
-                    streaming(print_stream, move |record, out| columns.write(record, out)),
-                ]
+                streaming(print_stream, move |record, out| columns.write(record, out))
             }
             Show::Frames => {
                 let mut frames = Frames::new(self.profile(run), self.baseline.take(), self.settings(), run);
-                vec![streaming(print_stream, move |record, out| frames.write(record, out))]
+                streaming(print_stream, move |record, out| frames.write(record, out))
             }
-        }
+        })
     }
 
     fn top(&mut self, run: Run, messages: Receiver<Message>) -> Result<Top> {
@@ -241,9 +284,10 @@ impl Session<'_> {
             run,
             terminal,
             messages,
+            notices: self.notices.clone(),
             controls: self.controls.clone(),
             sysroot: self.flags.offline.amended(&self.flags.selection).sysroot,
-            in_use: self.flags.record.iter().filter_map(|log| log.metadata().ok()).collect(),
+            in_use: Vec::new(),
             started: None,
             duration: self.flags.duration,
             farewell: "the recording has ended",
@@ -259,7 +303,7 @@ impl Session<'_> {
         let inputs = recording.inputs.clone();
         let print_stream = self.print_stream(&inputs)?;
         let prints_to_terminal = print_stream.is_terminal();
-        let sinks = self.sinks(print_stream, &inputs, run)?;
+        let sinks = self.sinks(None, print_stream, &inputs, run)?;
         if self.show != Show::Screen {
             if prints_to_terminal && matches!(self.show, Show::Dump | Show::Columns) {
                 recording.progress.silence();
@@ -305,40 +349,48 @@ impl Session<'_> {
         })
     }
 
-    fn measure(mut self, matches: &ArgMatches, requests: Receiver<Control>) -> Result<u8> {
-        let flags = self.flags;
+    fn measure(mut self, matches: &ArgMatches, requests: Receiver<Control>, queues: &Queues) -> Result<u8> {
+        let (flags, deadline) = (self.flags, &queues.deadline);
         let request = self.request(matches)?;
         let mut print_stream = self.print_stream(&[])?;
         let (stop, stopped) = unbounded();
-        let signalled = self.stop_on_signals(stop.clone())?;
+        self.stop_on_signals(stop.clone(), deadline.clone())?;
         let reserved = Reserved { terminal: self.show == Show::Screen, stdout: log_takes_stdout(flags) };
         let (held, captured) = launch::hold(&flags.command, reserved)?.unzip();
-        let run = OpenRun::open(&request, held)?.start((stop.clone(), stopped))?;
+        let run = OpenRun::open(&request, held)?;
 
-        let log = flags
-            .record
-            .as_deref()
-            .map(|path| Recorder::new(destination::log(path)?, Text::of_path(path).to_string()))
-            .transpose()?;
-        print_stream.publish()?;
+        let (mut drafts, mut log, mut in_use) = (Vec::from_iter(print_stream.take_draft()), None, Vec::new());
+        if let Some(path) = &flags.record {
+            let LogDestination { device, draft } = LogDestination::open(path)?;
+            let name = if is_dash(path) { "standard output".into() } else { Text::of_path(path) };
+            in_use.push(device.metadata.clone());
+            let out = LossyWriter(queues.writer(device, &name, pipeline::log_written)?);
+            log = Some(Recorder::new(Box::new(out), name.to_string())?);
+            drafts.extend(draft);
+        }
         let with_lines = log.is_some() || self.wants_lines();
-        let sinks = log
-            .into_iter()
-            .map(|log| Box::new(log) as _)
-            .chain(self.sinks(print_stream, &[], Run::Live)?)
-            .collect();
-        let LiveRun { opener, command, started } = run.release(with_lines, requests)?;
+        let sinks = self.sinks(log, print_stream, &[], Run::Live)?;
+        deadline.end_after(flags.duration);
+        let LiveRun { opener, command, started } =
+            run.start((stop.clone(), stopped))?.release(with_lines, requests)?;
+        // Only now has the run begun, and may its files replace those of an earlier one.
+        let opener: Opener = Box::new(move || {
+            let stream = opener()?;
+            drafts.into_iter().try_for_each(Draft::publish).map(|()| stream)
+        });
 
         let outcome = if self.show == Show::Screen {
             let farewell = if command.is_some() { "the command has exited" } else { "the target has exited" };
             let top = Top {
                 started: Some(started),
                 farewell,
+                in_use,
                 ..self.top(Run::Live, pipeline::spawn(opener, sinks)?)?
             };
             let messages = top.messages.clone();
             let shown = top.show();
             _ = stop.send(());
+            deadline.end_now();
             match shown {
                 Ok(Some(outcome)) => outcome,
                 shown => wait_for_end(&messages, flags.record.is_some() || flags.offline.names_an_output())
@@ -347,24 +399,20 @@ impl Session<'_> {
         } else {
             opener().and_then(|mut stream| pipeline::pump(&mut *stream, sinks, drop))
         };
-        // The command's status counts, unless it is only that of our own q or -l.
-        let counts = signalled.get().is_some() || command.as_ref().is_some_and(live::Running::has_exited);
-        let status = command.map(live::Running::end).transpose();
-        captured.flatten().into_iter().for_each(launch::Captured::print);
-        outcome?;
-        Ok(status?.filter(|_| counts).map_or(0, live::exit_code))
+        let status = launch::end(command, deadline.signalled());
+        let printed = captured.flatten().map_or(Ok(()), |captured| captured.print(queues));
+        outcome.and(printed).and(status)
     }
 
-    fn stop_on_signals(&self, stop: Sender<()>) -> Result<Arc<OnceLock<Instant>>> {
-        let (signalled, controls) = (Arc::new(OnceLock::new()), self.controls.clone());
-        let first = signalled.clone();
+    fn stop_on_signals(&self, stop: Sender<()>, deadline: Deadline) -> Result<()> {
+        let controls = self.controls.clone();
         signals::on_ending(move |_| {
+            let first = deadline.signal();
             _ = stop.send(());
-            if first.get_or_init(Instant::now).elapsed() >= IMPATIENCE {
+            if first.elapsed() >= IMPATIENCE {
                 _ = controls.send(Control::Hurry);
             }
-        })?;
-        Ok(signalled)
+        })
     }
 }
 

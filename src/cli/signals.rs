@@ -14,12 +14,15 @@ fn disposition(signal: i32, new: Option<&libc::sigaction>) -> libc::sigaction {
     }
 }
 
+pub fn set_handler(signal: i32, handler: libc::sighandler_t) {
+    disposition(signal, Some(&libc::sigaction { sa_sigaction: handler, ..disposition(signal, None) }));
+}
+
 /// Calls `handle` on a thread of its own for each of these signals.
 pub fn on(signals: &[i32], handle: impl FnMut(i32) + Send + 'static) -> Result<()> {
     let mut signals =
         signal_hook::iterator::Signals::new(signals).or_fail(Status::System, "cannot catch signals")?;
-    std::thread::spawn(move || signals.forever().for_each(handle));
-    Ok(())
+    crate::threads::spawn("signals", move || signals.forever().for_each(handle)).map(drop)
 }
 
 /// For the signals that ask us to end. Under `nohup`, a hangup is none.
@@ -37,7 +40,7 @@ pub fn survive_file_size_limit() {
 /// Stops as Ctrl-Z would without a handler, and so not at all where no shell could continue us.
 pub fn suspend() {
     let ours = disposition(libc::SIGTSTP, None);
-    disposition(libc::SIGTSTP, Some(&libc::sigaction { sa_sigaction: libc::SIG_DFL, ..ours }));
+    set_handler(libc::SIGTSTP, libc::SIG_DFL);
     _ = signal_hook::low_level::raise(libc::SIGTSTP);
     disposition(libc::SIGTSTP, Some(&ours));
 }

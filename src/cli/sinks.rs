@@ -12,7 +12,7 @@ struct Streaming<F>(Output, F);
 
 impl<F: FnMut(Option<&Record>, &mut dyn Write) -> io::Result<()> + Send> Sink for Streaming<F> {
     fn take(&mut self, records: &[Record]) -> Result<()> {
-        self.0.print(|out| records.iter().try_for_each(|record| self.1(Some(record), out)))
+        self.0.print_or_drop(|out| records.iter().try_for_each(|record| self.1(Some(record), out)))
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -7,46 +7,131 @@ use std::time::Duration;
 
 type Parsed<T> = Result<T, String>;
 
+const COUNT_UNITS: &[(&str, u64)] = &[("k", 1000), ("m", 1_000_000), ("g", 1_000_000_000)];
+const SIZE_UNITS: &[(&str, u64)] = &[("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
+/// In seconds. A unit comes before any that is its own ending.
+const TIME_UNITS: &[(&str, f64)] =
+    &[("ms", 1e-3), ("sec", 1.0), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+
+fn tidy(text: &str) -> String {
+    text.trim().to_lowercase().replace('_', "")
+}
+
+/// The number before a unit, and what the unit is worth.
+fn split_unit<'a, T: Copy>(text: &'a str, units: &[(&str, T)]) -> Option<(&'a str, T)> {
+    units.iter().find_map(|&(unit, worth)| Some((text.strip_suffix(unit)?.trim_end(), worth)))
+}
+
 /// Decimal, hexadecimal or octal, as C writes them.
-pub fn count(text: &str) -> Parsed<u64> {
-    let text = text.trim().to_lowercase().replace('_', "");
+fn c_integer(text: &str) -> Option<u64> {
     let number = match (text.strip_prefix("0x"), text.strip_prefix('0')) {
         (Some(hex), _) => i64::from_str_radix(hex, 16),
         (None, Some(octal)) if !octal.is_empty() => i64::from_str_radix(octal, 8),
         _ => text.parse(),
     };
-    number
-        .ok()
-        .filter(|&number| number > 0)
-        .map(i64::unsigned_abs)
-        .ok_or("expected a whole number above 0, without separators".to_owned())
+    number.ok()?.try_into().ok()
 }
 
-pub fn number<T: std::str::FromStr>(text: &str) -> Parsed<T> {
-    text.trim()
-        .parse()
-        .map_err(|_| "expected a whole number that is not negative, without separators".to_owned())
+/// A decimal number times a unit, as an exact fraction.
+struct Scaled {
+    numerator: u128,
+    denominator: u128,
 }
 
-pub fn seconds(text: &str) -> Parsed<Duration> {
-    const TEN_YEARS: f64 = 3e8;
-    match text.trim().trim_end_matches('s').parse() {
-        Ok(seconds @ 0.0..=TEN_YEARS) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected a number of seconds that is not negative, such as 2 or 0.5".to_owned()),
+impl Scaled {
+    fn parse(text: &str, units: &[(&str, u64)]) -> Option<Self> {
+        let (number, worth) = split_unit(text, units)?;
+        let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
+        let digits: u64 = format!("{whole}{decimals}").parse().ok()?;
+        let denominator = 10u128.checked_pow(decimals.len().try_into().ok()?)?;
+        Some(Self { numerator: u128::from(digits) * u128::from(worth), denominator })
+    }
+
+    fn floor(self) -> Option<u64> {
+        i64::try_from(self.numerator / self.denominator).ok().map(i64::unsigned_abs)
     }
 }
 
+pub fn count(text: &str) -> Parsed<u64> {
+    let text = tidy(text);
+    let scaled =
+        Scaled::parse(&text, COUNT_UNITS).filter(|scaled| scaled.numerator % scaled.denominator == 0);
+    c_integer(&text)
+        .or(scaled.and_then(Scaled::floor))
+        .filter(|&number| number > 0)
+        .ok_or("expected a whole number above 0, without separators, such as 5000, 5k, 2M or 1G".to_owned())
+}
+
+pub fn frequency(text: &str) -> Parsed<u64> {
+    let text = tidy(text);
+    count(text.strip_suffix("hz").unwrap_or(&text))
+}
+
+/// The bytes of a size that has its unit. K is 1024, however it is written.
+fn size(text: &str) -> Option<u64> {
+    match Scaled::parse(text.strip_suffix("ib").or(text.strip_suffix('b')).unwrap_or(text), SIZE_UNITS) {
+        Some(scaled) => scaled.floor(),
+        None => text.strip_suffix('b')?.trim_end().parse().ok(),
+    }
+}
+
+/// In bytes. A bare number is MiB.
+pub fn memory(text: &str) -> Parsed<u64> {
+    let text = tidy(text);
+    c_integer(&text)
+        .map(|mebibytes| mebibytes.saturating_mul(1 << 20))
+        .or(size(&text))
+        .filter(|&bytes| bytes > 0)
+        .ok_or("expected a whole number of MiB above 0, or a size such as 512M or 1.5GiB".to_owned())
+}
+
+/// `bare` is the seconds that a number without a unit stands for.
+fn time(text: &str, bare: f64) -> Option<Duration> {
+    const TEN_YEARS: f64 = 3e8;
+    let text = tidy(text);
+    let (number, worth) = split_unit(&text, TIME_UNITS).unwrap_or((&text, bare));
+    let seconds = number.parse::<f64>().ok()? * worth;
+    (0.0..=TEN_YEARS).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
+}
+
+pub fn seconds(text: &str) -> Parsed<Duration> {
+    time(text, 1.0).ok_or(
+        "expected a number of seconds that is not negative, such as 2 or 0.5, or one with ms, s, m, h or d"
+            .to_owned(),
+    )
+}
+
 pub fn duration(text: &str) -> Parsed<Duration> {
-    seconds(text)
-        .ok()
-        .filter(|duration| !duration.is_zero())
-        .ok_or("expected a number of seconds above 0, such as 2 or 0.5".to_owned())
+    time(text, 1.0).filter(|duration| !duration.is_zero()).ok_or(
+        "expected a number of seconds above 0, such as 2 or 0.5, or one with ms, s, m, h or d".to_owned(),
+    )
 }
 
 pub fn interval(text: &str) -> Parsed<Duration> {
-    let is_in_range =
-        |interval: &Duration| (Duration::from_millis(10)..=Retention::MAX_INTERVAL).contains(interval);
-    seconds(text).ok().filter(is_in_range).ok_or("expected a number of seconds from 0.01 to 3600".to_owned())
+    time(text, 1.0)
+        .filter(|interval| (Duration::from_millis(10)..=Retention::MAX_INTERVAL).contains(interval))
+        .ok_or("expected a number of seconds from 0.01 to 3600, or a time from 10ms to 1h".to_owned())
+}
+
+/// Half a millisecond is far more likely to be half a second without its unit.
+pub fn milliseconds(text: &str) -> Parsed<Duration> {
+    const NANOS: u128 = 1_000_000;
+    // A long time is not exact to the nanosecond.
+    let whole = |time: Duration| {
+        let millis = (time.as_nanos() + NANOS / 2) / NANOS;
+        (time.as_nanos().abs_diff(millis * NANOS) < 1000).then(|| Duration::from_millis(millis as u64))
+    };
+    time(text, 1e-3).and_then(whole).ok_or(
+        "expected a whole number of milliseconds that is not negative, or a time such as 0.5s or 1m"
+            .to_owned(),
+    )
+}
+
+pub fn polling_interval(text: &str) -> Parsed<Duration> {
+    milliseconds(text)
+        .ok()
+        .filter(|interval| (1..=200).contains(&interval.as_millis()))
+        .ok_or("expected 1 to 200 milliseconds".to_owned())
 }
 
 pub fn percent(text: &str) -> Parsed<f64> {
@@ -59,11 +144,9 @@ pub fn percent(text: &str) -> Parsed<f64> {
 /// The kernel takes multiples of 8.
 pub fn stack_bytes(text: &str) -> Parsed<u32> {
     const MOST: u32 = 65_528;
-    let text = text.trim().to_lowercase();
-    let (digits, unit) =
-        text.strip_suffix("kib").or(text.strip_suffix('k')).map_or((&*text, 1), |digits| (digits, 1024));
-    match number::<u32>(digits).map(|amount| amount.saturating_mul(unit)) {
-        Ok(bytes @ 8..=65_536) => Ok(bytes.next_multiple_of(8).min(MOST)),
+    let text = tidy(text);
+    match text.parse().ok().or(size(&text)) {
+        Some(bytes @ 8..=65_536) => Ok((bytes as u32).next_multiple_of(8).min(MOST)),
         _ => Err(format!("expected 8 to {MOST} bytes, the most that the kernel copies")),
     }
 }
@@ -141,6 +224,29 @@ mod tests {
         );
         assert_eq!(ids("7, 8\r\n9"), Ok(Ids(vec![7, 8, 9])));
         assert_eq!(["64K", "65536", "65521"].map(|text| stack_bytes(text).unwrap()), [65528; 3]);
+    }
+
+    #[test]
+    fn units_mean_what_they_say_and_a_bare_number_keeps_its_own() {
+        let counts = ["2k", "2 K", "1.5M", "0.1m", "3G", "010k", "0x1b"].map(|text| count(text).unwrap());
+        assert_eq!(counts, [2000, 2000, 1_500_000, 100_000, 3_000_000_000, 10_000, 27]);
+        assert_eq!(["4k", "4 kHz", "4000Hz"].map(|text| frequency(text).unwrap()), [4000; 3]);
+        let sizes = ["1536", "0x600", "1536M", "1.5G", "1.5 GiB", "1.5gb", "1572864K", "1610612736B"];
+        assert_eq!(sizes.map(|text| memory(text).unwrap()), [1536 << 20; 8]);
+        assert_eq!(["8192", "8k", "8KiB", "8 KB"].map(|text| stack_bytes(text).unwrap()), [8192; 4]);
+        let times = ["43200", "43200s", "4.32e4", "43200000ms", "720m", " 720 MIN ", "12H", "0.5d"];
+        assert_eq!(times.map(|text| duration(text).unwrap()), [Duration::from_secs(43_200); 8]);
+        let millis = ["300", "300ms", "0.3s", "0.005m"].map(|text| milliseconds(text).unwrap());
+        assert_eq!(millis, [Duration::from_millis(300); 4]);
+    }
+
+    #[test]
+    fn a_unit_of_another_quantity_is_refused() {
+        let counts = ["k", "1ms", "1KiB", "1.0005k", "1.5", "-1k", "0k", "1kk", "99999999999G"];
+        assert!(counts.iter().all(|text| count(text).is_err()));
+        assert!(["1k", "5us", "ms", "1h30m", "-1m", "9999d"].iter().all(|text| seconds(text).is_err()));
+        assert!(["1s", "1iB", "G", "0G", "1.5"].iter().all(|text| memory(text).is_err()));
+        assert!(milliseconds("0.5").is_err() && polling_interval("1s").is_err() && interval("2h").is_err());
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod compression;
 mod dwarf_cache;
 mod excerpt;
+mod fan_out;
 mod filtering;
 mod input;
 mod live;
@@ -11,13 +12,14 @@ mod resolving;
 mod workers;
 
 pub use excerpt::Excerpt;
+pub use fan_out::{FanOut, Role};
 pub use filtering::Filtered;
 pub use input::{InputFile, Lookup};
 pub use live::{LiveRun, OpenRun};
-pub use record::{Recorder, save_history};
+pub use record::{Recorder, log_written, save_history};
 pub use resolving::{Control, Resolving};
 
-use crate::failure::{Result, Status};
+use crate::failure::{Failure, Result, Status};
 use crate::model::Record;
 use crate::output::Sink;
 use crossbeam_channel::Receiver;
@@ -79,8 +81,11 @@ pub fn pump(
     let fed: Result<()> = feed();
     let closed: Vec<_> =
         sinks.into_iter().map(|sink| if fed.is_ok() { sink.finish() } else { sink.abandon() }).collect();
-    let failures = [fed].into_iter().chain(closed).filter_map(Result::err);
-    failures.min_by_key(|failure| failure.status == Status::ReaderLeft).map_or(Ok(()), Err)
+    most_serious([fed].into_iter().chain(closed).filter_map(Result::err))
+}
+
+fn most_serious(failures: impl IntoIterator<Item = Failure>) -> Result<()> {
+    failures.into_iter().min_by_key(|failure| failure.status == Status::ReaderLeft).map_or(Ok(()), Err)
 }
 
 pub enum Message {

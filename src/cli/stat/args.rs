@@ -35,7 +35,7 @@ pub enum ControlOrder {
 #[command(args_override_self = true)]
 pub struct Args {
     /// The whole machine. A command then only sets the length of the run
-    #[arg(short = 'a', long, help_heading = TARGET)]
+    #[arg(short = 'a', long, alias = "all-cpus", help_heading = TARGET)]
     pub all: bool,
     /// Running processes
     #[arg(short = 'p', long, value_name = "PIDS", value_parser = values::ids, allow_negative_numbers = true, help_heading = TARGET)]
@@ -43,15 +43,15 @@ pub struct Args {
     /// Running threads
     #[arg(short = 't', long, value_name = "TIDS", value_parser = values::ids, allow_negative_numbers = true, help_heading = TARGET)]
     pub tid: Vec<Ids>,
-    /// The processes of the program with this name, which has 20 s to appear
+    /// The processes of the program with this name or path, which has 20 s to appear
     #[arg(long, value_name = "NAME", help_heading = TARGET)]
     pub app: Option<String>,
     /// Wait up to 30 s for the app's present processes to end, and count the next
     #[arg(long, requires = "app", help_heading = TARGET)]
     pub restart: bool,
-    /// How often to look for the app, in milliseconds
-    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u64).range(1..=200), default_value = "10", allow_negative_numbers = true, help_heading = TARGET)]
-    pub chkms: u64,
+    /// How often to look for the app: milliseconds, or with a unit
+    #[arg(long, value_name = "MS", value_parser = values::polling_interval, default_value = "10", allow_negative_numbers = true, help_heading = TARGET)]
+    pub chkms: Duration,
 
     /// Events to count, each on its own [default: cycles, instructions, branches and their misses,
     /// task-clock, context-switches, page-faults]
@@ -61,14 +61,14 @@ pub struct Args {
     #[arg(short = 'g', long, value_name = "EVENTS")]
     pub group: Vec<String>,
     /// Count only on these CPUs, such as 0,2 or 0-3
-    #[arg(short = 'c', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
+    #[arg(short = 'c', short_alias = 'C', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
     pub cpu: Vec<CpuList>,
-    /// Stop after this long; 0 is no limit
+    /// Stop after this long: seconds, or as 500ms, 5m, 1h; 0 is no limit
     #[arg(short = 'd', long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true)]
     duration: Option<Duration>,
-    /// Report the running totals this often, in milliseconds; 0 is never
-    #[arg(short = 'i', long, value_name = "MS", value_parser = values::number::<u32>, allow_negative_numbers = true)]
-    interval_ms: Option<u32>,
+    /// Report the running totals this often: milliseconds, or as 2s, 1m; 0 is never
+    #[arg(short = 'i', short_alias = 'I', long, value_name = "MS", value_parser = values::milliseconds, allow_negative_numbers = true)]
+    interval_ms: Option<Duration>,
     /// Leave out new threads and child processes
     #[arg(long)]
     pub no_inherit: bool,
@@ -79,7 +79,7 @@ pub struct Args {
     #[arg(long)]
     pub per_thread: bool,
     /// Run this many times, and give the mean and the spread
-    #[arg(long, value_name = "N", value_parser = values::count, default_value = "1", allow_negative_numbers = true)]
+    #[arg(short = 'r', long, value_name = "N", value_parser = values::count, default_value = "1", allow_negative_numbers = true)]
     pub repeat: u64,
     /// Fail, rather than leave out an event or the kernel's part of it
     #[arg(long)]
@@ -114,8 +114,9 @@ impl Args {
     }
 
     pub fn interval(&self) -> Option<Duration> {
-        let millis = self.interval_ms.filter(|&millis| millis > 0);
-        millis.map(|millis| Duration::from_millis(millis.into()).max(SHORTEST_INTERVAL))
+        self.interval_ms
+            .filter(|interval| !interval.is_zero())
+            .map(|interval| interval.max(SHORTEST_INTERVAL))
     }
 
     pub fn splitting(&self) -> Splitting {
@@ -235,7 +236,7 @@ impl Args {
             ("tid", list(request.threads.iter().map(|task| task.tid.to_string()).collect())),
             ("app", shown(self.app.as_ref().map(|name| text(name.as_bytes())))),
             ("restart", self.restart.to_string()),
-            ("chkms", self.chkms.to_string()),
+            ("chkms", self.chkms.as_millis().to_string()),
             ("command", list(self.command.iter().map(|word| text(word.as_encoded_bytes())).collect())),
             ("cpu", cpus.as_deref().map_or("any".to_owned(), crate::model::Cpu::list)),
             ("duration", shown(self.duration().map(|time| format!("{} s", time.as_secs_f64())))),

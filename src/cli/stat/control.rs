@@ -6,6 +6,7 @@
 use super::Args;
 use super::run::{CountingRun, Ending, Reporter, Stopper};
 use crate::cli::destination::{Output, is_dash};
+use crate::cli::queues::Queues;
 use crate::failure::{Context, Result, Status};
 use crate::model::Text;
 use crate::source::live::Request;
@@ -139,13 +140,17 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
     _ = rustix::process::setsid();
     let (report, socket) = (directory.0.join(REPORT), directory.0.join(SOCKET));
     let output = Output::create(args.output.as_deref().filter(|path| !is_dash(path)).or(Some(&report)), &[])?;
-    let (stopper, run) = (Stopper::on_signals()?, CountingRun::prepare(args, request)?);
+    let queues = Queues::new(std::sync::Arc::new(drop));
+    let output = output.queued(Some(&queues))?;
+    let (stopper, run) = (Stopper::on_signals(&queues.deadline)?, CountingRun::prepare(args, request)?);
     [REPORT, ENDING, SOCKET].iter().for_each(|stale| _ = fs::remove_file(directory.0.join(stale)));
     let listener =
         UnixListener::bind(&socket).or_fail(Status::CannotWrite, "cannot create the control socket")?;
     let (starts, started) = crossbeam_channel::bounded(1);
     let (handle, has_started) = (stopper.clone(), args.restart);
-    std::thread::spawn(move || listen(&listener, &handle, Some(starts).filter(|_| !has_started)));
+    crate::threads::spawn("control", move || {
+        listen(&listener, &handle, Some(starts).filter(|_| !has_started))
+    })?;
     let nowhere = File::options()
         .read(true)
         .write(true)
@@ -165,9 +170,6 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
         if client.is_none() && !has_started {
             return Err(Status::Usage.because("counting was never started, so there is no report"));
         }
-        if args.interval().is_some() {
-            reporter.output.publish()?;
-        }
         let on_start = || client.into_iter().for_each(|client| reply(client, "OK"));
         let finished = run.count(&mut reporter, &stopper, on_start)?;
         reporter.report(&finished.heading, &[finished.counts])?;
@@ -175,8 +177,9 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
         _ = File::options().append(true).create(true).open(report);
         Ok(vec![finished.status])
     };
-    let ending =
-        count().unwrap_or_else(|failure| [&[failure.status as u8], failure.message.as_bytes()].concat());
+    let ending = queues
+        .finish(count())
+        .unwrap_or_else(|failure| [&[failure.status as u8], failure.message.as_bytes()].concat());
     _ = fs::write(directory.0.join(ENDING), ending);
     _ = fs::remove_file(socket);
     Ok(())

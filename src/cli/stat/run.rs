@@ -2,7 +2,7 @@
 
 use super::Args;
 use crate::cli::launch::{self, Reserved};
-use crate::cli::{destination::Output, signals, sinks::Notices};
+use crate::cli::{deadline::Deadline, destination::Output, signals, sinks::Notices, stderr};
 use crate::failure::Result;
 use crate::model::*;
 use crate::output::TableFormat;
@@ -13,12 +13,15 @@ use crate::query::Data;
 use crate::query::counts::{CountTable, Counts};
 use crate::source::live::{self, CounterSet, Request};
 use crossbeam_channel::{Receiver, Sender};
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Ends whichever run is going on, and any that follow.
-#[derive(Clone, Default)]
-pub struct Stopper(Arc<Mutex<Stopping>>);
+#[derive(Clone)]
+pub struct Stopper {
+    state: Arc<Mutex<Stopping>>,
+    deadline: Deadline,
+}
 
 #[derive(Default)]
 struct Stopping {
@@ -33,18 +36,22 @@ pub enum Ending {
 }
 
 impl Stopper {
-    pub fn on_signals() -> Result<Self> {
-        let stopper = Self::default();
+    pub fn on_signals(deadline: &Deadline) -> Result<Self> {
+        let stopper = Self { state: Arc::default(), deadline: deadline.clone() };
         let handle = stopper.clone();
         signals::on_ending(move |_| handle.stop(Ending::Signal))?;
         Ok(stopper)
     }
 
     fn state(&self) -> MutexGuard<'_, Stopping> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stop(&self, ending: Ending) {
+        match ending {
+            Ending::Signal => _ = self.deadline.signal(),
+            Ending::Order => self.deadline.end_now(),
+        }
         let mut state = self.state();
         state.ending.get_or_insert(ending);
         state.run.iter().for_each(|run| _ = run.send(()));
@@ -79,18 +86,34 @@ impl<'a> Reporter<'a> {
     /// Words for people, which stay out of JSON and CSV.
     pub fn remark(&mut self, text: &str) -> Result<()> {
         if self.args.format == TableFormat::Text {
-            return self.output.print(|out| out.write_all(text.as_bytes()));
+            return self.output.print_or_drop(|out| out.write_all(text.as_bytes()));
         }
-        _ = std::io::stderr().write_all(text.as_bytes());
+        stderr::print(text.to_owned());
         Ok(())
     }
 
+    /// The last report, which waits for room.
     pub fn report(&mut self, heading: &str, runs: &[Counts]) -> Result<()> {
+        let write = self.table(heading, runs);
+        self.output.print(write)
+    }
+
+    fn report_interval(&mut self, heading: &str, counts: Counts) -> Result<()> {
+        let write = self.table(heading, &[counts]);
+        self.output.print_or_drop(write)
+    }
+
+    fn table(
+        &mut self,
+        heading: &str,
+        runs: &[Counts],
+    ) -> impl FnOnce(&mut dyn Write) -> io::Result<()> + use<> {
+        let heading = heading.to_owned();
         let (table, format) = (CountTable::of(runs), self.args.format);
         let turn = std::mem::replace(&mut self.turn, Turn::Later);
         // A file must be readable on its own.
         let is_filed = self.args.output.is_some() || self.args.control.is_some();
-        self.output.print(|out| {
+        move |out| {
             if format == TableFormat::Text {
                 writeln!(out, "{heading}")?;
                 table
@@ -100,7 +123,7 @@ impl<'a> Reporter<'a> {
                     .try_for_each(|notice| writeln!(out, "# {notice}"))?;
             }
             stat::write(&table, format, turn, out)
-        })
+        }
     }
 }
 
@@ -127,12 +150,21 @@ impl CountingRun {
         on_start: impl FnOnce(),
     ) -> Result<Finished> {
         let (args, counters) = (reporter.args, self.0.counters());
+        if stopper.ending().is_none() {
+            stopper.deadline.end_after(args.duration());
+        }
         let LiveRun { opener, command, .. } =
             self.0.start(stopper.channel())?.release(false, crossbeam_channel::never())?;
         on_start();
-        let counts = opener().and_then(|mut stream| gather(&mut *stream, reporter));
+        let counts = opener().and_then(|mut stream| {
+            // The run has begun, and its reports can be followed as they come.
+            if args.interval().is_some() {
+                reporter.output.publish()?;
+            }
+            gather(&mut *stream, reporter)
+        });
         let has_exited = command.as_ref().is_some_and(live::Running::has_exited);
-        let status = command.map(live::Running::end).transpose();
+        let status = launch::end(command, stopper.deadline.signalled());
         let counts = counts?;
         if args.verbose {
             reporter.remark(&descriptors(&counters, &counts.about))?;
@@ -148,11 +180,9 @@ impl CountingRun {
             None if is_timeout => "Timeout exit".to_owned(),
             None => "tracked processes have exited".to_owned(),
         };
-        // The command's status counts, unless it is only that of our own -d or stop.
-        let is_its_own = has_exited || stopper.ending() == Some(Ending::Signal);
         Ok(Finished {
             heading: format!("{cause} (total {} ms)", counts.elapsed_nanos / 1_000_000),
-            status: status?.filter(|_| is_its_own).map_or(0, live::exit_code),
+            status: status?,
             counts,
         })
     }
@@ -182,8 +212,10 @@ fn gather(stream: &mut dyn Stream, reporter: &mut Reporter) -> Result<Counts> {
                     let left = args
                         .duration()
                         .map_or(String::new(), |_| format!(" ({} ms left)", (end - read_to) / 1000));
-                    reporter
-                        .report(&format!("\nReport at {} ms{left}:", read_to / 1000), &[counts(&profile)])?;
+                    reporter.report_interval(
+                        &format!("\nReport at {} ms{left}:", read_to / 1000),
+                        counts(&profile),
+                    )?;
                 }
                 _ => {}
             }

@@ -1,15 +1,31 @@
 //! Carries out what the screen's state asks for. Whatever is slow is done on another thread.
 
 use super::{Happening, Screen};
-use crate::cli::destination;
+use crate::cli::deadline::PATIENCE;
+use crate::cli::destination::{self, LogDestination};
+use crate::cli::draft::Draft;
 use crate::failure::{Context, Status};
 use crate::model::{HashMap, Image, ImageKind, Instruction, LinkAddress, Text};
 use crate::pipeline::{Control, save_history};
+use crate::threads;
 use crate::ui::{Effect, Input};
-use std::{io::Write, ops::RangeInclusive, path::PathBuf, thread, time::Duration};
+use std::{io::Write, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 /// The resolver answers between deliveries, unless it is waiting for a pipe.
 const BINARY_WAIT: Duration = Duration::from_secs(1);
+
+/// A history that is being written, which quitting must not cut short.
+pub struct Saver {
+    finished: crossbeam_channel::Receiver<()>,
+    /// A disk is waited for however slow, but not the reader of a pipe.
+    patience: Duration,
+}
+
+impl Saver {
+    pub fn wait(self) {
+        _ = self.finished.recv_timeout(self.patience);
+    }
+}
 
 impl Screen {
     pub(super) fn carry_out(&mut self, effect: Effect) {
@@ -51,10 +67,10 @@ impl Screen {
         ));
     }
 
-    fn load_code(&self, image: Image, function: (LinkAddress, u64), recorded: Vec<Instruction>) {
+    fn load_code(&mut self, image: Image, function: (LinkAddress, u64), recorded: Vec<Instruction>) {
         let (controls, happenings, sysroot) =
             (self.top.controls.clone(), self.happenings.clone(), self.top.sysroot.clone());
-        thread::spawn(move || {
+        let started = threads::spawn("code", move || {
             let (reply, replies) = crossbeam_channel::bounded(1);
             _ = controls.send(Control::Binary(image.clone(), reply));
             let listing = crate::image::listing(
@@ -66,6 +82,9 @@ impl Screen {
             );
             _ = happenings.send(Happening::Input(Input::Code((image, function.0), listing)));
         });
+        if let Err(failure) = started {
+            self.input(Input::Message(failure.message));
+        }
     }
 
     fn save(&mut self, name: String, intervals: &RangeInclusive<u64>) {
@@ -77,17 +96,26 @@ impl Screen {
         }
         let (history, happenings) = (self.top.profile.copy_history(intervals), self.happenings.clone());
         let moved = if path.is_file() { "; the file that was there now ends in .old" } else { "" };
-        self.savers.push(thread::spawn(move || {
+        let (running, finished) = crossbeam_channel::bounded(0);
+        let patience = if path.exists() && !path.is_file() { PATIENCE } else { Duration::MAX };
+        self.savers.push(Saver { finished, patience });
+        let started = threads::spawn("saver", move || {
             let (name, log) = (Text::new(name), save_history(&history));
-            let saved = destination::log_file(&path).and_then(|mut file| {
-                log.and_then(|(bytes, samples)| file.write_all(&bytes).map(|()| samples))
-                    .or_fail(Status::CannotWrite, format_args!("cannot write {name}"))
+            let saved = LogDestination::file(&path).and_then(|LogDestination { mut device, draft }| {
+                let samples = log
+                    .and_then(|(bytes, samples)| device.write_all(&bytes).map(|()| samples))
+                    .or_fail(Status::CannotWrite, format_args!("cannot write {name}"))?;
+                draft.map_or(Ok(()), Draft::publish).map(|()| samples)
             });
             let message = saved.map_or_else(
                 |failure| failure.message,
                 |samples| format!("saved {samples} samples to {name}{moved}"),
             );
             _ = happenings.send(Happening::Input(Input::Message(message)));
-        }));
+            drop(running);
+        });
+        if let Err(failure) = started {
+            self.input(Input::Message(format!("not saved: {failure}")));
+        }
     }
 }

@@ -6,6 +6,7 @@ pub mod terminal;
 
 use super::signals;
 use crate::failure::Result;
+use crate::model::{NoticeKind, Record};
 use crate::pipeline::{Control, Delivery, Message};
 use crate::profile::Profile;
 use crate::query::{Answer, Engine, Query};
@@ -26,6 +27,8 @@ pub struct Top {
     pub run: Run,
     pub terminal: File,
     pub messages: Receiver<Message>,
+    /// Of outputs that have failed or fallen behind.
+    pub notices: Receiver<String>,
     pub controls: Sender<Control>,
     pub sysroot: Option<PathBuf>,
     /// The recording that is being written or read, which a saved history must not replace.
@@ -57,8 +60,7 @@ struct Screen {
     monitor: HealthMonitor,
     /// How the pipeline ended, once it has.
     outcome: Option<Result<()>>,
-    /// The threads that write saved histories, which quitting must not cut short.
-    savers: Vec<std::thread::JoinHandle<()>>,
+    savers: Vec<effects::Saver>,
     has_asked_for_lines: bool,
     needs_draw: bool,
     /// Whether it is for an input, and not only for new records.
@@ -96,7 +98,7 @@ impl Top {
         };
         screen.run(&happened);
         drop(screen.terminal);
-        screen.savers.into_iter().for_each(|saver| _ = saver.join());
+        screen.savers.into_iter().for_each(effects::Saver::wait);
         Ok(screen.outcome)
     }
 }
@@ -201,6 +203,9 @@ impl Screen {
         let (before, interval, notices) =
             (profile.now(), profile.open_interval(), profile.about().notices.len());
         delivery.records.into_iter().for_each(|record| profile.absorb(record));
+        for notice in self.top.notices.try_iter() {
+            profile.absorb(Record::Meta(NoticeKind::Other.notice(notice).into()));
+        }
         self.state.learn_events(profile.about());
         let now = profile.now();
         let interval_ended = profile.open_interval() != interval;

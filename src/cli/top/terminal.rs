@@ -6,6 +6,7 @@
 use super::Happening;
 use crate::cli::destination::duplicate;
 use crate::failure::{Context, Result, Status};
+use crate::threads;
 use crate::ui::Input;
 use crossbeam_channel::{Receiver, Sender};
 use crossterm::event::{self, Event, KeyEventKind};
@@ -13,11 +14,12 @@ use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::{buffer::Buffer, layout::Size};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::{thread, time::Duration};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 /// The other screen, no cursor, no wrapping, and mouse buttons and drags but not bare motion.
 const ENTER: &[u8] = b"\x1b[?1049h\x1b[?25l\x1b[?7l\x1b[?1002h\x1b[?1006h";
@@ -28,6 +30,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// For a terminal that has no size set, such as a serial line.
 const USUAL_SIZE: Size = Size::new(80, 24);
 const MAX_SIZE: Size = Size::new(2000, 1000);
+
+/// The terminal and its modes, as they were before we took it.
+static ORIGINAL: OnceLock<(Arc<Device>, Termios)> = OnceLock::new();
+
+/// Gives the terminal back without a lock or an allocation.
+pub fn restore_in_handler() {
+    if let Some((device, modes)) = ORIGINAL.get() {
+        _ = tcsetattr(&device.file, OptionalActions::Now, modes);
+        _ = (&device.file).write_all(LEAVE);
+    }
+}
 
 struct Device {
     file: File,
@@ -62,16 +75,23 @@ impl Device {
         (&self.file).write_all(&bytes)
     }
 
+    fn restore_screen(&self) {
+        let mut shown = self.shown.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        _ = shown.take().map(|_| (&self.file).write_all(LEAVE));
+    }
+
     /// Does not wait long for a painter that is stuck in a write.
     fn leave(self: &Arc<Self>) {
         self.is_claimed.store(false, Ordering::SeqCst);
         let (device, (running, finished)) = (self.clone(), crossbeam_channel::bounded::<()>(0));
-        thread::spawn(move || {
-            let mut shown = device.shown.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-            _ = shown.take().map(|_| (&device.file).write_all(LEAVE));
+        let started = threads::spawn("leave", move || {
+            device.restore_screen();
             drop(running);
         });
-        _ = finished.recv_timeout(PATIENCE);
+        match started {
+            Ok(_) => _ = finished.recv_timeout(PATIENCE),
+            Err(_) => self.restore_screen(),
+        }
         _ = disable_raw_mode();
     }
 }
@@ -82,7 +102,10 @@ impl Terminal {
             Arc::new(Device { file: duplicate(file)?, shown: Mutex::default(), is_claimed: false.into() });
         let (frames, stale_frames) = crossbeam_channel::bounded(1);
         let (painted, queue) = (device.clone(), stale_frames.clone());
-        thread::spawn(move || queue.into_iter().try_for_each(|frame| painted.paint(frame)));
+        threads::spawn("painter", move || queue.into_iter().try_for_each(|frame| painted.paint(frame)))?;
+        if let Ok(modes) = tcgetattr(file) {
+            _ = ORIGINAL.set((device.clone(), modes));
+        }
         let (panicked, report) = (device.clone(), std::panic::take_hook());
         std::panic::set_hook(Box::new(move |panic| {
             panicked.leave();
@@ -119,18 +142,20 @@ impl Terminal {
 
     pub(super) fn watch(&self, happenings: &Sender<Happening>) -> Result<()> {
         let keys = happenings.clone();
-        thread::spawn(move || {
+        // crossterm opens its descriptors at the first use.
+        event::poll(Duration::ZERO).or_fail(Status::System, "cannot read keys from the terminal")?;
+        threads::spawn("keys", move || {
             for event in std::iter::from_fn(|| event::read().ok()) {
                 inputs(event).into_iter().for_each(|input| _ = keys.send(Happening::Input(input)));
             }
             _ = keys.send(Happening::End);
-        });
+        })?;
         // When the terminal goes away, crossterm reads nothing from it for ever and reports nothing.
         let (file, hangups) = (duplicate(&self.device.file)?, happenings.clone());
-        thread::spawn(move || {
+        threads::spawn("hangup", move || {
             _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&file, PollFlags::empty())], None));
             _ = hangups.send(Happening::End);
-        });
+        })?;
         Ok(())
     }
 }
