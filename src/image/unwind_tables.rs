@@ -5,7 +5,7 @@
 
 use super::rule::{Rule, RuleValue};
 use super::{Binary, Elf, plt};
-use crate::model::{Architecture, LinkAddress};
+use crate::model::{Architecture, HashMap, LinkAddress};
 use gimli::{BaseAddresses, CfaRule, CieOrFde, Endianity, RegisterRule, RunTimeEndian, UnwindSection};
 use std::sync::{Arc, OnceLock};
 
@@ -14,6 +14,7 @@ type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
 const USUAL_ENTRY_BYTES: u64 = 256;
 const MAX_ENTRY_BYTES: u64 = 1 << 20;
+const KEPT_ENTRY_BYTES: usize = 256 << 10;
 const MAX_SCANNED_BYTES: u64 = 128 << 20;
 /// A table of this size is scanned in a few milliseconds.
 const QUICKLY_SCANNED_BYTES: u64 = 256 << 10;
@@ -50,6 +51,9 @@ struct Table {
     bases: BaseAddresses,
     bytes: Vec<u8>,
     index: Index,
+    /// By their place in the section: the entries that were read lately through the linker's index.
+    entries: HashMap<u64, Box<[u8]>>,
+    entry_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -210,6 +214,8 @@ impl Table {
             bases: bases.set_eh_frame(address),
             bytes: Vec::new(),
             index: Index::Header { bytes, address, offset, size },
+            entries: HashMap::default(),
+            entry_bytes: 0,
         })
     }
 
@@ -224,6 +230,8 @@ impl Table {
             bases,
             bytes: elf.section_bytes(name)?,
             index: Index::Scanned(Vec::new()),
+            entries: HashMap::default(),
+            entry_bytes: 0,
         };
         table.index = Index::Scanned(with_section!(table, |section| scan(&section, &table.bases)));
         Some(table)
@@ -242,13 +250,24 @@ impl Table {
         let header = gimli::EhFrameHdr::new(bytes, order).parse(&self.bases, address_size(&self.elf)).ok()?;
         let pointer = header.table()?.lookup(target, &self.bases).ok()?.direct().ok()?;
         let place = pointer.checked_sub(address)?;
-        let read = |place: u64| self.read_entry(offset.checked_add(place)?, size.checked_sub(place)?);
+        if self.entry_bytes > KEPT_ENTRY_BYTES {
+            (self.entries, self.entry_bytes) = (HashMap::default(), 0);
+        }
+        let mut load = |place: u64| {
+            if !self.entries.contains_key(&place) {
+                let entry = self.read_entry(offset.checked_add(place)?, size.checked_sub(place)?)?;
+                self.entry_bytes += entry.len() + size_of::<(u64, Box<[u8]>)>();
+                self.entries.insert(place, entry.into());
+            }
+            Some(order.read_u32(&self.entries[&place][4..]))
+        };
         // The second word is the distance from itself back to the common entry.
-        let mut entry = read(place)?;
-        let common = read((place + 4).checked_sub(order.read_u32(&entry[4..]).into())?)?;
-        order.write_u32(&mut entry[4..], common.len() as u32 + 4);
+        let common_place = (place + 4).checked_sub(load(place)?.into())?;
+        load(common_place)?;
+        let (common, entry) = (&self.entries[&common_place], &self.entries[&place]);
         let new_place = common.len();
-        self.bytes = [common, entry].concat();
+        self.bytes = [&common[..], entry].concat();
+        order.write_u32(&mut self.bytes[new_place + 4..], new_place as u32 + 4);
         // Its addresses are relative to where it is.
         self.bases = self.bases.clone().set_eh_frame(pointer.wrapping_sub(new_place as u64));
         Some(new_place)
@@ -265,6 +284,7 @@ impl Table {
 
     fn bytes(&self) -> usize {
         self.bytes.capacity()
+            + self.entry_bytes
             + match &self.index {
                 Index::Header { bytes, .. } => bytes.capacity(),
                 Index::Scanned(starts) => starts.capacity() * size_of::<(u64, usize)>(),
