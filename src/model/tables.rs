@@ -1,18 +1,22 @@
 //! Interning tables: each distinct value is stored once and known by a small integer.
 
 use super::*;
-use indexmap::IndexSet;
-use std::{hash::Hash, marker::PhantomData, ops::Index};
+use hashbrown::hash_table::{Entry, HashTable};
+use std::hash::{BuildHasher, Hash};
+use std::{marker::PhantomData, ops::Index};
 
+/// Lookups are bound by cache misses, so the index holds only 32 bits for each value, and no hash is kept.
 #[derive(Clone, Debug)]
 pub struct Table<I, T> {
-    values: IndexSet<T, foldhash::fast::RandomState>,
+    values: Vec<T>,
+    index: HashTable<u32>,
+    hasher: foldhash::fast::RandomState,
     id: PhantomData<I>,
 }
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
-        Self { values: IndexSet::default(), id: PhantomData }
+        Self { values: Vec::new(), index: HashTable::new(), hasher: Default::default(), id: PhantomData }
     }
 }
 
@@ -23,12 +27,21 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
 
     /// The value's id, and whether the value is new.
     pub fn insert(&mut self, value: T) -> (I, bool) {
-        let (index, new) = self.values.insert_full(value);
-        (I::at(index), new)
+        let Self { values, index, hasher, .. } = self;
+        let hash_at = |&at: &u32| hasher.hash_one(&values[at as usize]);
+        match index.entry(hasher.hash_one(&value), |&at| values[at as usize] == value, hash_at) {
+            Entry::Occupied(known) => (I::at(*known.get() as usize), false),
+            Entry::Vacant(place) => {
+                place.insert(values.len() as u32);
+                values.push(value);
+                (I::at(values.len() - 1), true)
+            }
+        }
     }
 
     pub fn find(&self, value: &T) -> Option<I> {
-        self.values.get_index_of(value).map(I::at)
+        let found = self.index.find(self.hasher.hash_one(value), |&at| self.values[at as usize] == *value);
+        found.map(|&at| I::at(at as usize))
     }
 
     pub fn len(&self) -> usize {
@@ -50,8 +63,7 @@ impl<I: Id, T: Hash + Eq> Table<I, T> {
 
     /// Memory in use, with `extra` bytes for what each value points to.
     pub fn bytes(&self, extra: usize) -> usize {
-        const INDEX_SLOT: usize = 11;
-        self.values.capacity() * INDEX_SLOT + self.len() * (size_of::<(u64, T)>() + extra)
+        self.index.allocation_size() + self.len() * (size_of::<T>() + extra)
     }
 }
 
