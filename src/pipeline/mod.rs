@@ -7,6 +7,7 @@ mod fan_out;
 mod filtering;
 mod input;
 mod live;
+mod read_ahead;
 mod record;
 mod resolving;
 mod workers;
