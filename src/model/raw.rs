@@ -158,6 +158,8 @@ impl StackDump {
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackBlock {
     pub address: u64,
+    /// Blocks with the same checksum have the same bytes.
+    pub checksum: u64,
     pub bytes: Arc<[u8]>,
 }
 

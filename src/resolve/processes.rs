@@ -7,7 +7,7 @@ use super::{
     host::IDLE,
     host::hwpmc_mappings::Starts,
     jit::{Jit, SharedMap},
-    stack::{PreviousStack, PreviousUnwind},
+    stack::{PreviousStack, PreviousUnwind, UnchangedFrames},
 };
 use crate::model::*;
 use std::{collections::VecDeque, time::Duration};
@@ -23,6 +23,7 @@ pub struct LiveThread {
     pub serial: u64,
     id: PerSegment<Option<ThreadId>>,
     pub previous_unwind: PreviousUnwind,
+    pub unchanged_frames: UnchangedFrames,
     pub previous_stack: PerSegment<PreviousStack>,
 }
 
@@ -68,6 +69,7 @@ impl LiveProcess {
                 serial,
                 id: PerSegment::default(),
                 previous_unwind: PreviousUnwind::default(),
+                unchanged_frames: UnchangedFrames::default(),
                 previous_stack: PerSegment::default(),
             }
         })
@@ -136,7 +138,7 @@ impl LiveProcess {
         self.cache.locations.get(out);
         for thread in self.threads.values_mut() {
             thread.previous_stack.get(out);
-            thread.previous_unwind = PreviousUnwind::default();
+            (thread.previous_unwind, thread.unchanged_frames) = Default::default();
         }
     }
 

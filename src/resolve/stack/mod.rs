@@ -3,11 +3,13 @@
 
 mod intern;
 mod joiner;
+mod unchanged;
 mod unwind;
 mod walk;
 
 pub use intern::{PreviousStack, intern, unknown};
 pub use joiner::PreviousUnwind;
+pub use unchanged::UnchangedFrames;
 pub use walk::Walker;
 
 use crate::model::{Address, Site};

@@ -18,21 +18,26 @@ pub struct UnwoundFrame {
     pub stack_pointer: u64,
 }
 
-/// Appends the frames, innermost first, and says whether the last is the thread's outermost.
+/// Appends the frames, innermost first, and says whether the last is the thread's outermost. It
+/// stops before the first frame that `is_known` from there on, given its frame pointer.
 pub fn unwind(
     dump: &StackDump,
     space: &Space,
     task: Task,
     shared: &mut Shared,
     frames: &mut Vec<UnwoundFrame>,
+    mut is_known: impl FnMut(UnwoundFrame, Option<u64>) -> bool,
 ) -> bool {
     let architecture = dump.architecture;
-    let (sp, _) = architecture.stack_and_frame_pointer();
+    let (sp, fp) = architecture.stack_and_frame_pointer();
     let mut registers = dump.registers;
     let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes, outer: &dump.outer };
     let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
     while frames.len() < MAX_USER_FRAMES {
+        if is_known(frame, registers.get(fp)) {
+            return true;
+        }
         let Some(region) = space.find(frame.site.instruction()) else {
             // A sample in no mapping is still a fact. A return address in none is a wrong turn.
             frames.extend((!frame.site.is_return).then_some(frame));

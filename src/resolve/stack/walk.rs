@@ -61,13 +61,21 @@ impl Walker {
             return;
         }
         unwound.clear();
-        let is_whole = unwind(dump, &process.space, sample.task, shared, unwound);
-        stack.is_cut = !is_whole;
         if dump.is_of_fixed_size {
+            let is_whole = unwind(dump, &process.space, sample.task, shared, unwound, |_, _| false);
             let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
             joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
             stack.is_cut = !(is_whole || joiner.extend(thread.serial, unwound));
             stack.joined = (unwound.len() - depth) as u16;
+        } else {
+            let mut known = std::mem::take(&mut process.thread(sample.task.tid).unchanged_frames);
+            known.begin(&dump.outer, process.cache.changes);
+            let is_known = |frame, frame_pointer| known.meets(frame, frame_pointer);
+            let is_whole = unwind(dump, &process.space, sample.task, shared, unwound, is_known);
+            known.finish(unwound, is_whole);
+            process.thread(sample.task.tid).unchanged_frames = known;
+            stack.is_cut = !is_whole || unwound.len() > MAX_USER_FRAMES;
+            unwound.truncate(MAX_USER_FRAMES);
         }
         stack.user.extend(unwound.iter().map(|frame| frame.site));
         if !in_kernel {

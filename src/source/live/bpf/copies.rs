@@ -59,7 +59,7 @@ impl StackCopies {
             }
             if let Some(kept) = self.by_slot.get_mut(&slot).filter(|kept| kept.checksum == checksum) {
                 kept.used_at = now;
-                stack.outer.push(StackBlock { address, bytes: kept.bytes.clone() });
+                stack.outer.push(StackBlock { address, checksum, bytes: kept.bytes.clone() });
             }
         }
         self.pending = Some(stack);
