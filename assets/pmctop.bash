@@ -40,6 +40,9 @@ _pmctop() {
             pmctop,list)
                 cmd="pmctop__subcmd__list"
                 ;;
+            pmctop,record)
+                cmd="pmctop__subcmd__record"
+                ;;
             pmctop,report)
                 cmd="pmctop__subcmd__report"
                 ;;
@@ -48,6 +51,9 @@ _pmctop() {
                 ;;
             pmctop,summary)
                 cmd="pmctop__subcmd__summary"
+                ;;
+            pmctop,top)
+                cmd="pmctop__subcmd__top"
                 ;;
             pmctop__subcmd__help,analyze)
                 cmd="pmctop__subcmd__help__subcmd__analyze"
@@ -73,6 +79,9 @@ _pmctop() {
             pmctop__subcmd__help,list)
                 cmd="pmctop__subcmd__help__subcmd__list"
                 ;;
+            pmctop__subcmd__help,record)
+                cmd="pmctop__subcmd__help__subcmd__record"
+                ;;
             pmctop__subcmd__help,report)
                 cmd="pmctop__subcmd__help__subcmd__report"
                 ;;
@@ -82,6 +91,9 @@ _pmctop() {
             pmctop__subcmd__help,summary)
                 cmd="pmctop__subcmd__help__subcmd__summary"
                 ;;
+            pmctop__subcmd__help,top)
+                cmd="pmctop__subcmd__help__subcmd__top"
+                ;;
             *)
                 ;;
         esac
@@ -89,7 +101,7 @@ _pmctop() {
 
     case "${cmd}" in
         pmctop)
-            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions help"
+            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -165,6 +177,10 @@ _pmctop() {
                     ;;
                 --stacks)
                     COMPREPLY=($(compgen -W "auto fp none" -- "${cur}"))
+                    return 0
+                    ;;
+                --sampler)
+                    COMPREPLY=($(compgen -W "auto perf bpf" -- "${cur}"))
                     return 0
                     ;;
                 --stack-bytes)
@@ -647,7 +663,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__help)
-            opts="stat summary analyze diff filter report export list doctor completions help"
+            opts="stat summary analyze diff filter report export list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -772,6 +788,20 @@ _pmctop() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        pmctop__subcmd__help__subcmd__record)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         pmctop__subcmd__help__subcmd__report)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -814,6 +844,20 @@ _pmctop() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        pmctop__subcmd__help__subcmd__top)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         pmctop__subcmd__list)
             opts="-a -h --all --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -821,6 +865,88 @@ _pmctop() {
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        pmctop__subcmd__record)
+            opts="-e -F -c -a -C -p -t -g -l -o -h --event --freq --period --all --cpu --pid --target --callers --call-graph --duration --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --event)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --freq)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -F)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --period)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cpu)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -C)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --pid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -p)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --call-graph)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -903,7 +1029,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__stat)
-            opts="-a -p -t -e -g -c -d -i -o -h --all --pid --tid --app --restart --chkms --event --group --cpu --duration --interval-ms --no-inherit --per-core --per-thread --repeat --strict --control --format --output --verbose --dumpoptions --help"
+            opts="-a -p -t -e -g -c -d -i -r -o -h --all --pid --tid --app --restart --chkms --event --group --cpu --duration --interval-ms --no-inherit --per-core --per-thread --repeat --strict --control --format --output --verbose --dumpoptions --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -974,6 +1100,10 @@ _pmctop() {
                     return 0
                     ;;
                 --repeat)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -r)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1060,6 +1190,88 @@ _pmctop() {
                     return 0
                     ;;
                 --event-name)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        pmctop__subcmd__top)
+            opts="-e -F -c -a -C -p -t -g -l -d -h --event --freq --period --all --cpu --pid --target --callers --call-graph --duration --interval --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --event)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -e)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --freq)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -F)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --period)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cpu)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -C)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --pid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -p)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --call-graph)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --interval)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

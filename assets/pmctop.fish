@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_pmctop_global_optspecs
-    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= from= to= sysroot= kallsyms= event-name= h/help V/version
+    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= from= to= sysroot= kallsyms= event-name= h/help V/version
 end
 
 function __fish_pmctop_needs_command
@@ -29,18 +29,21 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -s P -l sample-process -d 'S
 complete -c pmctop -n "__fish_pmctop_needs_command" -s s -l count-system -d 'Count an event on each CPU of the whole machine' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s p -l count-process -d 'Count an event in the command or the -t targets' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s t -l target -d 'Attach to a running process, or to all whose name matches' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -s l -l duration -d 'Stop after this long' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -s n -l period -d 'Take a sample every COUNT events (nanoseconds for a clock)' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -s l -l duration -d 'Stop after this long: seconds, or as 500ms, 5m, 1h, 2d' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -s n -l period -d 'Take a sample every COUNT events (nanoseconds for a clock), such as 5000 or 1M' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s c -l cpu -d 'Measure only these CPUs, such as 0,2 or 0-3; * is all. With -R, a filter' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l freq -d 'Samples a second on each CPU [default: 997, less on large machines]' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l stacks -d 'How callers are found' -r -f -a "auto\t'By unwind tables, then by frame pointers'
 fp\t'By frame pointers alone, which is cheaper'
 none\t'Not at all'"
-complete -c pmctop -n "__fish_pmctop_needs_command" -l stack-bytes -d 'Bytes of stack copied with each sample, up to 65528 [default: 32768]' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l sampler -d 'What copies the stacks' -r -f -a "auto\t'BPF where it loads, unless --stack-bytes is given; else perf'
+perf\t'The kernel copies a fixed size of each stack'
+bpf\t'A BPF program copies all of each stack that is in use'"
+complete -c pmctop -n "__fish_pmctop_needs_command" -l stack-bytes -d 'Bytes of stack that the perf sampler copies with each sample, up to 65528 [default: 32768]' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s w -l interval -d 'The interval [default: 1 in top, 5 for counting columns]' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s f -l option -d 'threshold=PERCENT (0.5) hides smaller rows; skiplink=1 shortens the calltree' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l history -d 'How far top can rewind [default: 600; in a replay, all]' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -l memory -d 'The memory that top\'s history and tables may take' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l memory -d 'The memory that top\'s history and tables may take: MiB, or as 64M, 1G' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l baseline -d 'Show changes against this recording' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -s O -l record -d 'Write the log to a file, to - or to HOST:PORT' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -s R -l replay -d 'Read a recording from a file, from - or by listening on HOST:PORT' -r -F
@@ -98,17 +101,19 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -a "export" -d 'Convert a re
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "list" -d 'Show the events that this machine has'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "completions" -d 'Print a shell\'s completion script, or the manual page'
+complete -c pmctop -n "__fish_pmctop_needs_command" -a "record" -d 'Record a log, with the flags of perf record'
+complete -c pmctop -n "__fish_pmctop_needs_command" -a "top" -d 'Show top, with the flags of perf top'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s p -l pid -d 'Running processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s t -l tid -d 'Running threads' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l app -d 'The processes of the program with this name, which has 20 s to appear' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l chkms -d 'How often to look for the app, in milliseconds' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l app -d 'The processes of the program with this name or path, which has 20 s to appear' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l chkms -d 'How often to look for the app: milliseconds, or with a unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s e -l event -d 'Events to count, each on its own [default: cycles, instructions, branches and their misses, task-clock, context-switches, page-faults]' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s g -l group -d 'Events to count together, at the same times' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s c -l cpu -d 'Count only on these CPUs, such as 0,2 or 0-3' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s d -l duration -d 'Stop after this long; 0 is no limit' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s i -l interval-ms -d 'Report the running totals this often, in milliseconds; 0 is never' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l repeat -d 'Run this many times, and give the mean and the spread' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s d -l duration -d 'Stop after this long: seconds, or as 500ms, 5m, 1h; 0 is no limit' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s i -l interval-ms -d 'Report the running totals this often: milliseconds, or as 2s, 1m; 0 is never' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s r -l repeat -d 'Run this many times, and give the mean and the spread' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l control -d 'Count in the background, between a start and a stop' -r -f -a "prepare\t'Open the counters, in the background'
 start\t'Start them'
 stop\t'Stop them, and have the report written'"
@@ -159,7 +164,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s k -l kernel -d
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l sort -d 'Which change orders the rows' -r -f -a "share\t'By the change in share'
 cost\t'By the change in events or time'"
-complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l format -d 'The form of the table' -r -f -a "text\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l format -d 'The form of the table [default: text]' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l threshold -d 'In text, leave out the rows that are under this share in both' -r
@@ -197,7 +202,7 @@ tid\t''
 cpu\t''
 address\t''
 line\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -d 'The form of the table' -r -f -a "text\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -d 'The form of the table [default: text]' -r -f -a "text\t''
 json\t''
 csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l threshold -d 'In text, sum up the rows under this share' -r
@@ -219,7 +224,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d 'What
 pprof\t'Compressed protocol buffers, for go tool pprof, Pyroscope and Parca'
 svg\t'A flame graph with zoom and search, for a browser'
 firefox\t'JSON with a timeline, for the Firefox Profiler'"
-complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l weight -d 'What a folded line counts' -r -f -a "samples\t''
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l weight -d 'What a folded line counts [default: samples]' -r -f -a "samples\t''
 period\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -s o -l output -d 'Write to a file' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l cpu -d 'Only these CPUs' -r
@@ -239,14 +244,40 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s a -l all -d 'Also
 complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand doctor" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand completions" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "stat" -d 'Count events exactly, and derive metrics from them'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "summary" -d 'Print a recording\'s top processes for each event'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "analyze" -d 'Print a recording\'s samples address by address'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "diff" -d 'Compare the functions of two recordings'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "filter" -d 'Write a part of any recording as a pmctop log'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "report" -d 'Print a recording\'s self cost by function, process or other keys'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "export" -d 'Convert a recording for other viewers'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "list" -d 'Show the events that this machine has'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "completions" -d 'Print a shell\'s completion script, or the manual page'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s e -l event -d 'Sample these events [default: cycles]' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s F -l freq -d 'Samples a second on each CPU' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s c -l period -d 'Take a sample every COUNT events' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s C -l cpu -d 'Only these CPUs' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s p -l pid -d 'Running processes' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s t -l target -d 'A running process with all its threads, or all whose name matches' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -l call-graph -d 'How callers are found: fp, dwarf or dwarf,BYTES' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s l -l duration -d 'Stop after this long' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s o -l output -d 'Write the log here' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s a -l all -d 'The whole machine. A command then only sets the length of the run'
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s g -l callers -d 'Accepted as in perf: call stacks are on anyway'
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s h -l help -d 'Print help'
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s e -l event -d 'Sample these events [default: cycles]' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s F -l freq -d 'Samples a second on each CPU' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s c -l period -d 'Take a sample every COUNT events' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s C -l cpu -d 'Only these CPUs' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s p -l pid -d 'Running processes' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s t -l target -d 'A running process with all its threads, or all whose name matches' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -l call-graph -d 'How callers are found: fp, dwarf or dwarf,BYTES' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s l -l duration -d 'Stop after this long' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s d -l interval -d 'Refresh this often' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s a -l all -d 'The whole machine. A command then only sets the length of the run'
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s g -l callers -d 'Accepted as in perf: call stacks are on anyway'
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s h -l help -d 'Print help'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "stat" -d 'Count events exactly, and derive metrics from them'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "summary" -d 'Print a recording\'s top processes for each event'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "analyze" -d 'Print a recording\'s samples address by address'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "diff" -d 'Compare the functions of two recordings'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "filter" -d 'Write a part of any recording as a pmctop log'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "report" -d 'Print a recording\'s self cost by function, process or other keys'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "export" -d 'Convert a recording for other viewers'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "list" -d 'Show the events that this machine has'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "completions" -d 'Print a shell\'s completion script, or the manual page'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "record" -d 'Record a log, with the flags of perf record'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "top" -d 'Show top, with the flags of perf top'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -66,7 +66,7 @@ fn hardware(sysfs: &Sysfs, access: &Access, cpus: &[Cpu]) -> Finding {
 
 fn bpf_sampler() -> Finding {
     check_bpf()
-        .map(|()| "it loads and is the default, so stacks are whole however deep they are".to_owned())
+        .map(|()| "it loads and is the default, so stacks are copied up to 16 MiB deep".to_owned())
         .map_err(|failure| format!("{failure}. The perf sampler runs instead, and may cut deep stacks"))
 }
 

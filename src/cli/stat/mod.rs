@@ -18,6 +18,10 @@ use std::sync::Arc;
 pub fn run(args: &Args, matches: &clap::ArgMatches) -> Result<u8> {
     let matches = matches.subcommand_matches("stat").unwrap_or(matches);
     args.check(matches)?;
+    if matches.value_source("format") == Some(clap::parser::ValueSource::DefaultValue) {
+        // Only for its warning of a name that promises another format.
+        super::suffix::table_format(None, args.output.as_deref());
+    }
     match args.control {
         Some(ControlOrder::Prepare) => control::prepare(args, || request(args, matches, None)),
         Some(ControlOrder::Start) => control::start(),
