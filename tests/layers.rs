@@ -5,9 +5,10 @@ use std::fs;
 use std::path::Path;
 
 /// What every module may use.
-const COMMON: [&str; 2] = ["failure", "threads"];
-const LAYERS: [(&str, &[&str]); 15] = [
+const COMMON: [&str; 3] = ["failure", "shortage", "threads"];
+const LAYERS: [(&str, &[&str]); 16] = [
     ("failure", &[]),
+    ("shortage", &[]),
     ("threads", &[]),
     ("model", &[]),
     ("procfs", &["model"]),
