@@ -4,7 +4,7 @@
 use pmctop::image::{JitFile, JitMap};
 use pmctop::log::LogReader;
 use pmctop::model::*;
-use pmctop::output::{Subject, dump::Dump, folded};
+use pmctop::output::{Subject, Weighting, dump::Dump, folded};
 use pmctop::pipeline::Excerpt;
 use pmctop::profile::{Profile, Retention, Span};
 use pmctop::query::{Filter, Naming};
@@ -22,8 +22,8 @@ fn consume(records: Vec<Record>) -> usize {
     let (tally, filter) = (&profile.tally(&Span::Total), &Filter::default());
     let naming = Naming { inline: true, ..Naming::default() };
     folded::write(
-        Subject { profile: &profile, tally, filter, naming },
-        folded::Weighting::Period,
+        folded::Folded::of(Subject { profile: &profile, tally, filter, naming }),
+        Weighting::Period,
         &mut sink(),
     )
     .unwrap();
