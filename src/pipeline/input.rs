@@ -105,11 +105,7 @@ impl InputFile {
                 Format::Log(input) => Box::new(LogReader::new(input)),
                 Format::Foreign(source) => {
                     let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
-                    Box::new(Resolving::new(
-                        super::read_ahead::read_ahead(source)?,
-                        Resolver::new(host, with_lines),
-                        controls,
-                    )?)
+                    Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls)?)
                 }
             };
             Ok(match unpacking {

@@ -7,7 +7,6 @@ mod fan_out;
 mod filtering;
 mod input;
 mod live;
-mod read_ahead;
 mod record;
 mod resolving;
 mod workers;
