@@ -25,7 +25,7 @@ fn the_symbols_of_mapped_but_unused_libraries_are_dropped_and_loaded_again() {
     let mut resolver = Resolver::new(Box::new(LiveHost::new(std::time::Instant::now())), false);
     let mut binaries = Vec::new();
     let mut resolve = |seconds: u64, kind| {
-        resolver.resolve(Raw { nanos: seconds * 1_000_000_000, kind });
+        resolver.resolve(Raw { nanos: Nanos(seconds * 1_000_000_000), kind });
         for job in resolver.take_jobs() {
             let Job::LoadSymbols(binary) = job else { panic!("no lines were asked for") };
             binary.load_symbols();
