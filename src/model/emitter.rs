@@ -18,6 +18,8 @@ pub struct Emitter {
     segment: u32,
     segment_start: Time,
     segment_samples: usize,
+    /// For a stream that goes into no log. A segment then holds any number of samples.
+    pub has_long_segments: bool,
 }
 
 /// A method that interns a value and, if it is new, defines it.
@@ -100,7 +102,7 @@ impl Emitter {
     }
 
     pub fn is_full(&self, now: Time) -> bool {
-        self.segment_samples >= SEGMENT_SAMPLES
+        self.segment_samples >= SEGMENT_SAMPLES && !self.has_long_segments
             || self.tables.stacks.len() >= SEGMENT_FRAMES
             || self.tables.locations.len() >= SEGMENT_LOCATIONS
             || now.0.saturating_sub(self.segment_start.0) >= SEGMENT_MICROS

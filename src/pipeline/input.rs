@@ -105,7 +105,10 @@ impl InputFile {
                 Format::Log(input) => Box::new(LogReader::new(input)),
                 Format::Foreign(source) => {
                     let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
-                    Box::new(Resolving::new(source, Resolver::new(host, with_lines), controls)?)
+                    let mut resolver = Resolver::new(host, with_lines);
+                    // Each segment defines and names everything again. `filter` cuts its log anew.
+                    resolver.output().has_long_segments = true;
+                    Box::new(Resolving::new(source, resolver, controls)?)
                 }
             };
             Ok(match unpacking {
