@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 const RUNNING: &str = "/proc/kallsyms";
+const PIECE_BYTES: u64 = 64 << 10;
 const MAX_KALLSYMS_BYTES: u64 = 256 << 20;
 
 /// A list of symbols in the format of `/proc/kallsyms`, read when first needed.
@@ -94,10 +95,14 @@ impl Kallsyms {
 impl KernelSymbols {
     fn parse(mut list: impl BufRead, anchor: Option<&(Text, u64)>) -> Option<Self> {
         let mut symbols = Self::default();
-        let mut line = Vec::new();
-        while list.read_until(b'\n', &mut line).ok()? > 0 {
-            symbols.add(&line);
-            line.clear();
+        let mut lines = Vec::new();
+        while list.by_ref().take(PIECE_BYTES).read_to_end(&mut lines).ok()? > 0 {
+            list.read_until(b'\n', &mut lines).ok()?;
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', &lines).chain([lines.len()]) {
+                symbols.add(&lines[std::mem::replace(&mut start, end + 1)..end]);
+            }
+            lines.clear();
         }
         if let Some((name, recorded)) = anchor {
             let listed = symbols.start_of(name)?;
@@ -111,7 +116,12 @@ impl KernelSymbols {
     }
 
     fn add(&mut self, line: &[u8]) -> Option<()> {
-        let mut fields = line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty());
+        let mut rest = line;
+        let mut fields = std::iter::from_fn(|| {
+            rest = rest.trim_ascii_start();
+            let field = rest.split_off(..memchr::memchr3(b' ', b'\t', b'\r', rest).unwrap_or(rest.len()))?;
+            (!field.is_empty()).then_some(field)
+        });
         let start =
             u64::from_str_radix(str::from_utf8(fields.next()?).ok()?, 16).ok().filter(|&start| start != 0)?;
         let (kind, name) = (fields.next()?, fields.next()?);
