@@ -17,7 +17,8 @@ fn resolve_with_late_workers(
     command: &str,
     late: usize,
 ) -> (Tables, Vec<Vec<LocationId>>) {
-    let (raws, started) = raw_samples(scratch.shell(command), None);
+    let (raws, started) =
+        raw_samples(scratch.shell(command), pmctop::source::live::SamplerChoice::Auto, None);
     let (sender, queue) = crossbeam_channel::unbounded();
     let mut resolver = Resolver::new(Box::new(LiveHost::new(started)), false);
     resolver.scan_tables_in(Background::new(sender));
