@@ -50,7 +50,7 @@ fn with_privilege_processes_shorter_than_a_period_get_their_share_and_others_get
     let scratch = Scratch::with("spawner");
     scratch.build("split", "stranger", "");
     let _stranger = Running::start(scratch.command("./stranger").arg("5"));
-    let truth = spawn(&scratch, "$PMCTOP", "-d -P cpu-clock ./spawner 2000 100 400");
+    let truth = spawn(&scratch, "$PMCTOP", "-d -P cpu-clock -n 1 -P major-faults ./spawner 2000 100 400");
     let share = millis(&scratch, ";child;") / millis(&scratch, "");
     assert_near(share, truth.children / truth.all, 0.15, &truth);
     assert_eq!(millis(&scratch, ";stranger;"), 0.0);

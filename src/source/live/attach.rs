@@ -6,7 +6,7 @@
 use super::bpf::Program;
 use super::count::CounterSet;
 use super::perf::{CpuEvents, Hotplug, Item, Move, Purpose, Rings, attributes, descriptor, rings};
-use super::plan::{Plan, Scope};
+use super::plan::{Plan, Planned, Scope};
 use super::tasks::{RootThread, targets};
 use super::{clock::now, request::Request};
 use crate::failure::{Context, Result, Status};
@@ -189,10 +189,10 @@ impl Attacher {
         }
     }
 
-    fn sampled(&self, test: impl Fn(Scope) -> bool) -> Vec<EventId> {
+    fn sampled(&self, test: impl Fn(&Planned) -> bool) -> Vec<EventId> {
         let events = self.plan.events.iter().enumerate();
         events
-            .filter(|(_, event)| event.counted.is_none() && test(event.scope))
+            .filter(|(_, event)| event.counted.is_none() && test(event))
             .map(|(index, _)| EventId::at(index))
             .collect()
     }
@@ -220,7 +220,7 @@ impl Attacher {
     fn measure_cpu(&mut self, cpu: Cpu) -> Result<()> {
         self.open_stack_copies(cpu)
             .map_err(|error| self.plan.access.explain(&error, &Spec::bpf_output(), Reach::System))?;
-        let events = self.sampled(|scope| scope == Scope::System || self.plan.filters_samples);
+        let events = self.sampled(|event| !self.plan.follows_tasks(event));
         events.into_iter().try_for_each(|event| self.open_on_cpu(cpu, Some(event)))?;
         self.counters.open_cpu(&self.plan, &self.per_cpu, cpu)
     }
@@ -284,7 +284,8 @@ impl Attacher {
     /// Before Linux 6.12 nothing keeps the kernel from swapping the events of a parent and its child.
     /// An event that is not inherited makes their sets differ, which spares at least the target itself.
     fn anchor(&mut self, pid: Pid, role: Role) {
-        let is_sampled = self.plan.samples() && !self.plan.filters_samples && role != Role::Own;
+        let is_sampled =
+            !self.sampled(|event| self.plan.follows_tasks(event)).is_empty() && role != Role::Own;
         if is_sampled && !self.plan.features.inherits_reads {
             let dummy = Spec::dummy();
             self.anchors.extend(dummy.builder(&dummy.selectors[0]).observe_pid(pid.0).build());
@@ -292,12 +293,12 @@ impl Attacher {
     }
 
     fn attach(&self, pid: Pid, role: Role, found: &mut Vec<Item>) -> Result<(), (io::Error, Spec)> {
-        let events = self.sampled(|scope| role.takes(scope));
-        if self.plan.filters_samples && role != Role::Command && !self.plan.covers_system() {
+        let events = self.sampled(|event| role.takes(event.scope) && !event.is_filtered);
+        if self.plan.filters_samples() && role != Role::Command && !self.plan.covers_system() {
             self.read_state(pid, found);
         }
-        let is_wanted =
-            self.has(|scope| role.takes(scope)) && self.plan.needs_rings() && !self.plan.filters_samples;
+        let is_wanted = self.plan.needs_rings()
+            && self.plan.events.iter().any(|event| role.takes(event.scope) && !event.is_filtered);
         let open = |tid, on_exec, event| {
             self.per_cpu.iter().try_for_each(|cpu_events| self.open_on(cpu_events, Some(tid), on_exec, event))
         };

@@ -54,8 +54,7 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
         builder.sample(SampleFlag::READ);
     }
     builder.exclude_idle(plan.kernel_leaves_out_idle(event));
-    builder
-        .inherit_thread(plan.features.inherit_thread && event.leaves_out_children() && !plan.filters_samples);
+    builder.inherit_thread(plan.features.inherit_thread && event.leaves_out_children() && !event.is_filtered);
     Ok(builder)
 }
 

@@ -25,6 +25,7 @@ impl Planner<'_> {
             rate: Rate::Counted { cumulative: counted.cumulative },
             stacks: Stacks::None,
             uses_bpf: false,
+            is_filtered: false,
             counted: Some(counted),
         };
         let (reach, cpu) = (event.scope.reach(), self.first_online(&event.cpus));

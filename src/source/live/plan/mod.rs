@@ -57,6 +57,8 @@ pub struct Planned {
     pub stacks: Stacks,
     /// Whether the BPF program copies its stacks.
     pub uses_bpf: bool,
+    /// Whether it is measured on whole CPUs, and the targets' part is picked out.
+    pub is_filtered: bool,
     pub counted: Option<Counted>,
 }
 
@@ -86,8 +88,6 @@ pub struct Plan {
     /// At the start of the run.
     pub online: Vec<Cpu>,
     pub method: Method,
-    /// Whether the targets are picked out of whole CPUs' samples.
-    pub filters_samples: bool,
     pub sees_switches: bool,
     pub access: Access,
     pub features: Features,
@@ -111,7 +111,11 @@ impl Plan {
 
     /// Whether all processes are tracked, and not the targets alone.
     pub fn tracks_cpus(&self) -> bool {
-        self.needs_rings() && (self.filters_samples || self.covers_system())
+        self.needs_rings() && (self.filters_samples() || self.covers_system())
+    }
+
+    pub fn filters_samples(&self) -> bool {
+        self.events.iter().any(|event| event.is_filtered)
     }
 
     pub fn uses_bpf(&self) -> bool {
@@ -135,7 +139,7 @@ impl Plan {
     pub fn follows_tasks(&self, event: &Planned) -> bool {
         match event.counted {
             Some(_) => !self.counts_cpus(event),
-            None => event.scope != Scope::System && !self.filters_samples,
+            None => event.scope != Scope::System && !event.is_filtered,
         }
     }
 

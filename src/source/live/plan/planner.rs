@@ -26,7 +26,6 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
         cpus: abilities.present.clone(),
         online: abilities.online.clone(),
         method: Method::Unsplit,
-        filters_samples: false,
         sees_switches: abilities.sees_switches,
         access: abilities.access.clone(),
         features: abilities.features,
@@ -83,18 +82,16 @@ impl Planner<'_> {
     /// Each thread takes descriptors of its own. If there are too few, whole CPUs take far fewer.
     fn fit_descriptors(&mut self, threads: usize) {
         let plan = &mut self.plan;
-        let sampled =
-            plan.events.iter().filter(|event| event.counted.is_none() && event.scope != Scope::System);
+        let sampled = plan.events.iter().filter(|event| event.counted.is_none() && plan.follows_tasks(event));
         let on_each_cpu = sampled.count() + usize::from(plan.needs_rings() && !plan.tracks_cpus());
         let needed = threads * (on_each_cpu * plan.cpus.len() + plan.counters_per_thread(self.request));
         let limit = self.abilities.max_open_files;
         if threads > 1
-            && !plan.filters_samples
             && (needed + SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * plan.cpus.len()) as u64 > limit
             && !self.request.strict
             && self.abilities.sees_all_switches
         {
-            plan.filters_samples = true;
+            plan.events.iter_mut().for_each(|event| event.is_filtered = event.scope != Scope::System);
             if plan.counted().next().is_some() {
                 plan.method = Method::Filtered;
             }

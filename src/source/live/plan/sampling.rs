@@ -43,19 +43,16 @@ impl Planner<'_> {
     /// they are used only where the bias is likely, and never at a rate that others could drive up.
     pub fn choose_whole_cpus(&mut self) {
         let is_bias_likely = self.request.command.is_some() || !self.abilities.features.inherits_reads;
-        let is_suited = |event: &Planned| {
+        for event in
+            self.plan.events.iter_mut().filter(|_| is_bias_likely && self.abilities.sees_all_switches)
+        {
             let has_bounded_rate = match event.rate {
                 Rate::Hertz(_) => !event.spec.is_software() || event.spec.unit() == Unit::Nanoseconds,
                 Rate::Period(_) => event.spec.unit() == Unit::Nanoseconds,
                 Rate::Unknown | Rate::Counted { .. } => false,
             };
-            event.scope == Scope::System
-                || event.scope == Scope::Targets { descendants: true } && has_bounded_rate
-        };
-        self.plan.filters_samples = is_bias_likely
-            && self.abilities.sees_all_switches
-            && self.request.takes_descendants()
-            && self.plan.events.iter().all(is_suited);
+            event.is_filtered = has_bounded_rate && event.scope == Scope::Targets { descendants: true };
+        }
     }
 
     fn settle(&mut self, wanted: &EventRequest) -> Result<Planned> {
@@ -101,6 +98,7 @@ impl Planner<'_> {
         let rate =
             self.rate(&spec, wanted.period.filter(|_| spec.base == wanted.spec.base), request.frequency)?;
         Ok(Planned {
+            is_filtered: false,
             uses_bpf: self.uses_bpf(&spec, wanted.stacks)?,
             spec,
             name,

@@ -67,7 +67,7 @@ fn counts_are_split_by_the_most_exact_method_that_is_allowed() {
 #[test]
 fn too_many_threads_for_the_descriptors_are_picked_out_of_whole_cpus_with_privilege() {
     let filters = |kernel, target_threads| {
-        ScriptedKernel { target_threads, ..kernel }.plan(&request("-P cpu-clock")).unwrap().filters_samples
+        ScriptedKernel { target_threads, ..kernel }.plan(&request("-P cpu-clock")).unwrap().filters_samples()
     };
     assert!(!filters(ScriptedKernel::for_root(), 200));
     assert!(filters(ScriptedKernel::for_root(), 300));
@@ -77,14 +77,14 @@ fn too_many_threads_for_the_descriptors_are_picked_out_of_whole_cpus_with_privil
 #[test]
 fn with_privilege_a_commands_descendants_are_picked_out_of_whole_cpus_unless_others_could_flood_them() {
     let launched = |flags| Request { command: Some(Pid(100)), targets: Vec::new(), ..request(flags) };
-    let filters = |kernel: ScriptedKernel, request| kernel.plan(&request).unwrap().filters_samples;
+    let filters = |kernel: ScriptedKernel, request| kernel.plan(&request).unwrap().filters_samples();
     assert!(filters(ScriptedKernel::for_root(), launched("-d -P cycles")));
     assert!(filters(ScriptedKernel::for_root().before_6_12(), request("-d -P cycles")));
     assert!(!filters(ScriptedKernel::for_root(), request("-d -P cycles")));
     assert!(!filters(ScriptedKernel::for_a_user(), launched("-d -P cycles")));
-    for flags in ["-P cycles", "-d -P cycles -P page-faults", "-d -P cycles -p page-faults"] {
-        assert!(!filters(ScriptedKernel::for_root(), launched(flags)), "{flags}");
-    }
+    assert!(!filters(ScriptedKernel::for_root(), launched("-P cycles")));
+    let mixed = ScriptedKernel::for_root().plan(&launched("-d -P cycles -P page-faults -p cs")).unwrap();
+    assert_eq!(Vec::from_iter(mixed.events.iter().map(|event| event.is_filtered)), [true, false, false]);
 }
 
 #[test]

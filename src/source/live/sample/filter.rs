@@ -10,6 +10,7 @@ use crate::source::live::{
 
 struct Wanted {
     scope: Scope,
+    is_filtered: bool,
     /// Whether idle samples are unwanted but still come.
     drop_idle: bool,
     /// Whether every sample of pid 0 is of a task outside our pid namespace.
@@ -23,8 +24,7 @@ pub struct RecordFilter {
     events: Vec<Wanted>,
     targets: HashSet<Pid>,
     tracker_is_per_task: bool,
-    /// Whether the targets' samples, and their other records, come among those of all processes.
-    filters_samples: bool,
+    /// Whether the targets' other records than samples come among those of all processes.
     filters_tracking: bool,
     /// A thread made while we attach can both inherit events and be given its own. The first
     /// event to report on it is believed from then on.
@@ -37,14 +37,18 @@ impl RecordFilter {
     pub fn new(plan: &Plan, request: &Request) -> Self {
         let events = plan.events.iter().map(|event| {
             let never_idle = plan.kernel_leaves_out_idle(event);
-            Wanted { scope: event.scope, drop_idle: !plan.idle && !never_idle, never_idle }
+            Wanted {
+                scope: event.scope,
+                is_filtered: event.is_filtered,
+                drop_idle: !plan.idle && !never_idle,
+                never_idle,
+            }
         });
         Self {
             events: events.collect(),
             targets: request.targets.iter().copied().chain(request.command).collect(),
             tracker_is_per_task: !plan.tracks_cpus(),
-            filters_samples: plan.filters_samples,
-            filters_tracking: plan.filters_samples && !plan.covers_system(),
+            filters_tracking: plan.filters_samples() && !plan.covers_system(),
             reporters: HashMap::default(),
             wants_mappings: plan.samples(),
             fork_needs_notice: plan
@@ -61,7 +65,7 @@ impl RecordFilter {
                 self.wants(sample)
                     && match self.events[sample.event.index()].scope {
                         Scope::System => true,
-                        scope @ Scope::Targets { .. } if self.filters_samples => {
+                        scope @ Scope::Targets { .. } if self.events[sample.event.index()].is_filtered => {
                             tree.has(sample.task.tid, scope.extent())
                         }
                         _ => self.is_first(source, Some(sample.event)),
