@@ -84,7 +84,7 @@ fn after_the_ring_was_full_the_losses_are_counted_and_no_stale_block_is_used() {
     needs_bpf!();
     let scratch = Scratch::with("stacks");
     let line =
-        "exec $PMCTOP -O run.log --freq 4000 -P cpu-clock sh -c 'echo ready; read go; exec ./stacks twins 2'";
+        "exec $PMCTOP -O run.log -n 50000 -P cpu-clock sh -c 'echo ready; read go; exec ./stacks twins 2'";
     let mut recorder = Running::ready(&mut scratch.shell(line));
     drop(recorder.0.stdin.take());
     for signal in [Signal::STOP, Signal::CONT].into_iter().cycle().take(4) {
@@ -95,7 +95,7 @@ fn after_the_ring_was_full_the_losses_are_counted_and_no_stale_block_is_used() {
     let report = scratch.report("run.log --by comm");
     let [samples, lost] = ["samples", "lost"].map(|key| report["events"][0][key].as_f64().unwrap());
     assert!(lost > 0.0, "{report}");
-    assert_near(samples + lost, 8000.0, 800.0, &report);
+    assert_near(samples + lost, 40_000.0, 4000.0, &report);
     assert_twins_are_not_crossed(&scratch.stacks("run.log --no-inline"));
 }
 

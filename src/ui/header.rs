@@ -2,7 +2,7 @@
 
 use super::state::{Run, State, View};
 use super::{format, style};
-use crate::model::{Mode, Unit};
+use crate::model::{Mode, NoticeKind, Unit};
 use crate::query::{Answer, Narrowing, percent};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -157,7 +157,10 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
         ),
     ];
     let advice = advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
-    answer.about.notices.iter().map(|notice| notice.to_string()).chain(advice).collect()
+    // A small window has room for few, and the unseen share bears most on the numbers.
+    let (unseen, others): (Vec<_>, Vec<_>) =
+        answer.about.notices.iter().partition(|notice| notice.kind == NoticeKind::Unseen);
+    unseen.into_iter().chain(others).map(|notice| notice.to_string()).chain(advice).collect()
 }
 
 /// A notice about the shown time, if it has too few samples for true shares.

@@ -12,6 +12,12 @@ const LEAST_SHARE: f64 = 0.03;
 const LEAST_NANOS: f64 = 30e6;
 /// While the run goes on, the notice is renewed only when it is off by so many points.
 const STEP_PERCENT: u64 = 3;
+/// Where periods vary, a few long ones make sampling error large. Past this it spoils shares all the same.
+const MOST_ERROR: f64 = 0.15;
+/// With fewer samples than this, such an event has a notice of its own.
+const LEAST_SAMPLES: u64 = 50;
+
+const UNSETTLED: &str = "the period has not settled, so shares are rough; set one with -n";
 
 /// What an event's samples should add up to.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +32,8 @@ struct Watched {
     is_clock: bool,
     follows_tasks: bool,
     hides_kernel: bool,
+    /// Whether the kernel adjusts the period as it goes.
+    varies: bool,
     /// The longest that a sample has had or will have.
     period: u64,
     samples: u64,
@@ -37,16 +45,16 @@ struct Watched {
 #[derive(Clone, Debug, PartialEq)]
 struct Gap {
     percent: u64,
-    subject: String,
-    cause: &'static str,
+    /// What follows the number.
+    text: String,
 }
 
 pub struct SampleGuard {
     events: Vec<Option<Watched>>,
     exits: u64,
     has_detached: bool,
-    latest: Option<Gap>,
-    emitted: Option<Gap>,
+    latest: Vec<Gap>,
+    emitted: Vec<Gap>,
 }
 
 impl Watched {
@@ -74,6 +82,7 @@ impl Watched {
             is_clock,
             follows_tasks: plan.follows_tasks(event),
             hides_kernel: is_clock && event.spec.modes == Modes::User,
+            varies: !is_clock && matches!(event.rate, Rate::Hertz(_)),
             period,
             samples: 0,
             sum: 0,
@@ -85,7 +94,7 @@ impl Watched {
 impl SampleGuard {
     pub fn new(plan: &Plan) -> Self {
         let events = plan.events.iter().map(|event| Watched::of(plan, event)).collect();
-        Self { events, exits: 0, has_detached: false, latest: None, emitted: None }
+        Self { events, exits: 0, has_detached: false, latest: Vec::new(), emitted: Vec::new() }
     }
 
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
@@ -132,20 +141,20 @@ impl SampleGuard {
             .iter()
             .enumerate()
             .filter_map(|(index, event)| self.gap(EventId::at(index), event.as_ref()?, usage));
-        self.latest = gaps.max_by_key(|gap| gap.percent);
-        let is_near = self.latest.as_ref().zip(self.emitted.as_ref()).is_some_and(|(latest, emitted)| {
-            latest.cause == emitted.cause && latest.percent.abs_diff(emitted.percent) < STEP_PERCENT
-        });
-        if is_near { None } else { self.renew() }
+        self.latest = gaps.collect();
+        let is_near = |(latest, emitted): (&Gap, &Gap)| {
+            latest.text == emitted.text && latest.percent.abs_diff(emitted.percent) < STEP_PERCENT
+        };
+        let are_near =
+            self.latest.len() == self.emitted.len() && self.latest.iter().zip(&self.emitted).all(is_near);
+        if are_near { None } else { self.renew() }
     }
 
     /// The notice of the last comparison, unless it has been emitted.
     pub fn renew(&mut self) -> Option<Notice> {
-        let text = |Gap { percent, subject, cause }: &Gap| {
-            format!("{percent}% of the targets' {subject} is in no sample: {cause}")
-        };
         let has_changed = std::mem::replace(&mut self.emitted, self.latest.clone()) != self.latest;
-        has_changed.then(|| NoticeKind::Unseen.notice(self.latest.as_ref().map_or(String::new(), text)))
+        let texts = self.latest.iter().map(|Gap { percent, text }| format!("{percent}% {text}"));
+        has_changed.then(|| NoticeKind::Unseen.notice(texts.collect::<Vec<_>>().join(". ")))
     }
 
     fn gap(&self, id: EventId, event: &Watched, usage: &Usage) -> Option<Gap> {
@@ -155,15 +164,33 @@ impl SampleGuard {
             }
             Truth::OwnCount => (*usage.counted.get(&id)?, None),
         };
-        let unseen = truth.saturating_sub(event.sum) as f64;
+        let (unseen, truth) = (truth as f64 - event.sum as f64, truth.max(1) as f64);
         // Twice the standard error of random samples. Periodic ones vary less.
-        let error = 2.0 * (event.samples as f64 + 1.0).sqrt() * event.period as f64;
-        let least = (LEAST_SHARE * truth as f64).max(if event.is_clock { LEAST_NANOS } else { 0.0 });
-        (unseen > error.max(least)).then(|| Gap {
-            percent: (100.0 * unseen / truth as f64).round() as u64,
-            subject: if event.is_clock { "CPU time".to_owned() } else { format!("count of {}", event.name) },
-            cause: self.cause(event, unseen, in_kernel),
-        })
+        let mut error = 2.0 * (event.samples as f64 + 1.0).sqrt() * event.period as f64;
+        if event.varies && event.samples >= LEAST_SAMPLES {
+            error = error.min(MOST_ERROR * truth);
+        }
+        let least = error.max(LEAST_SHARE * truth).max(if event.is_clock { LEAST_NANOS } else { 0.0 });
+        let text = match unseen > 0.0 {
+            _ if unseen.abs() <= least => return None,
+            true if event.is_clock => {
+                format!("of the targets' CPU time is in no sample: {}", self.cause(event, unseen, in_kernel))
+            }
+            true if event.varies && event.dropped == 0 => {
+                format!("of the targets' count of {} is in no sample: {UNSETTLED}", event.name)
+            }
+            true => format!(
+                "of the targets' count of {} is in no sample: {}",
+                event.name,
+                self.cause(event, unseen, in_kernel)
+            ),
+            false if event.varies => {
+                format!("more {} are in the samples than were counted: {UNSETTLED}", event.name)
+            }
+            // The kernel's accounts lack the children that nobody waited for.
+            false => return None,
+        };
+        Some(Gap { percent: (100.0 * unseen.abs() / truth).round() as u64, text })
     }
 
     /// The cause that could account for most of what is unseen.
@@ -178,8 +205,7 @@ impl SampleGuard {
             (
                 // Each thread leaves half a period unfinished.
                 when(event.follows_tasks, self.exits as f64 * event.period as f64 / 2.0),
-                "likely short threads and processes, which get too small a share; -S as root samples them fairly, \
-                 and a higher rate helps",
+                "likely short threads, which get too small a share; try sudo, -S or a higher rate",
             ),
             (event.dropped as f64, "samples were lost or throttled; a lower rate helps"),
             (when(self.has_detached && event.follows_tasks, unseen * 0.6), "likely a set-id program"),
@@ -194,12 +220,9 @@ mod tests {
     use crate::source::live::plan::scripted::{ScriptedKernel, request, task};
     use crate::source::live::tasks::CpuTime;
 
-    fn guard(kernel: ScriptedKernel, flags: &str, period: u64, samples: u64) -> SampleGuard {
-        let mut request = request(flags);
-        request.events[0].period = Some(period);
-        let mut guard = SampleGuard::new(&kernel.plan(&request).unwrap());
-        let (event, cpu, frames) = (EventId::at(0), Cpu(0), vec![Address(1)]);
-        let sample = RawSample {
+    fn sample(event: usize, period: u64) -> RawKind {
+        let (event, cpu, frames) = (EventId::at(event), Cpu(0), vec![Address(1)]);
+        RawKind::Sample(RawSample {
             event,
             cpu,
             task: task(100, 100),
@@ -208,8 +231,14 @@ mod tests {
             kernel_frames: 0,
             cut: false,
             dump: None,
-        };
-        (0..samples).for_each(|_| guard.observe(&RawKind::Sample(sample.clone())));
+        })
+    }
+
+    fn guard(kernel: ScriptedKernel, flags: &str, period: u64, samples: u64) -> SampleGuard {
+        let mut request = request(flags);
+        request.events[0].period = Some(period);
+        let mut guard = SampleGuard::new(&kernel.plan(&request).unwrap());
+        (0..samples).for_each(|_| guard.observe(&sample(0, period)));
         guard
     }
 
@@ -249,6 +278,29 @@ mod tests {
         assert!(cause(ScriptedKernel::for_a_user(), &exits, 100).contains("short threads"));
         assert!(cause(ScriptedKernel::for_root(), &lost, 1900).contains("lost"));
         assert!(cause(ScriptedKernel::for_root(), &[], 1900).contains("as a process exits"));
+    }
+
+    #[test]
+    fn each_event_gets_its_share_and_a_varying_period_may_add_up_to_too_much() {
+        let mut guard =
+            SampleGuard::new(&ScriptedKernel::for_root().plan(&request("-P cpu-clock -P faults")).unwrap());
+        for period in [1; 99].into_iter().chain([29_901]) {
+            guard.observe(&sample(1, period));
+        }
+        let mut notice = |counted| {
+            let time = CpuTime { total: Nanos::from_millis(500), in_kernel: Nanos(0) };
+            let cpu_time = HashMap::from_iter([(Extent::Threads, time)]);
+            guard
+                .compare(&Usage { cpu_time, counted: HashMap::from_iter([(EventId::at(1), counted)]) })
+                .unwrap()
+                .text
+        };
+        assert!(notice(20_000).contains(". 50% more page-faults are in the samples than were counted"));
+        let both = notice(60_000);
+        assert!(
+            both.starts_with("100% of the targets' CPU time") && both.contains(". 50% of the targets' count")
+        );
+        assert!(!notice(31_000).contains("page-faults"));
     }
 
     #[test]
