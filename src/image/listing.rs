@@ -105,7 +105,9 @@ fn instructions(binary: &Arc<Binary>, start: LinkAddress, size: u64) -> Result<V
 fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
     let mut wanted = std::collections::BTreeMap::<Text, Vec<u32>>::new();
     for line in listing.instructions.iter().filter_map(|instruction| instruction.lines.first()) {
-        line.file.iter().for_each(|file| wanted.entry(file.clone()).or_default().push(line.line));
+        if let Some(file) = &line.file {
+            wanted.entry(file.clone()).or_default().push(line.line);
+        }
     }
     if wanted.is_empty() {
         listing.notice.get_or_insert("the binary has no line information: build it with -g".to_owned());

@@ -94,8 +94,9 @@ impl Kind {
 
     fn load(self, binary: &Binary) -> Option<Table> {
         let elf = binary.elf()?;
-        let is_elsewhere = matches!(self, Self::DebugFrame) && elf.unpacked_size(self.section()).is_none();
-        Table::scanned(if is_elsewhere { binary.debug_file()? } else { elf }, self)
+        let is_in_debug_file =
+            matches!(self, Self::DebugFrame) && elf.unpacked_size(self.section()).is_none();
+        Table::scanned(if is_in_debug_file { binary.debug_file()? } else { elf }, self)
     }
 
     fn loads_quickly(self, binary: &Binary) -> bool {

@@ -46,7 +46,9 @@ impl Excerpt {
                 Record::Meta(meta) => self.meta(meta),
                 Record::Define(definition) => self.define(definition),
                 Record::Fact(_) => {
-                    self.catalog.absorb(record).into_iter().for_each(|fact| _ = self.fact(fact))
+                    if let Some(fact) = self.catalog.absorb(record) {
+                        _ = self.fact(fact);
+                    }
                 }
             }
         }

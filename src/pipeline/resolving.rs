@@ -79,7 +79,9 @@ impl Resolving {
         match control {
             Control::Lines(earlier) => self.resolver.want_lines(earlier),
             Control::Binary(image, reply) => {
-                self.resolver.binary(&image).into_iter().for_each(|binary| _ = reply.send(binary))
+                if let Some(binary) = self.resolver.binary(&image) {
+                    _ = reply.send(binary);
+                }
             }
             Control::Hurry => self.hurried = true,
         }

@@ -91,7 +91,9 @@ impl Functions {
             };
             let label = labeller.leaf(location);
             add(&mut self.periods);
-            row_of(&labeller.labels()[label]).into_iter().for_each(|row| add(&mut self.rows[row].periods));
+            if let Some(row) = row_of(&labeller.labels()[label]) {
+                add(&mut self.rows[row].periods);
+            }
         }
     }
 }

@@ -54,7 +54,9 @@ impl Stopper {
         }
         let mut state = self.state();
         state.ending.get_or_insert(ending);
-        state.run.iter().for_each(|run| _ = run.send(()));
+        if let Some(run) = &state.run {
+            _ = run.send(());
+        }
     }
 
     pub fn ending(&self) -> Option<Ending> {
@@ -64,7 +66,9 @@ impl Stopper {
     /// A channel of its own, so that one run's command cannot end the next run.
     pub fn channel(&self) -> (Sender<()>, Receiver<()>) {
         let ((stop, stopped), mut state) = (crossbeam_channel::unbounded(), self.state());
-        state.ending.iter().for_each(|_| _ = stop.send(()));
+        if state.ending.is_some() {
+            _ = stop.send(());
+        }
         state.run = Some(stop.clone());
         (stop, stopped)
     }
