@@ -38,18 +38,19 @@ fn after_being_stopped_for_five_seconds_names_are_right_and_the_rest_is_counted(
     needs!();
     let scratch = Scratch::with("named");
     scratch.build("named", "later", "-DNAME=afterwards");
-    let script = "kill -STOP $PPID; touch stopped; ./named 1; \
+    // One ring holds up to 2,500 samples with so small a stack.
+    let script = "kill -STOP $PPID; touch stopped; taskset -c 0 ./named 4; \
                   sh -c \"touch started; while [ ! -e go ]; do sleep 0.1; done; sleep 0.5\"; exec ./later 0.5";
     let line = format!("exec $PMCTOP -O run.log -d -P cpu-clock sh -c '{script}'");
     let mut recorder = Running::start(&mut scratch.shell(&line));
     wait_until("the first program has exited", || scratch.path("started").exists());
-    std::thread::sleep(Duration::from_secs(4));
+    std::thread::sleep(Duration::from_secs(1));
     recorder.signal(Signal::CONT);
     scratch.sh("touch go").ok();
     assert!(recorder.wait().success());
     let [samples, lost, _] = accounts(&scratch, "run.log");
     assert!(lost > 500.0);
-    assert_near(samples + lost, 1530.0, 80.0, "samples");
+    assert_near(samples + lost, 4530.0, 150.0, "samples");
     assert_near(scratch.stacks("run.log").count(";main;enter;afterwards;") as f64, 500.0, 25.0, "afterwards");
 }
 

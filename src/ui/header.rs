@@ -2,7 +2,7 @@
 
 use super::state::{Run, State, View};
 use super::{format, style};
-use crate::model::{Mode, NoticeKind, Unit};
+use crate::model::{Mode, Notice, NoticeKind, Unit};
 use crate::query::{Answer, Narrowing, percent};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -136,6 +136,13 @@ pub fn has_many_cuts(answer: &Answer) -> bool {
     answer.summary.cut_percent() >= 5.0 && answer.about.host.recorder.starts_with("pmctop")
 }
 
+pub fn unseen<'a>(state: &'a State, answer: &'a Answer) -> Option<&'a Notice> {
+    if state.run == Run::Live && state.is_paused() {
+        return state.unseen_before_pause.as_ref();
+    }
+    answer.about.notices.iter().find(|notice| notice.kind == NoticeKind::Unseen)
+}
+
 pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
     let advice = [
         (
@@ -158,9 +165,8 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
     ];
     let advice = advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
     // A small window has room for few, and the unseen share bears most on the numbers.
-    let (unseen, others): (Vec<_>, Vec<_>) =
-        answer.about.notices.iter().partition(|notice| notice.kind == NoticeKind::Unseen);
-    unseen.into_iter().chain(others).map(|notice| notice.to_string()).chain(advice).collect()
+    let others = answer.about.notices.iter().filter(|notice| notice.kind != NoticeKind::Unseen);
+    unseen(state, answer).into_iter().chain(others).map(|notice| notice.to_string()).chain(advice).collect()
 }
 
 /// A notice about the shown time, if it has too few samples for true shares.

@@ -128,6 +128,8 @@ pub struct State {
     pub(super) knows_events: bool,
     /// The advice on cut stacks stays once it is shown, so that the rows do not jump.
     pub(super) has_met_cuts: bool,
+    /// The notice of the unseen share changes as the run goes on, so a pause holds it.
+    pub(super) unseen_before_pause: Option<Notice>,
     /// Drawn for a pipe: every column, and nothing that only a key would explain.
     pub(super) is_plain: bool,
 }
@@ -161,6 +163,7 @@ impl State {
             drag_anchor: None,
             knows_events: false,
             has_met_cuts: false,
+            unseen_before_pause: None,
             is_plain: false,
         }
     }

@@ -156,8 +156,10 @@ impl Live {
         let nanos = nanos - self.origin;
         match &content {
             Content::Record(RawKind::Sample(_), _) if nanos >= self.length => return,
-            // It would cover time that no sample does.
-            Content::Usage(_) if nanos > self.length + Nanos(self.length.0 / 100) => return,
+            // It would cover time that no sample does, though the counts of losses do.
+            Content::Usage(usage) if nanos > self.length + Nanos(self.length.0 / 100) => {
+                return self.stages.losses.note_usage(usage);
+            }
             Content::Record(kind, _) => self.attacher.observe(kind),
             _ => {}
         }
@@ -190,7 +192,7 @@ impl Source for Live {
         }
         let nanos = (safe.min(self.stopped_at.unwrap_or_else(now)) - self.origin).min(self.length);
         if safe == Nanos::MAX {
-            out.extend(self.stages.finish().map(|notice| Raw { nanos, kind: notice.into() }));
+            out.extend(self.stages.finish().map(|kind| Raw { nanos, kind }));
         }
         out.push(Raw { nanos, kind: RawKind::Progress });
         if self.stopped_at.is_none() && self.watched_at.elapsed() >= WATCH_INTERVAL {
@@ -198,7 +200,8 @@ impl Source for Live {
             let mut found = Vec::new();
             self.attacher.attach_new_processes(safe, &mut found);
             self.attacher.follow_cpus(&mut found);
-            found.extend(self.usage.is_due().then(|| self.usage.read(&self.stages.tree)));
+            let is_due = self.usage.is_due(self.stages.losses.is_holding());
+            found.extend(is_due.then(|| self.usage.read(&self.stages.tree)));
             self.merger.insert(found);
             if self.attacher.targets_are_gone() {
                 self.stop();

@@ -1,7 +1,7 @@
 //! What each item goes through once it is in order of time, on its way to becoming raw records.
 
 use super::count::ThreadSplitter;
-use super::guard::{CountGuard, SampleGuard};
+use super::guard::{CountGuard, LossEstimator, SampleGuard};
 use super::perf::{Content, Writer};
 use super::plan::Plan;
 use super::tasks::{DetachmentDetector, Extent, RootThread, TargetTree};
@@ -11,6 +11,7 @@ use crate::model::*;
 pub struct Stages {
     pub tree: TargetTree,
     pub sample_guard: SampleGuard,
+    pub losses: LossEstimator,
     count_guard: Option<CountGuard>,
     detachments: DetachmentDetector,
     filter: RecordFilter,
@@ -27,6 +28,7 @@ impl Stages {
         Self {
             tree: TargetTree::new(roots, !request.counting.no_inherit),
             sample_guard: SampleGuard::new(plan),
+            losses: LossEstimator::new(plan),
             count_guard: CountGuard::new(plan, request),
             detachments: DetachmentDetector::default(),
             filter: RecordFilter::new(plan, request),
@@ -38,7 +40,8 @@ impl Stages {
 
     /// Whose CPU time the guards need.
     pub fn guarded_extents(&self) -> impl Iterator<Item = Extent> {
-        self.sample_guard.extents().chain(self.count_guard.as_ref().map(|guard| guard.extent))
+        let of_counts = self.count_guard.as_ref().map(|guard| guard.extent);
+        self.sample_guard.extents().chain(self.losses.extents()).chain(of_counts)
     }
 
     pub fn pass(&mut self, nanos: Nanos, content: Content, out: &mut Vec<Raw>) {
@@ -51,9 +54,15 @@ impl Stages {
                 if let Some(guard) = &mut self.count_guard {
                     guard.note_usage(&usage);
                 }
+                self.losses.note_usage(&usage);
+                for record in self.losses.release() {
+                    self.sample_guard.observe(&record);
+                    emit(record);
+                }
                 if let Some(notice) = self.sample_guard.compare(&usage) {
                     emit(notice.into());
                 }
+                return;
             }
         }
         for Raw { kind, .. } in &out[first..] {
@@ -89,12 +98,15 @@ impl Stages {
         }
         if self.filter.keeps(&mut kind, writer, &self.tree) {
             self.splitter.observe(nanos, &kind, writer.map(|writer| writer.cpu), &self.tree, emit);
-            emit(kind);
+            if let Some(kind) = self.losses.admit(kind) {
+                emit(kind);
+            }
         }
     }
 
-    /// The notices that only the end of the run can give.
-    pub fn finish(&mut self) -> impl Iterator<Item = Notice> {
-        self.sample_guard.renew().into_iter().chain(self.count_guard.as_ref().and_then(CountGuard::notice))
+    /// What only the end of the run can give.
+    pub fn finish(&mut self) -> impl Iterator<Item = RawKind> {
+        let notices = [self.sample_guard.renew(), self.count_guard.as_ref().and_then(CountGuard::notice)];
+        self.losses.release().into_iter().chain(notices.into_iter().flatten().map(RawKind::from))
     }
 }

@@ -7,6 +7,8 @@ use crate::source::live::tasks::{CpuTimeReader, Extent, TargetTree};
 use std::sync::Arc;
 
 const INTERVAL: Nanos = Nanos::from_millis(900);
+/// So that a loss which awaits a reading is placed near its time.
+const URGENT_INTERVAL: Nanos = Nanos::from_millis(50);
 /// With thousands of targets a reading is slow, and the next waits so many times as long.
 const PAUSE_FACTOR: u64 = 200;
 
@@ -14,7 +16,8 @@ pub struct UsageReader {
     cpu_time: HashMap<Extent, CpuTimeReader>,
     /// Empty if no event's own count is needed.
     per_cpu: Vec<Arc<CpuEvents>>,
-    due: Nanos,
+    read_at: Nanos,
+    least_pause: Nanos,
 }
 
 impl UsageReader {
@@ -25,11 +28,17 @@ impl UsageReader {
         tree: &TargetTree,
     ) -> Self {
         let start = |extent| (extent, CpuTimeReader::start(extent, tree.processes(extent)));
-        Self { cpu_time: extents.map(start).collect(), per_cpu: per_cpu.to_vec(), due: now() + INTERVAL }
+        Self {
+            cpu_time: extents.map(start).collect(),
+            per_cpu: per_cpu.to_vec(),
+            read_at: now(),
+            least_pause: Nanos(0),
+        }
     }
 
-    pub fn is_due(&self) -> bool {
-        now() >= self.due
+    pub fn is_due(&self, is_urgent: bool) -> bool {
+        let interval = if is_urgent { URGENT_INTERVAL } else { INTERVAL };
+        now() >= self.read_at + interval.max(self.least_pause)
     }
 
     pub fn read(&mut self, tree: &TargetTree) -> Item {
@@ -39,7 +48,7 @@ impl UsageReader {
         }
         self.per_cpu.iter().for_each(|events| events.add_counts(&mut usage.counted));
         let nanos = now();
-        self.due = nanos + INTERVAL.max(Nanos((nanos - began).0 * PAUSE_FACTOR));
+        (self.read_at, self.least_pause) = (nanos, Nanos((nanos - began).0 * PAUSE_FACTOR));
         Item { nanos, content: Content::Usage(usage) }
     }
 }
