@@ -234,18 +234,17 @@ fn every_sample_is_shown_or_counted_as_lost_while_pmctop_is_stopped() {
     needs!();
     let scratch = Scratch::with("lifetimes");
     scratch.build("named", "named", "");
-    let script = "echo $$ >pid; kill -STOP $PPID; exec ./lifetimes exec 0.7 ./named";
-    // A ring holds up to 2,500 samples with so small a stack.
-    let mut recorder = Running::start(
-        &mut scratch.shell(&format!("exec $PMCTOP -O run.log --freq 5000 -P cpu-clock sh -c '{script}'")),
-    );
+    let script = "echo $$ >pid; kill -STOP $PPID; exec taskset -c 0 ./lifetimes exec 2 ./named";
+    // One ring holds up to 2,500 samples with so small a stack.
+    let mut recorder =
+        Running::start(&mut scratch.shell(&format!("exec $PMCTOP -O run.log -P cpu-clock sh -c '{script}'")));
     wait_until("the command has exited", || scratch.sh("grep -q zombie /proc/$(cat pid)/status").status == 0);
     recorder.signal(Signal::CONT);
     assert!(recorder.wait().success());
     let report = scratch.report("run.log");
     let [samples, lost] = ["samples", "lost"].map(|field| report["events"][0][field].as_f64().unwrap());
     assert!(lost > 1000.0, "{report:#}");
-    assert_near(samples + lost, 7000.0, 350.0, &report);
+    assert_near(samples + lost, 4000.0, 150.0, &report);
     assert!(scratch.pmctop("-T -R run.log").ok().lines().next().unwrap().contains("lost "));
 }
 

@@ -55,10 +55,7 @@ impl Stages {
                     guard.note_usage(&usage);
                 }
                 self.losses.note_usage(&usage);
-                for record in self.losses.release() {
-                    self.sample_guard.observe(&record);
-                    emit(record);
-                }
+                self.release_losses().into_iter().for_each(&mut emit);
                 if let Some(notice) = self.sample_guard.compare(&usage) {
                     emit(notice.into());
                 }
@@ -104,9 +101,16 @@ impl Stages {
         }
     }
 
+    fn release_losses(&mut self) -> Vec<RawKind> {
+        let losses = self.losses.release();
+        losses.iter().for_each(|loss| self.sample_guard.observe(loss));
+        losses
+    }
+
     /// What only the end of the run can give.
     pub fn finish(&mut self) -> impl Iterator<Item = RawKind> {
+        let losses = self.release_losses();
         let notices = [self.sample_guard.renew(), self.count_guard.as_ref().and_then(CountGuard::notice)];
-        self.losses.release().into_iter().chain(notices.into_iter().flatten().map(RawKind::from))
+        losses.into_iter().chain(notices.into_iter().flatten().map(RawKind::from))
     }
 }

@@ -40,6 +40,16 @@ struct Watched {
     sum: u64,
     /// About how much the samples that were lost or throttled would have added.
     dropped: u64,
+    compared: Option<Comparison>,
+}
+
+/// The samples and the kernel's account at one moment.
+#[derive(Clone, Copy)]
+struct Comparison {
+    samples: u64,
+    sum: u64,
+    truth: u64,
+    in_kernel: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +63,7 @@ pub struct SampleGuard {
     events: Vec<Option<Watched>>,
     exits: u64,
     has_detached: bool,
-    latest: Vec<Gap>,
+
     emitted: Vec<Gap>,
 }
 
@@ -87,6 +97,7 @@ impl Watched {
             samples: 0,
             sum: 0,
             dropped: 0,
+            compared: None,
         })
     }
 }
@@ -94,7 +105,7 @@ impl Watched {
 impl SampleGuard {
     pub fn new(plan: &Plan) -> Self {
         let events = plan.events.iter().map(|event| Watched::of(plan, event)).collect();
-        Self { events, exits: 0, has_detached: false, latest: Vec::new(), emitted: Vec::new() }
+        Self { events, exits: 0, has_detached: false, emitted: Vec::new() }
     }
 
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
@@ -136,38 +147,48 @@ impl SampleGuard {
 
     /// To be called in order of time with the records.
     pub fn compare(&mut self, usage: &Usage) -> Option<Notice> {
-        let gaps = self
-            .events
-            .iter()
-            .enumerate()
-            .filter_map(|(index, event)| self.gap(EventId::at(index), event.as_ref()?, usage));
-        self.latest = gaps.collect();
+        for (index, event) in self.events.iter_mut().enumerate() {
+            let Some(event) = event else { continue };
+            let account = match event.truth {
+                Truth::CpuTime(extent) => {
+                    usage.cpu_time.get(&extent).map(|time| (time.total.0, Some(time.in_kernel.0)))
+                }
+                Truth::OwnCount => usage.counted.get(&EventId::at(index)).map(|&count| (count, None)),
+            };
+            event.compared = account.map(|(truth, in_kernel)| Comparison {
+                samples: event.samples,
+                sum: event.sum,
+                truth,
+                in_kernel,
+            });
+        }
         let is_near = |(latest, emitted): (&Gap, &Gap)| {
             latest.text == emitted.text && latest.percent.abs_diff(emitted.percent) < STEP_PERCENT
         };
-        let are_near =
-            self.latest.len() == self.emitted.len() && self.latest.iter().zip(&self.emitted).all(is_near);
+        let latest = self.gaps();
+        let are_near = latest.len() == self.emitted.len() && latest.iter().zip(&self.emitted).all(is_near);
         if are_near { None } else { self.renew() }
     }
 
-    /// The notice of the last comparison, unless it has been emitted.
+    /// The notice of the last comparison, unless it has been emitted. Its cause takes in later losses, since
+    /// they are counted some time after they happen.
     pub fn renew(&mut self) -> Option<Notice> {
-        let has_changed = std::mem::replace(&mut self.emitted, self.latest.clone()) != self.latest;
-        let texts = self.latest.iter().map(|Gap { percent, text }| format!("{percent}% {text}"));
+        let latest = self.gaps();
+        let has_changed = std::mem::replace(&mut self.emitted, latest) != self.emitted;
+        let texts = self.emitted.iter().map(|Gap { percent, text }| format!("{percent}% {text}"));
         has_changed.then(|| NoticeKind::Unseen.notice(texts.collect::<Vec<_>>().join(". ")))
     }
 
-    fn gap(&self, id: EventId, event: &Watched, usage: &Usage) -> Option<Gap> {
-        let (truth, in_kernel) = match event.truth {
-            Truth::CpuTime(extent) => {
-                usage.cpu_time.get(&extent).map(|time| (time.total.0, Some(time.in_kernel.0)))?
-            }
-            Truth::OwnCount => (*usage.counted.get(&id)?, None),
-        };
-        let (unseen, truth) = (truth as f64 - event.sum as f64, truth.max(1) as f64);
+    fn gaps(&self) -> Vec<Gap> {
+        self.events.iter().flatten().filter_map(|event| self.gap(event)).collect()
+    }
+
+    fn gap(&self, event: &Watched) -> Option<Gap> {
+        let Comparison { samples, sum, truth, in_kernel } = event.compared?;
+        let (unseen, truth) = (truth as f64 - sum as f64, truth.max(1) as f64);
         // Twice the standard error of random samples. Periodic ones vary less.
-        let mut error = 2.0 * (event.samples as f64 + 1.0).sqrt() * event.period as f64;
-        if event.varies && event.samples >= LEAST_SAMPLES {
+        let mut error = 2.0 * (samples as f64 + 1.0).sqrt() * event.period as f64;
+        if event.varies && samples >= LEAST_SAMPLES {
             error = error.min(MOST_ERROR * truth);
         }
         let least = error.max(LEAST_SHARE * truth).max(if event.is_clock { LEAST_NANOS } else { 0.0 });
@@ -278,6 +299,20 @@ mod tests {
         assert!(cause(ScriptedKernel::for_a_user(), &exits, 100).contains("short threads"));
         assert!(cause(ScriptedKernel::for_root(), &lost, 1900).contains("lost"));
         assert!(cause(ScriptedKernel::for_root(), &[], 1900).contains("as a process exits"));
+    }
+
+    #[test]
+    fn a_loss_that_is_counted_after_the_last_comparison_is_still_its_cause() {
+        let mut guard = two_seconds(ScriptedKernel::for_root());
+        assert!(compare(&mut guard, 4000, 0).unwrap().contains("as a process exits"));
+        guard.observe(&RawKind::Loss { event: EventId::at(0), cpu: Cpu(0), kind: LossKind::Lost(2000) });
+        assert!(
+            guard
+                .renew()
+                .unwrap()
+                .text
+                .starts_with("50% of the targets' CPU time is in no sample: samples were lost")
+        );
     }
 
     #[test]
