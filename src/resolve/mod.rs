@@ -31,6 +31,8 @@ struct Shared {
     table_scanner: Background,
     jit_reader: Background,
     out: Emitter,
+    /// The root of every cut stack.
+    cut_root: PerSegment<Option<StackId>>,
     /// Never goes back, even if a record is late.
     now: Time,
 }
@@ -70,6 +72,7 @@ pub struct Resolver {
 impl Resolver {
     pub fn new(host: Box<dyn HostAccess>, with_lines: bool) -> Self {
         let shared = Shared {
+            cut_root: PerSegment::default(),
             host,
             library: Library::default(),
             namer: Namer::new(with_lines),

@@ -58,8 +58,11 @@ pub fn intern(
     previous.frames.truncate(previous.frames.iter().take_while(is_repeated).count());
     let mut caller = previous.frames.last().map(|frame| frame.stack);
     if walked.is_cut && caller.is_none() {
-        let marker = shared.out.marker(Image::CUT);
-        caller = Some(shared.out.stack(None, marker));
+        let Shared { cut_root, out, .. } = shared;
+        caller = Some(*cut_root.get(out).get_or_insert_with(|| {
+            let marker = out.marker(Image::CUT);
+            out.stack(None, marker)
+        }));
     }
     for (site, mode) in frames {
         let location = match mode {
