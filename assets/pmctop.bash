@@ -101,7 +101,7 @@ _pmctop() {
 
     case "${cmd}" in
         pmctop)
-            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
+            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -343,6 +343,14 @@ _pmctop() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
+                    return 0
+                    ;;
                 --from)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -371,7 +379,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__analyze)
-            opts="-C -L -P -s -k -o -p -h --merge-cpus --merge-threads --merge-processes --per-symbol --kernel --output --cpu --event --tid --comm --from --to --sysroot --kallsyms --event-name --pid --help"
+            opts="-C -L -P -s -k -o -p -h --merge-cpus --merge-threads --merge-processes --per-symbol --kernel --output --cpu --event --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --pid --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -399,6 +407,14 @@ _pmctop() {
                     ;;
                 --comm)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
                     return 0
                     ;;
                 --from)
@@ -451,7 +467,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__diff)
-            opts="-o -h --sort --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --sort --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -497,6 +513,14 @@ _pmctop() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
+                    return 0
+                    ;;
                 --from)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -539,7 +563,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__export)
-            opts="-o -h --format --weight --output --inline --no-inline --cpu --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --format --weight --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -581,6 +605,14 @@ _pmctop() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
+                    return 0
+                    ;;
                 --from)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -609,7 +641,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__filter)
-            opts="-h --exclude --cpu --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help"
+            opts="-h --exclude --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -633,6 +665,14 @@ _pmctop() {
                     ;;
                 --comm)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
                     return 0
                     ;;
                 --from)
@@ -955,14 +995,14 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__report)
-            opts="-o -h --by --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --by --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --by)
-                    COMPREPLY=($(compgen -W "symbol image comm pid tid cpu address line" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "symbol image comm pid tid cpu address line state reason" -- "${cur}"))
                     return 0
                     ;;
                 --format)
@@ -999,6 +1039,14 @@ _pmctop() {
                     ;;
                 --comm)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
                     return 0
                     ;;
                 --from)
@@ -1131,7 +1179,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__summary)
-            opts="-k -f -o -h --topk --full --threads --output --cpu --event --pid --tid --comm --from --to --sysroot --kallsyms --event-name --help"
+            opts="-k -f -o -h --topk --full --threads --output --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1171,6 +1219,14 @@ _pmctop() {
                     ;;
                 --comm)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --state)
+                    COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
+                    return 0
+                    ;;
+                --reason)
+                    COMPREPLY=($(compgen -W "lock timer network pipe poll disk child other" -- "${cur}"))
                     return 0
                     ;;
                 --from)

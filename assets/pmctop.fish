@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_pmctop_global_optspecs
-    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= from= to= sysroot= kallsyms= event-name= h/help V/version
+    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
 end
 
 function __fish_pmctop_needs_command
@@ -63,11 +63,23 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l event -d 'Only these even
 complete -c pmctop -n "__fish_pmctop_needs_command" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_needs_command" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_needs_command" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l wall -d 'Also sample elapsed time, to show where threads wait'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s d -l descendants -d 'Toggle: include the targets\' descendants'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s N -l no-stacks -d 'Toggle: leave out call stacks'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s C -l cumulative -d 'Toggle: print running totals, not each interval\'s count'
@@ -137,6 +149,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l event -d 'Only
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l sysroot -d 'Look for binaries under this directory' -r -F
@@ -150,6 +173,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l cpu -d 'Only t
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l event -d 'Only these events' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l sysroot -d 'Look for binaries under this directory' -r -F
@@ -174,6 +208,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l event -d 'Only th
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l sysroot -d 'Look for binaries under this directory' -r -F
@@ -187,6 +232,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l sysroot -d 'Look for binaries under this directory' -r -F
@@ -201,7 +257,9 @@ pid\t''
 tid\t''
 cpu\t''
 address\t''
-line\t''"
+line\t''
+state\t''
+reason\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -d 'The form of the table [default: text]' -r -f -a "text\t''
 json\t''
 csv\t''"
@@ -212,6 +270,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l sysroot -d 'Look for binaries under this directory' -r -F
@@ -232,6 +301,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l state -d 'Only the time in these states' -r -f -a "running\t''
+runnable\t''
+blocked\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l reason -d 'Only the time blocked for these reasons' -r -f -a "lock\t''
+timer\t''
+network\t''
+pipe\t''
+poll\t''
+disk\t''
+child\t''
+other\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l from -d 'Only from this time, in seconds since the recording began' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l sysroot -d 'Look for binaries under this directory' -r -F

@@ -1,6 +1,6 @@
 //! What `/proc` says of running processes. Any of them may be gone by the time it is asked about.
 
-use crate::model::{Address, FileId, FileOffset, Mapping, Pid, Snapshot, Task, Text, Tid};
+use crate::model::{Address, Cpu, FileId, FileOffset, Mapping, Pid, Snapshot, Task, Text, Tid};
 use crate::shortage::watch;
 use std::{
     ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::PathBuf, time::Duration,
@@ -80,6 +80,20 @@ pub fn age(pid: Pid) -> Option<Duration> {
     let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
     let now: Duration = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
     now.checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+}
+
+/// The letter of a thread's state, and the CPU that it last ran on.
+pub fn scheduling(tid: Tid) -> Option<(u8, Cpu)> {
+    // Without `task`, the kernel would add up all the threads of the process.
+    let stat = read(&format!("/proc/{tid}/task/{tid}/stat")).ok()?;
+    let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    Some((fields.next()?.as_bytes()[0], Cpu(fields.nth(35)?.parse().ok()?)))
+}
+
+/// The nanoseconds for which a thread has waited for a CPU, without a wait that goes on.
+pub fn run_delay(tid: Tid) -> Option<u64> {
+    let stat = read(&format!("/proc/{tid}/schedstat")).ok()?;
+    str::from_utf8(&stat).ok()?.split_whitespace().nth(1)?.parse().ok()
 }
 
 pub fn cgroup(pid: Pid) -> Option<Text> {

@@ -180,6 +180,7 @@ fn sampled_events_stand_side_by_side_with_their_ratio() {
                 stack,
                 period,
                 joined: 0,
+                ended: EndedWaits::default(),
             }));
         }
     }

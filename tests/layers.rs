@@ -34,9 +34,9 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ),
 ];
 /// The parts of `source::live`. Each may use only those before it.
-const LIVE: [&str; 12] = [
-    "clock", "request", "tasks", "plan", "perf", "bpf", "count", "sample", "guard", "stages", "merge",
-    "attach",
+const LIVE: [&str; 13] = [
+    "clock", "request", "tasks", "plan", "perf", "bpf", "count", "sample", "guard", "waits", "stages",
+    "merge", "attach",
 ];
 
 /// Takes one path off the front of the words, and gives each path that its braces stand for.

@@ -60,6 +60,7 @@ fn recording(unit: Unit, bursts: &[Burst]) -> Scratch {
                 stack,
                 period,
                 joined: 0,
+                ended: EndedWaits::default(),
             }));
         }
     }

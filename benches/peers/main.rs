@@ -9,16 +9,18 @@ mod slowdown;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod top;
+mod waits;
 mod whole_stacks;
 
 /// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("top", top::run),
     ("chains", files::frame_pointer_chains),
     ("dumps", files::stack_dumps),
     ("log", files::log_size),
     ("slowdown", slowdown::run),
     ("whole", whole_stacks::run),
+    ("waits", waits::run),
     ("keys", keys::run),
     ("cpus", many_cpus::run),
 ];

@@ -106,7 +106,16 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
             return Err(Status::Usage.because(format!("at most {MAX_EVENTS} events can be measured at once")));
         }
     }
+    if flags.wall {
+        requests.insert(0, wall_clock(&requests[0], flags));
+    }
     Ok(requests)
+}
+
+/// What `--wall` adds, on the targets of the first event.
+fn wall_clock(first: &EventRequest, flags: &Flags) -> EventRequest {
+    let stacks = if first.counted.is_some() { flags.stacks } else { first.stacks };
+    EventRequest { spec: pmc::Spec::wall_clock(), period: None, counted: None, stacks, ..first.clone() }
 }
 
 fn check_targets(events: &[Named], flags: &Flags) -> Result<()> {
@@ -172,6 +181,12 @@ mod tests {
             parse("-n 9 -p faults -C -E -s cs -C -p cycles -W -P cycles ls"),
             ["page-faults countedW", "context-switches system countedCEW", "cycles countedEW", "cycles -n9"]
         );
+    }
+
+    #[test]
+    fn wall_comes_first_on_the_targets_of_the_first_event() {
+        assert_eq!(parse("--wall ls"), ["wall-clock -d", "cycles -d"]);
+        assert_eq!(parse("-n 9 -S faults --wall"), ["wall-clock system", "page-faults system -n9"]);
     }
 
     #[test]

@@ -26,6 +26,9 @@ pub struct Flags {
     /// Count an event in the command or the -t targets
     #[arg(short = 'p', long, value_name = "EVENT", help_heading = EVENTS)]
     pub count_process: Vec<String>,
+    /// Also sample elapsed time, to show where threads wait
+    #[arg(long, help_heading = EVENTS)]
+    pub wall: bool,
     /// Attach to a running process, or to all whose name matches
     #[arg(short = 't', long, value_name = "PID|REGEX", help_heading = EVENTS)]
     pub target: Vec<String>,
@@ -139,7 +142,7 @@ impl Flags {
     }
 
     pub fn names_a_sampled_event(&self) -> bool {
-        !(self.sample_system.is_empty() && self.sample_process.is_empty())
+        self.wall || !(self.sample_system.is_empty() && self.sample_process.is_empty())
     }
 }
 

@@ -57,6 +57,13 @@ pub fn events(args: &Args) -> Vec<Listed> {
             description: event.description + &also,
         });
     }
+    for (name, description) in pmc::WAITING_EVENTS.into_iter().filter(|(name, _)| is_wanted(name)) {
+        listed.push(Listed {
+            name: name.to_owned(),
+            kind: "waiting".to_owned(),
+            description: description.to_owned(),
+        });
+    }
     for pmu in sysfs.pmus() {
         let named = pmu
             .events()

@@ -154,6 +154,7 @@ impl Session<'_> {
             naming: flags.inlining.naming(false),
             colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             baseline: flags.baseline.is_some(),
+            events: flags.selection.filter(&[]).map(|filter| filter.events).unwrap_or_default(),
             ..Settings::default()
         };
         settings.naming.leaves = match (flags.addresses, flags.offsets) {

@@ -4,7 +4,7 @@ use super::destination::{duplicate, is_dash, network_address};
 use super::values::{self, CpuList, Ids};
 use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
-use crate::model::{Pid, Text, Tid};
+use crate::model::{Pid, Reason, StateKind, Text, Tid};
 use crate::output::Subject;
 use crate::pipeline::{self, Control, Filtered, InputFile, Lookup, Message, Opener};
 use crate::profile::{Profile, Retention, Span, Tally};
@@ -32,6 +32,12 @@ pub struct Selection {
     /// Only the threads, or processes, of these names
     #[arg(long, value_name = "NAMES", help_heading = FILTERS)]
     pub comm: Vec<String>,
+    /// Only the time in these states
+    #[arg(long, value_name = "STATES", value_delimiter = ',', value_parser = values::word::<StateKind>(), help_heading = FILTERS)]
+    pub state: Vec<StateKind>,
+    /// Only the time blocked for these reasons
+    #[arg(long, value_name = "REASONS", value_delimiter = ',', value_parser = values::word::<Reason>(), help_heading = FILTERS)]
+    pub reason: Vec<Reason>,
     /// Only from this time, in seconds since the recording began
     #[arg(long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true, help_heading = FILTERS)]
     pub from: Option<Duration>,
@@ -113,6 +119,8 @@ impl Selection {
             tids: ids(&self.tid).into_iter().map(Tid).collect(),
             names: self.comm.iter().flat_map(pieces).collect(),
             cpus: values::union(cpus).unwrap_or_default(),
+            states: self.state.clone(),
+            reasons: self.reason.clone(),
             from: self.from.map(Into::into),
             to: self.to.map(Into::into),
             exclude: false,

@@ -38,15 +38,14 @@ pub struct Notices {
 
 impl Notices {
     pub fn print(&mut self, notice: &Notice) {
-        // The unseen share changes as the run goes on, so only its last value is printed.
-        if let Some(added) = self.printed.add(notice.clone()).filter(|added| added.kind != NoticeKind::Unseen)
-        {
+        // Of a notice that changes as the run goes on, only the last is printed.
+        if let Some(added) = self.printed.add(notice.clone()).filter(|added| !added.kind.is_replaced()) {
             say(added);
         }
     }
 
     pub fn print_losses(&self) {
-        self.printed.iter().filter(|notice| notice.kind == NoticeKind::Unseen).for_each(say);
+        self.printed.iter().filter(|notice| notice.kind.is_replaced()).for_each(say);
         if self.quality.lost > 0 {
             say(format_args!(
                 "{} samples were lost: a recording at a lower rate, or with smaller stack copies, loses fewer",

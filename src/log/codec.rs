@@ -25,6 +25,7 @@ const CHANGE: u32 = 16;
 const PLACEMENT: u32 = 17;
 const PROGRESS: u32 = 18;
 const BEGAN: u32 = 19;
+const ENDED_WAITS: u32 = 20;
 
 const MAX_EVENTS: usize = 4096;
 const MAX_INLINE_DEPTH: usize = 256;
@@ -43,6 +44,8 @@ pub struct Codec {
     /// The period of each event's last sample.
     periods: Vec<u64>,
     sample_time: Time,
+    /// For the next sample.
+    ended: EndedWaits,
     scratch: Vec<u8>,
 }
 
@@ -90,7 +93,14 @@ impl Codec {
             Record::Define(Definition::Lines(location, lines)) => {
                 put!(LINES, (age(*location, self.locations), lines.to_vec().store()))
             }
-            Record::Fact(Fact::Sample(sample)) => put!(SAMPLE, self.pack(sample)),
+            Record::Fact(Fact::Sample(sample)) => {
+                if let EndedWaits { count: count @ 1.., nanos } = sample.ended {
+                    append(&mut fields, &(count, nanos));
+                    append(out, &(ENDED_WAITS, &fields[..]));
+                    fields.clear();
+                }
+                put!(SAMPLE, self.pack(sample))
+            }
             Record::Fact(Fact::Count(count)) => match wire::Incompleteness::of(&count.reading) {
                 Some(added) => put!(COUNT, (count.store(), added)),
                 None => put!(COUNT, count.store()),
@@ -124,7 +134,10 @@ impl Codec {
         while !bytes.is_empty() {
             let ((kind, fields), rest): ((u32, &[u8]), _) = postcard::take_from_bytes(bytes).ok()?;
             bytes = rest;
-            if (HOST..=BEGAN).contains(&kind) {
+            if kind == ENDED_WAITS {
+                let (count, nanos) = parse(fields)?;
+                self.ended = EndedWaits { count, nanos };
+            } else if (HOST..=BEGAN).contains(&kind) {
                 let record = self.unpack(kind, fields).filter(|record| self.is_sound(record))?;
                 self.note(&record);
                 out.push(record);
@@ -182,6 +195,7 @@ impl Codec {
                     stack: aged(stored.stack_age, self.stack_depths.len())?,
                     period: self.periods.get(event.index())?.wrapping_add_signed(stored.period_change),
                     joined: stored.joined,
+                    ended: self.ended,
                 }))
             }
             COUNT => {
@@ -243,7 +257,7 @@ impl Codec {
             Record::Define(Definition::Process(_)) => self.processes += 1,
             Record::Define(Definition::Thread(_)) => self.threads += 1,
             Record::Fact(Fact::Sample(sample)) => {
-                self.sample_time = sample.time;
+                (self.sample_time, self.ended) = (sample.time, EndedWaits::default());
                 self.periods[sample.event.index()] = sample.period;
             }
             _ => {}

@@ -76,6 +76,7 @@ impl Image {
     pub const KERNEL: &str = "[kernel]";
     pub const RARE: &str = "[rare stacks]";
     pub const UNKNOWN: &str = "[unknown]";
+    pub const UNSEEN: &str = "[unseen]";
     pub const VDSO: &str = "[vdso]";
 
     /// An image that no file describes.

@@ -15,6 +15,7 @@ mod raw;
 mod record;
 mod tables;
 mod text;
+mod thread_state;
 
 pub use address::*;
 pub use catalog::{About, Catalog};
@@ -28,6 +29,7 @@ pub use raw::*;
 pub use record::*;
 pub use tables::{Table, Tables, map_bytes};
 pub use text::Text;
+pub use thread_state::{EndedWaits, Reason, StateKind, ThreadState, WAIT_WINDOW};
 
 pub type HashMap<K, V> = foldhash::HashMap<K, V>;
 pub type HashSet<K> = foldhash::HashSet<K>;

@@ -25,6 +25,8 @@ pub enum NoticeKind {
     /// The share of the run so far that is in no sample. Each replaces the last, and an empty one
     /// withdraws it.
     Unseen,
+    /// The targets mostly wait. It is replaced and withdrawn in the same way.
+    Waiting,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +40,11 @@ impl NoticeKind {
         Notice { kind: self, text: text.into() }
     }
 
+    /// Whether a notice of this kind is about the run so far, so that the next takes its place.
+    pub fn is_replaced(self) -> bool {
+        matches!(self, Self::Unseen | Self::Waiting)
+    }
+
     fn subject(self) -> &'static str {
         match self {
             Self::Other => "the recording",
@@ -48,6 +55,7 @@ impl NoticeKind {
             Self::Names => "missing names",
             Self::Damage => "damage and missing parts",
             Self::Unseen => "unseen time",
+            Self::Waiting => "waiting",
             Self::Format => "what the recording lacks",
         }
     }
@@ -75,7 +83,7 @@ impl NoticeList {
     /// Returns what was added. The first notice past the limit becomes one that says so.
     pub fn add(&mut self, notice: Notice) -> Option<Notice> {
         let kind = notice.kind;
-        if kind == NoticeKind::Unseen && !self.0.contains(&notice) {
+        if kind.is_replaced() && !self.0.contains(&notice) {
             self.0.retain(|known| known.kind != kind);
             self.0.extend((!notice.text.is_empty()).then(|| notice.clone()));
             return Some(notice);

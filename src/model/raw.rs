@@ -31,6 +31,7 @@ impl Task {
 pub enum RawKind {
     Meta(Meta),
     Sample(RawSample),
+    Wait(Box<RawWait>),
     Count {
         event: EventId,
         cpu: Cpu,
@@ -92,6 +93,36 @@ pub struct RawSample {
     pub cut: bool,
     /// If present, the user frames are unwound from this.
     pub dump: Option<Box<StackDump>>,
+}
+
+/// Some of a thread's elapsed time that no sample of the clock has.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawWait {
+    pub event: EventId,
+    /// Where the thread last ran.
+    pub cpu: Cpu,
+    pub task: Task,
+    pub state: ThreadState,
+    /// Nanoseconds in that state, and then runnable with the same stack.
+    pub period: u64,
+    pub wake_delay: u64,
+    pub ended: EndedWaits,
+    pub stack: WaitStack,
+    /// Whether nothing more of the thread follows.
+    pub is_last: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum WaitStack {
+    New {
+        dump: Box<StackDump>,
+        lasts: bool,
+    },
+    /// That of the thread's last wait that was said to last.
+    Same,
+    /// That of the thread's last sample of the event.
+    LastRunning,
+    Unseen,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -130,7 +130,7 @@ pub enum Unit {
     Events,
     /// Time on a CPU.
     Nanoseconds,
-    /// Time off the CPU.
+    /// Elapsed time of threads, which may be off the CPU. A sample can stand for many periods.
     WaitingNanoseconds,
 }
 
@@ -183,6 +183,7 @@ pub struct Sample {
     pub period: u64,
     /// How many outer frames were taken from the thread's earlier stacks.
     pub joined: u16,
+    pub ended: EndedWaits,
 }
 
 /// What a counter gained since its last reading.

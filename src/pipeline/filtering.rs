@@ -49,6 +49,17 @@ impl Filtered {
     }
 
     fn pass(&mut self, record: Record, out: &mut Vec<Record>) {
+        if let Record::Meta(Meta::Event(_, event)) = &record
+            && event.unit == Unit::WaitingNanoseconds
+            && [self.filter.from, self.filter.to]
+                .into_iter()
+                .flatten()
+                .any(|time| !Nanos::from(time).0.is_multiple_of(WAIT_WINDOW.0))
+        {
+            let notice =
+                "waiting time is recorded in steps of 0.1 s, so it is inexact in a range that splits a step";
+            out.push(Record::Meta(NoticeKind::Format.notice(notice).into()));
+        }
         let Some(fact) = self.catalog.absorb_briefly(record.clone()) else { return out.push(record) };
         let time = fact.time();
         if matches!(fact, Fact::Sample(Sample { cpu: Cpu::UNKNOWN, .. }))

@@ -39,6 +39,14 @@ const SOFTWARE: [(&str, &str); 12] = [
     ("cgroup-switches", "Switches to a task of another cgroup"),
 ];
 
+pub const WALL_CLOCK: &str = "wall-clock";
+pub const OFF_CPU: &str = "off-cpu";
+/// pmctop makes these of the clock and of the kernel's records of switches.
+pub const WAITING: [(&str, &str); 2] = [
+    (WALL_CLOCK, "Each thread's elapsed time, running or not"),
+    (OFF_CPU, "Each thread's time without a CPU"),
+];
+
 const CACHES: [(&str, &str); 7] = [
     ("L1-dcache", "level 1 data cache"),
     ("L1-icache", "level 1 instruction cache"),

@@ -46,6 +46,10 @@ impl Spec {
         Self::software("cpu-clock")
     }
 
+    pub fn wall_clock() -> Self {
+        Self { base: names::WALL_CLOCK.to_owned(), typed: names::WALL_CLOCK.to_owned(), ..Self::clock() }
+    }
+
     /// An event that never fires, for owning a ring or asking for other records than samples.
     pub fn dummy() -> Self {
         Self { modes: Modes::User, ..Self::software("dummy") }
@@ -74,7 +78,24 @@ impl Spec {
     }
 
     pub fn unit(&self) -> Unit {
-        if matches!(&*self.base, "cpu-clock" | "task-clock") { Unit::Nanoseconds } else { Unit::Events }
+        match &*self.base {
+            "cpu-clock" | "task-clock" => Unit::Nanoseconds,
+            _ if self.measures_waits() => Unit::WaitingNanoseconds,
+            _ => Unit::Events,
+        }
+    }
+
+    /// Whether a timer takes its samples, so that its period is in nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.unit() != Unit::Events
+    }
+
+    pub fn measures_waits(&self) -> bool {
+        names::WAITING.iter().any(|(name, _)| *name == self.base)
+    }
+
+    pub fn measures_running(&self) -> bool {
+        self.base != names::OFF_CPU
     }
 
     /// Whether time is a fair stand-in for the event.
@@ -238,6 +259,9 @@ fn select(event: &str, terms: &[String], sysfs: &Sysfs) -> Result<(String, Vec<S
         }
         return Ok((format!("{name}/{}/", with_terms(own)).replace(' ', ""), on_each(chosen, own)?));
     }
+    if terms.is_empty() && names::WAITING.iter().any(|(name, _)| *name == event) {
+        return Ok((event.to_owned(), Spec::clock().selectors));
+    }
     let generic = names::find(event);
     if let (Some(generic), []) = (&generic, terms) {
         return Ok((generic.name.clone(), spread(generic, &cores)));
@@ -279,7 +303,10 @@ fn select(event: &str, terms: &[String], sysfs: &Sysfs) -> Result<(String, Vec<S
             Err(usage(format!("'{}' after {name} is not a modifier: use u, k or p", Text::new(modifiers))))
         }
         Some((system, name)) if terms.is_empty() => tracepoint(system.trim(), name.trim(), sysfs),
-        _ => Err(unknown(event, pmus.iter().flat_map(Pmu::events))),
+        _ => Err(unknown(
+            event,
+            pmus.iter().flat_map(Pmu::events).chain(names::WAITING.map(|(name, _)| name.to_owned())),
+        )),
     }
 }
 

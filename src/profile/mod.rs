@@ -12,7 +12,7 @@ mod tally;
 
 pub use history_copy::HistoryCopy;
 pub use slice::Slice;
-pub use tally::{Cell, Cost, Counters, SampleQuality, Tally};
+pub use tally::{Cell, Cost, Counters, SampleQuality, Tally, WaitTotals};
 
 use crate::model::*;
 use budget::Upkeep;
@@ -199,7 +199,7 @@ impl Profile {
     }
 
     pub fn tally(&self, span: &Span) -> Tally {
-        match span {
+        let tally = match span {
             Span::Total => Tally::new(
                 self.cleared_at,
                 self.now,
@@ -220,7 +220,8 @@ impl Profile {
                     counters,
                 )
             }
-        }
+        };
+        tally.count_periods(self.about(), &self.cells)
     }
 
     /// The part of some intervals that the history has.

@@ -18,6 +18,8 @@ pub struct Slice {
     pub index: u64,
     start: Time,
     samples: Vec<Packed>,
+    /// By the place of their sample, in order.
+    ended: Vec<(u32, EndedWaits)>,
     /// Every other fact, with the number of samples that came before it.
     others: Vec<(usize, Fact)>,
     /// The samples without their stacks, for what is drawn over many intervals.
@@ -31,6 +33,7 @@ impl Slice {
             index,
             start,
             samples: Vec::new(),
+            ended: Vec::new(),
             others: Vec::new(),
             by_thread: HashMap::default(),
             counters: Counters::default(),
@@ -38,7 +41,10 @@ impl Slice {
     }
 
     pub(super) fn add_sample(&mut self, cell: CellId, sample: &Sample) {
-        let &Sample { time, event, cpu, thread, period, joined, .. } = sample;
+        let &Sample { time, event, cpu, thread, period, joined, ended, .. } = sample;
+        if ended.count > 0 {
+            self.ended.push((self.samples.len() as u32, ended));
+        }
         self.samples.push(Packed { cell, offset: (time.0 - self.start.0) as u32, period, joined });
         *self.by_thread.entry((event, cpu, thread)).or_default() += Cost::of(period);
         self.counters.add(&Fact::Sample(*sample));
@@ -51,11 +57,16 @@ impl Slice {
 
     pub(super) fn close(&mut self) {
         self.samples.shrink_to_fit();
+        self.ended.shrink_to_fit();
         self.others.shrink_to_fit();
     }
 
     pub(super) fn costs(&self) -> impl ExactSizeIterator<Item = (CellId, Cost)> {
         self.samples.iter().map(|&Packed { cell, period, .. }| (cell, Cost::of(period)))
+    }
+
+    pub fn ended_waits(&self) -> impl Iterator<Item = (CellId, EndedWaits)> {
+        self.ended.iter().map(|&(place, ended)| (self.samples[place as usize].cell, ended))
     }
 
     /// All facts but the samples.
@@ -73,11 +84,13 @@ impl Slice {
 
     pub(super) fn facts<'a>(&'a self, cells: &'a Table<CellId, Cell>) -> impl Iterator<Item = Fact> + 'a {
         let (mut others, mut emitted) = (self.others.iter().peekable(), 0);
+        let mut all_ended = self.ended.iter().peekable();
         std::iter::from_fn(move || {
             if let Some((_, fact)) = others.next_if(|(after, _)| *after <= emitted) {
                 return Some(fact.clone());
             }
             let Packed { cell, offset, period, joined } = *self.samples.get(emitted)?;
+            let ended = all_ended.next_if(|(place, _)| *place as usize == emitted).map(|&(_, ended)| ended);
             emitted += 1;
             let Cell { event, cpu, thread, stack } = cells[cell];
             Some(Fact::Sample(Sample {
@@ -88,6 +101,7 @@ impl Slice {
                 stack,
                 period,
                 joined,
+                ended: ended.unwrap_or_default(),
             }))
         })
     }
@@ -99,6 +113,7 @@ impl Slice {
             + OVERHEAD
             + self.samples.capacity() * size_of::<Packed>()
             + self.others.capacity() * (size_of::<(usize, Fact)>() + 64)
+            + self.ended.capacity() * size_of::<(u32, EndedWaits)>()
             + map_bytes(&self.by_thread)
             + self.counters.bytes()
     }

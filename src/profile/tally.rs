@@ -3,6 +3,9 @@
 use crate::model::*;
 use std::ops::AddAssign;
 
+/// More than any recording has. It keeps the sums of a forged one from overflowing.
+const MAX_PERIODS: u64 = 1 << 40;
+
 /// What samples are counted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cell {
@@ -34,7 +37,7 @@ impl Cost {
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.period = self.period.saturating_add(other.period);
-        self.samples += other.samples;
+        self.samples = self.samples.saturating_add(other.samples);
     }
 }
 
@@ -72,6 +75,19 @@ impl AddAssign for SampleQuality {
     }
 }
 
+/// The lengths of the waits that have ended, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WaitTotals {
+    pub sum: u64,
+    pub longest: u64,
+}
+
+impl AddAssign for WaitTotals {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { sum: self.sum.saturating_add(other.sum), longest: self.longest.max(other.longest) };
+    }
+}
+
 /// All that is added up without regard to stacks.
 #[derive(Clone, Debug, Default)]
 pub struct Counters {
@@ -79,12 +95,18 @@ pub struct Counters {
     pub qualities: HashMap<(EventId, Cpu), SampleQuality>,
     /// Without a thread, the whole counter.
     pub readings: HashMap<(EventId, Cpu, Option<ThreadId>), Reading>,
+    pub waits: HashMap<(EventId, ThreadId), WaitTotals>,
 }
 
 impl Counters {
     pub(super) fn add(&mut self, fact: &Fact) {
         match *fact {
-            Fact::Sample(Sample { event, cpu, period, joined, .. }) => {
+            Fact::Sample(Sample { event, cpu, thread, period, joined, ended, .. }) => {
+                if ended.count > 0 {
+                    let sum = ended.nanos.saturating_mul(ended.count.into());
+                    *self.waits.entry((event, thread)).or_default() +=
+                        WaitTotals { sum, longest: ended.nanos };
+                }
                 *self.by_pmc.entry((event, cpu)).or_default() += Cost::of(period);
                 if joined > 0 {
                     self.quality(event, cpu).joined += 1;
@@ -106,6 +128,9 @@ impl Counters {
     pub(super) fn merge(&mut self, other: &Self, mut rename: impl FnMut(ThreadId) -> ThreadId) {
         other.by_pmc.iter().for_each(|(&pmc, &cost)| *self.by_pmc.entry(pmc).or_default() += cost);
         other.qualities.iter().for_each(|(&(event, cpu), &quality)| *self.quality(event, cpu) += quality);
+        for (&(event, thread), &totals) in &other.waits {
+            *self.waits.entry((event, rename(thread))).or_default() += totals;
+        }
         for (&(event, cpu, thread), &reading) in &other.readings {
             *self.readings.entry((event, cpu, thread.map(&mut rename))).or_default() += reading;
         }
@@ -121,7 +146,10 @@ impl Counters {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        map_bytes(&self.by_pmc) + map_bytes(&self.qualities) + map_bytes(&self.readings)
+        map_bytes(&self.by_pmc)
+            + map_bytes(&self.qualities)
+            + map_bytes(&self.readings)
+            + map_bytes(&self.waits)
     }
 }
 
@@ -162,6 +190,25 @@ pub(super) fn add_up(
 impl Tally {
     pub(super) fn new(from: Time, to: Time, costs: Vec<(CellId, Cost)>, counters: Counters) -> Self {
         Self { from, to: to.max(from), costs, counters }
+    }
+
+    /// One sample of waiting time can stand for many periods, and counts as so many.
+    pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
+        for (id, event) in about.events().filter(|(_, event)| event.unit == Unit::WaitingNanoseconds) {
+            let Rate::Period(period @ 1..) = event.rate else { continue };
+            let count = |cost: &mut Cost| cost.samples = cost.period.div_ceil(period).min(MAX_PERIODS);
+            self.costs
+                .iter_mut()
+                .filter(|(cell, _)| cells[*cell].event == id)
+                .for_each(|(_, cost)| count(cost));
+            self.costs.retain(|(_, cost)| cost.samples > 0);
+            self.counters
+                .by_pmc
+                .iter_mut()
+                .filter(|((of, _), _)| *of == id)
+                .for_each(|(_, cost)| count(cost));
+        }
+        self
     }
 
     pub fn seconds(&self) -> f64 {

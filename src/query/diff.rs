@@ -1,6 +1,6 @@
 //! The self cost of each function in two recordings, and whether chance explains the difference.
 
-use super::{Data, Label, Labeller, Naming, percent};
+use super::{Data, Label, Labeller, Naming, percent, waits::charged_location};
 use crate::model::*;
 use crate::profile::Cost;
 use std::collections::BTreeMap;
@@ -92,7 +92,8 @@ fn functions(data: Data, event: EventId, naming: Naming) -> BTreeMap<(Text, Text
     let mut labeller = Labeller::new(data.tables(), naming);
     let mut by_label = HashMap::<_, Cost>::default();
     for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == event) {
-        *by_label.entry(labeller.leaf(data.tables().stacks[cell.stack].location)).or_default() += cost;
+        let location = charged_location(cell.stack, data.tables(), &mut labeller);
+        *by_label.entry(labeller.leaf(location)).or_default() += cost;
     }
     let mut by_name = BTreeMap::<_, Cost>::new();
     for (label, cost) in by_label {

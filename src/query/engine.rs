@@ -23,7 +23,8 @@ impl<K, V> Default for Memo<K, V> {
 
 /// Samples, and a query in their profile's terms.
 type Asked<'a> = (Data<'a>, &'a Query);
-type TallyKey = (u32, Span);
+/// The event is that whose idle threads are left out.
+type TallyKey = (u32, Span, Option<EventId>);
 type TreeKey = (TallyKey, Pmc, Narrowing, Naming, bool);
 
 /// The call paths for the naming in use, and for earlier ones as far as the budget has room.
@@ -57,8 +58,9 @@ impl PathCache {
 pub struct Engine {
     /// Of the profile, and of the other recording that is its baseline.
     path_caches: [PathCache; 2],
-    tally: Memo<TallyKey, Tally>,
-    baseline: Memo<u32, Tally>,
+    /// With the number of idle threads.
+    tally: Memo<TallyKey, (Tally, usize)>,
+    baseline: Memo<(u32, Option<EventId>), Tally>,
     tree: Memo<TreeKey, (Tree, Summary)>,
     inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
 }
@@ -70,12 +72,19 @@ impl Engine {
 
     /// The baseline is the pinned one, else the whole of `other`.
     pub fn answer(&mut self, profile: &Profile, other: Option<&Profile>, query: &Query) -> Answer {
-        let tally_key = (profile.generation(), query.span.clone());
-        let data = Data { profile, tally: self.tally.get(tally_key.clone(), || profile.tally(&query.span)) };
+        let is_of_waits = waits::is_asked(profile, query);
+        let folded = (is_of_waits && query.folds_idle).then_some(query.pmc.event);
+        let tally_key = (profile.generation(), query.span.clone(), folded);
+        let (tally, idle_threads) =
+            self.tally.get(tally_key.clone(), || tally_of(profile, &query.span, folded));
+        let data = Data { profile, tally };
         let before = query.with_baseline.then(|| {
-            let tally = self.baseline.get(profile.generation(), || match other {
-                Some(other) => other.tally(&Span::Total),
-                None => profile.tally(&Span::Pinned(Pin::Baseline)),
+            let tally = self.baseline.get((profile.generation(), folded), || match other {
+                Some(other) => {
+                    tally_of(other, &Span::Total, folded.and_then(|event| counterpart(profile, event, other)))
+                        .0
+                }
+                None => tally_of(profile, &Span::Pinned(Pin::Baseline), folded).0,
             });
             Data { profile: other.unwrap_or(profile), tally }
         });
@@ -99,7 +108,11 @@ impl Engine {
         };
         let body = match &query.question {
             Question::Functions { order, all_events } => {
-                Body::Functions(Functions::of(data, tree, query, *order, *all_events))
+                let mut functions = Functions::of(data, tree, query, *order, *all_events);
+                if is_of_waits {
+                    waits::name_callers(&mut functions, data, query);
+                }
+                Body::Functions(functions)
             }
             Question::Neighbours(label) => Body::Neighbours(Neighbours::of(tree, query, label)),
             Question::Annotation(label) => Body::Annotation(Annotation::of(data, query, label)),
@@ -117,9 +130,23 @@ impl Engine {
             summary: summary.clone(),
             owner: query.owner_of.as_ref().and_then(|label| functions::owner(data, query, label)),
             timeline: Timeline::of(profile, query),
+            waiting: is_of_waits.then(|| Waiting::of(data, query, *idle_threads)),
             body,
         }
     }
+}
+
+fn tally_of(profile: &Profile, span: &Span, folded: Option<EventId>) -> (Tally, usize) {
+    let mut tally = profile.tally(span);
+    let idle_threads = folded.map_or(0, |event| waits::fold_idle(profile, &mut tally, event));
+    (tally, idle_threads)
+}
+
+/// The event of another recording that measures the same.
+fn counterpart(profile: &Profile, event: EventId, other: &Profile) -> Option<EventId> {
+    let ours = profile.about().events.get(event.index())?;
+    let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
+    Some(other.about().events().find(|(_, event)| is_it(event))?.0)
 }
 
 fn cells<'a>((data, query): Asked<'a>) -> impl Iterator<Item = (CellId, StackId, Cost)> {
@@ -130,9 +157,7 @@ fn cells<'a>((data, query): Asked<'a>) -> impl Iterator<Item = (CellId, StackId,
 fn for_baseline(profile: &Profile, before: Data, query: &Query) -> Option<Query> {
     let mut query = query.clone();
     if !std::ptr::eq(profile, before.profile) {
-        let ours = profile.about().events.get(query.pmc.event.index())?;
-        let is_it = |event: &Event| event.is_like(ours) && event.is_sampled() == ours.is_sampled();
-        (query.pmc.event, _) = before.profile.about().events().find(|(_, event)| is_it(event))?;
+        query.pmc.event = counterpart(profile, query.pmc.event, before.profile)?;
         query.narrowing.owner = query.narrowing.owner.as_ref().map(Owner::namesakes);
     }
     let (pmc, tally) = (query.pmc, before.tally);

@@ -11,6 +11,8 @@ pub struct Filter {
     /// Names of threads or of their processes.
     pub names: Vec<Text>,
     pub cpus: Vec<Cpu>,
+    pub states: Vec<StateKind>,
+    pub reasons: Vec<Reason>,
     pub from: Option<Time>,
     /// Exclusive.
     pub to: Option<Time>,
@@ -43,12 +45,24 @@ impl Filter {
 
     /// Whether nothing at all of an event can pass.
     pub fn drops_event(&self, event: &Event) -> bool {
-        let is_by_more = self.is_by_task() || !self.cpus.is_empty() || self.from.or(self.to).is_some();
+        let is_by_more = self.is_by_task()
+            || self.is_by_state()
+            || !self.cpus.is_empty()
+            || self.from.or(self.to).is_some();
         if self.exclude { !is_by_more && self.names_event(event) } else { !self.names_event(event) }
     }
 
     pub fn is_by_task(&self) -> bool {
         !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty())
+    }
+
+    fn is_by_state(&self) -> bool {
+        !(self.states.is_empty() && self.reasons.is_empty())
+    }
+
+    fn names_state(&self, state: ThreadState) -> bool {
+        admits(&self.states, |kind| *kind == state.kind())
+            && admits(&self.reasons, |reason| Some(*reason) == state.reason())
     }
 
     /// Whether a change shows its process to have a task that the lists name.
@@ -83,17 +97,27 @@ impl Filter {
         };
         match fact {
             Fact::Sample(sample) => {
+                let is_in_state = !self.is_by_state()
+                    || self.names_state(ThreadState::of_stack(sample.stack, &catalog.tables));
                 self.exclude
-                    != (happened(sample.time, sample.event, sample.cpu) && (!by_task || ran(sample.thread)))
+                    != (happened(sample.time, sample.event, sample.cpu)
+                        && is_in_state
+                        && (!by_task || ran(sample.thread)))
             }
             // A whole counter is of every task, so it goes when any task does.
             Fact::Count(count) if by_task && count.thread.is_none() => false,
             Fact::Count(count) => {
-                self.exclude != (happened(count.time, count.event, count.cpu) && count.thread.is_none_or(ran))
+                self.exclude
+                    != (happened(count.time, count.event, count.cpu)
+                        && self.names_state(ThreadState::Running)
+                        && count.thread.is_none_or(ran))
             }
             // Nobody knows whose the lost samples were.
             Fact::Loss(loss) => {
-                (self.exclude && by_task) || self.exclude != happened(loss.time, loss.event, loss.cpu)
+                (self.exclude && by_task)
+                    || self.exclude
+                        != (happened(loss.time, loss.event, loss.cpu)
+                            && self.names_state(ThreadState::Running))
             }
             Fact::Change(_) | Fact::Placement(_) | Fact::Progress(_) | Fact::Began(_) => true,
         }

@@ -2,7 +2,7 @@
 
 use super::share::{Hidden, Share, Weight};
 use super::tree::Tree;
-use super::{Data, Label, Labeller, Order, Owner, Query, percent};
+use super::{Data, Label, Labeller, Naming, Order, Owner, Query, percent};
 use crate::model::*;
 use crate::profile::{Cell, Cost};
 
@@ -98,9 +98,9 @@ impl Functions {
     }
 }
 
-/// The process with most of the cost of the stacks that have a function.
-pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
-    let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), query.naming));
+/// By stack: whether it has a function, as a caller or as the sampled one.
+pub(super) fn stacks_with(tables: &Tables, naming: Naming, label: &Label) -> Vec<bool> {
+    let mut labeller = Labeller::new(tables, naming);
     let is_at = |location| {
         let (leaf, frames) = (labeller.leaf(location), labeller.frames(location).to_vec());
         let is_it = |&id: &LabelId| labeller.labels()[id] == *label;
@@ -114,9 +114,15 @@ pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
         let is_under = frame.caller.is_some_and(|caller| has[caller.index()][0]);
         has.push(at[frame.location.index()].map(|is_here| is_here | is_under));
     }
+    has.into_iter().map(|[_, at_all]| at_all).collect()
+}
+
+/// The process with most of the cost of the stacks that have a function.
+pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
+    let (tables, has) = (data.tables(), stacks_with(data.tables(), query.naming, label));
     let mut by_thread = vec![Cost::default(); tables.threads.len()];
     for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
-        by_thread[cell.thread.index()] += if has[cell.stack.index()][1] { cost } else { Cost::default() };
+        by_thread[cell.thread.index()] += if has[cell.stack.index()] { cost } else { Cost::default() };
     }
     let mut by_process = HashMap::<_, Cost>::default();
     for ((_, thread), cost) in tables.threads.iter().zip(by_thread).filter(|(_, cost)| cost.samples > 0) {

@@ -41,6 +41,10 @@ impl Label {
         (&self.image, &self.name, self.inlined)
     }
 
+    pub fn state(&self) -> StateKind {
+        ThreadState::of_frame(self.kind, &self.name).kind()
+    }
+
     pub(super) fn root() -> Self {
         Self::of_image(&Image::marker("all"), Text::default())
     }

@@ -19,6 +19,7 @@ mod share;
 mod summary;
 mod tree;
 mod trie;
+mod waits;
 
 pub use crate::profile::{Cost, Pin, Span};
 pub use annotation::{Annotation, Hit};
@@ -35,6 +36,7 @@ pub use share::{Hidden, Share};
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::PathId;
 pub use trie::Trie;
+pub use waits::{StateTimes, WaitLengths, Waiting};
 
 use crate::model::*;
 use crate::profile::{Cell, Profile, Tally};
@@ -124,6 +126,8 @@ pub struct Query {
     pub threshold: f64,
     pub search: String,
     pub with_baseline: bool,
+    /// Whether to leave out the threads that were blocked throughout.
+    pub folds_idle: bool,
     pub question: Question,
     /// A function whose process is wanted.
     pub owner_of: Option<Label>,
@@ -174,6 +178,8 @@ pub struct Answer {
     pub summary: Summary,
     pub timeline: Timeline,
     pub body: Body,
+    /// Present for an event of waiting time.
+    pub waiting: Option<Waiting>,
     pub owner: Option<Owner>,
 }
 

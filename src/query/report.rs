@@ -1,6 +1,6 @@
 //! Self cost, grouped by any of the keys of `pmctop report`.
 
-use super::{Data, Labeller, Naming};
+use super::{Data, Labeller, Naming, waits::charged_location};
 use crate::model::*;
 use crate::profile::{Cell, Cost, SampleQuality};
 
@@ -14,12 +14,18 @@ pub enum Key {
     Cpu,
     Address,
     Line,
+    State,
+    Reason,
 }
 
 impl Key {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        word(self)
     }
+}
+
+fn word(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}").to_lowercase()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,14 +65,15 @@ pub fn report<'a>(
         let mut by_place = HashMap::<_, (&Cell, Cost)>::default();
         let mut cut_samples = 0;
         for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == id) {
+            let location = charged_location(cell.stack, tables, &mut labeller);
             by_place
-                .entry((cell.cpu, cell.thread, tables.stacks[cell.stack].location))
+                .entry((cell.cpu, cell.thread, location, ThreadState::of_stack(cell.stack, tables)))
                 .or_insert((cell, Cost::default()))
                 .1 += cost;
             cut_samples += if is_cut[cell.stack.index()] { cost.samples } else { 0 };
         }
         let mut groups = HashMap::<_, Cost>::default();
-        for ((_, _, location), (cell, cost)) in by_place {
+        for ((_, _, location, state), (cell, cost)) in by_place {
             let leaf = labeller.leaf(location);
             let label = &labeller.labels()[leaf];
             let number = |known: Option<i32>| known.map_or(Value::Unknown, Value::Number);
@@ -77,6 +84,10 @@ pub fn report<'a>(
                 Key::Pid => number(tables.process_of(cell.thread).pid.known()),
                 Key::Tid => number(tables.threads[cell.thread].tid.known()),
                 Key::Cpu => number(cell.cpu.known()),
+                Key::State => Value::Text(word(state.kind()).into()),
+                Key::Reason => {
+                    state.reason().map_or(Value::Unknown, |reason| Value::Text(word(reason).into()))
+                }
                 Key::Address => Value::Address(tables.address_of(location)),
                 Key::Line => match tables.lines_at(location).first() {
                     Some(&SourceLine { file: Some(file), line: line @ 1.., .. }) => {

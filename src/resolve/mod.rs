@@ -11,6 +11,7 @@ mod namer;
 mod processes;
 mod space;
 mod stack;
+mod waits;
 
 pub use background::{Background, Work};
 pub use host::{HostAccess, LiveHost, RecordedHost};
@@ -22,6 +23,7 @@ use library::Library;
 use namer::Namer;
 use processes::ProcessTable;
 use stack::Walker;
+use waits::WaitResolver;
 
 /// What every part of the resolver works with.
 struct Shared {
@@ -31,8 +33,7 @@ struct Shared {
     table_scanner: Background,
     jit_reader: Background,
     out: Emitter,
-    /// The root of every cut stack.
-    cut_root: PerSegment<Option<StackId>>,
+    markers: PerSegment<Vec<(&'static str, LocationId)>>,
     /// Never goes back, even if a record is late.
     now: Time,
 }
@@ -42,6 +43,17 @@ impl Shared {
         if let Some(notice) = self.host.notice_for(&module.binary) {
             self.out.meta(NoticeKind::Names.notice(notice).into());
         }
+    }
+
+    /// The stack with a marker as its innermost frame.
+    fn marked(&mut self, caller: Option<StackId>, label: &'static str) -> StackId {
+        let markers = self.markers.get(&self.out);
+        let known = markers.iter().find(|(known, _)| *known == label).map(|&(_, location)| location);
+        let location = known.unwrap_or_else(|| {
+            markers.push((label, self.out.marker(label)));
+            markers[markers.len() - 1].1
+        });
+        self.out.stack(caller, location)
     }
 
     fn emit_shortages(&mut self) {
@@ -67,12 +79,13 @@ pub struct Resolver {
     processes: ProcessTable,
     kernel: Kernel,
     walker: Walker,
+    waits: WaitResolver,
 }
 
 impl Resolver {
     pub fn new(host: Box<dyn HostAccess>, with_lines: bool) -> Self {
         let shared = Shared {
-            cut_root: PerSegment::default(),
+            markers: PerSegment::default(),
             host,
             library: Library::default(),
             namer: Namer::new(with_lines),
@@ -86,6 +99,7 @@ impl Resolver {
             processes: ProcessTable::default(),
             kernel: Kernel::default(),
             walker: Walker::default(),
+            waits: WaitResolver::default(),
         }
     }
 
@@ -100,14 +114,16 @@ impl Resolver {
     }
 
     pub fn resolve(&mut self, raw: Raw) {
-        let Self { shared, processes, kernel, walker } = self;
+        let Self { shared, processes, kernel, walker, waits } = self;
         shared.now = shared.now.max(raw.nanos.into());
         let time = shared.now;
         shared.out.restart_if_due(time);
         match raw.kind {
             RawKind::Meta(meta) => {
-                if let Meta::Host(host) = &meta {
-                    shared.host.learn_host(host);
+                match &meta {
+                    Meta::Host(host) => shared.host.learn_host(host),
+                    Meta::Event(id, event) => waits.learn_event(*id, event),
+                    Meta::Notice(_) => {}
                 }
                 shared.out.meta(meta);
             }
@@ -115,11 +131,24 @@ impl Resolver {
                 let process = processes.sampled(sample.task, shared);
                 let thread = process.thread_id(sample.task.tid, shared);
                 let walked = walker.walk(&sample, process, shared);
+                if waits.note_running(&sample, walked) {
+                    return;
+                }
                 let (stack, joined) =
                     (stack::intern(walked, sample.task, process, kernel, shared), walked.joined);
-                let RawSample { event, cpu, period, .. } = sample;
-                shared.out.fact(Fact::Sample(Sample { time, event, cpu, thread, stack, period, joined }));
+                let (RawSample { event, cpu, period, .. }, ended) = (sample, EndedWaits::default());
+                shared.out.fact(Fact::Sample(Sample {
+                    time,
+                    event,
+                    cpu,
+                    thread,
+                    stack,
+                    period,
+                    joined,
+                    ended,
+                }));
             }
+            RawKind::Wait(wait) => waits.resolve(*wait, processes, kernel, walker, shared),
             RawKind::Count { event, cpu, task, occasion, reading } => {
                 let thread = task.map(|task| processes.sampled(task, shared).thread_id(task.tid, shared));
                 shared.out.fact(Fact::Count(Count { time, event, cpu, thread, occasion, reading }.into()));
@@ -129,9 +158,15 @@ impl Resolver {
             }
             RawKind::Found(snapshot) => processes.found(*snapshot, shared),
             RawKind::Fork { child, parent } => processes.fork(child, parent, shared),
-            RawKind::Exec { task, name } => processes.exec(task, name, shared),
+            RawKind::Exec { task, name } => {
+                waits.forget(task.tid);
+                processes.exec(task, name, shared)
+            }
             RawKind::Rename { task, name } => processes.rename(task, name, shared),
-            RawKind::Exit(task) => processes.exit(task, shared),
+            RawKind::Exit(task) => {
+                waits.forget(task.tid);
+                processes.exit(task, shared)
+            }
             RawKind::Map(task, mapping) if task.pid == Pid::UNKNOWN => kernel.map(*mapping, shared),
             RawKind::Map(task, mapping) => processes.map(task, *mapping, shared),
             RawKind::Load(task, load) if task.pid == Pid::UNKNOWN => kernel.load(&load, shared),

@@ -79,7 +79,15 @@ pub enum Parsed {
     Throttled,
     Unthrottled,
     Tracking(RawKind),
+    /// Of the task that was running.
+    Switch(Switch),
     Other,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Switch {
+    In,
+    Out { is_preempted: bool },
 }
 
 impl RecordLayout {
@@ -328,6 +336,14 @@ fn other_record(kind: u32, misc: u32, mut bytes: Bytes, origin: &mut Origin) -> 
                 size,
                 name: loaded.then(|| Text::new(bytes.string())),
             }
+        }
+        sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE => {
+            let out = Switch::Out { is_preempted: misc & sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT != 0 };
+            return Some(Parsed::Switch(if misc & sys::PERF_RECORD_MISC_SWITCH_OUT != 0 {
+                out
+            } else {
+                Switch::In
+            }));
         }
         sys::PERF_RECORD_LOST => {
             origin.id = bytes.u64()?;

@@ -2,7 +2,7 @@
 
 use super::page::{self, Page};
 use super::state::{Prompt, Run, State};
-use super::{format, header, help, style, timeline};
+use super::{format, header, help, style, timeline, waits};
 use crate::query::Answer;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -27,6 +27,10 @@ fn notice_lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
         .into_iter()
         .flat_map(|notice| format::wrap(&notice, state.size.width.into()));
     wrapped.map(|line| Line::styled(line, style::NOTICE)).collect()
+}
+
+fn trailer(answer: &Answer, page: &dyn Page) -> Vec<Line<'static>> {
+    [page.trailer(), waits::trailer(answer)].concat()
 }
 
 fn detail_lines(state: &State, answer: &Answer, page: &dyn Page) -> Vec<Line<'static>> {
@@ -54,7 +58,7 @@ impl Layout {
         let (status, first_rows) = (claim(1), claim(1));
         let notices = claim(notice_lines(state, answer).len().min(height.div_ceil(4)));
         let (heading, footer, tabs) = (claim(page.heading().len().min(height / 2)), claim(1), claim(1));
-        let (trailer, more_rows, timeline) = (claim(page.trailer().len()), claim(2), claim(1));
+        let (trailer, more_rows, timeline) = (claim(trailer(answer, page).len()), claim(2), claim(1));
         let detail = claim(detail_lines(state, answer, page).len().min(height / 3));
         let room = first_rows + more_rows + claim(usize::MAX);
         let rows = room.min(page.lines().max(1));
@@ -105,7 +109,7 @@ pub fn draw(state: &State, answer: &Answer) -> Buffer {
                 rows
             },
         );
-        put(layout.trailer, page.trailer());
+        put(layout.trailer, trailer(answer, &*page));
         put(layout.detail, detail_lines(state, answer, &*page));
     }
     if !state.settings.colour {
@@ -181,6 +185,6 @@ pub fn plain_frame(state: &State, answer: &Answer) -> String {
         .into_iter()
         .chain(notice_lines(state, answer))
         .chain(header::few_samples_notice(state, answer).map(Line::from));
-    let lines = top.chain(page.heading()).chain(rows).chain(page.trailer());
+    let lines = top.chain(page.heading()).chain(rows).chain(trailer(answer, &*page));
     lines.map(|line| format!("{}\n", line.to_string().trim_end())).chain(["---\n".to_owned()]).collect()
 }

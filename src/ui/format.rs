@@ -36,11 +36,12 @@ pub fn amount(value: f64, unit: Unit) -> String {
     }
 }
 
-/// Time per second is a number of CPUs kept busy.
+/// Time per second is a number of CPUs kept busy, or of threads.
 pub fn rate(per_second: f64, unit: Unit) -> String {
     match unit {
         Unit::Events => format!("{}/s", count(per_second)),
-        Unit::Nanoseconds | Unit::WaitingNanoseconds => format!("{:.2}cpu", per_second / 1e9),
+        Unit::Nanoseconds => format!("{:.2}cpu", per_second / 1e9),
+        Unit::WaitingNanoseconds => format!("{}thr", scaled(per_second / 1e9, &["", "k", "M"])),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::state::{Run, State, View};
 use super::{format, style};
-use crate::model::{Mode, Notice, NoticeKind, Unit};
+use crate::model::{Mode, Notice, Unit};
 use crate::query::{Answer, Narrowing, percent};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -116,6 +116,7 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
                 let busy = (per_second / 1e9).min(cpus as f64);
                 format!("{busy:.2} of {cpus} core{}", if cpus == 1 { "" } else { "s" })
             }
+            (Unit::WaitingNanoseconds, _) => format!("{:.1} threads", per_second / 1e9),
             (unit, _) => {
                 format!("{}{}", if event.is_sampled() { "~" } else { "" }, format::rate(per_second, unit))
             }
@@ -133,14 +134,16 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
 }
 
 pub fn has_many_cuts(answer: &Answer) -> bool {
-    answer.summary.cut_percent() >= 5.0 && answer.about.host.recorder.starts_with("pmctop")
+    // With idle threads folded, the first moments have few samples, and those of starting threads are cut.
+    let is_enough = answer.waiting.is_none() || answer.summary.cut_samples >= 20;
+    is_enough && answer.summary.cut_percent() >= 5.0 && answer.about.host.recorder.starts_with("pmctop")
 }
 
-pub fn unseen<'a>(state: &'a State, answer: &'a Answer) -> Option<&'a Notice> {
+pub fn changing_notices(state: &State, answer: &Answer) -> Vec<Notice> {
     if state.run == Run::Live && state.is_paused() {
-        return state.unseen_before_pause.as_ref();
+        return state.notices_before_pause.clone();
     }
-    answer.about.notices.iter().find(|notice| notice.kind == NoticeKind::Unseen)
+    answer.about.notices.iter().filter(|notice| notice.kind.is_replaced()).cloned().collect()
 }
 
 pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
@@ -148,6 +151,9 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
         (
             state.has_met_cuts || has_many_cuts(answer),
             match &*answer.about.host.sampler {
+                _ if answer.waiting.is_some() => {
+                    "stacks under [cut] lack their outer callers: those of a blocked thread end at code that keeps a frame pointer"
+                }
                 "bpf" => {
                     "stacks under [cut] lack their outer callers: some code has no unwind tables, or a stack of its own"
                 }
@@ -164,9 +170,14 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
         ),
     ];
     let advice = advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
-    // A small window has room for few, and the unseen share bears most on the numbers.
-    let others = answer.about.notices.iter().filter(|notice| notice.kind != NoticeKind::Unseen);
-    unseen(state, answer).into_iter().chain(others).map(|notice| notice.to_string()).chain(advice).collect()
+    // A small window has room for few, and the changing ones bear most on the numbers.
+    let others = answer.about.notices.iter().filter(|notice| !notice.kind.is_replaced());
+    changing_notices(state, answer)
+        .iter()
+        .chain(others)
+        .map(|notice| notice.to_string())
+        .chain(advice)
+        .collect()
 }
 
 /// A notice about the shown time, if it has too few samples for true shares.

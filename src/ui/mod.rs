@@ -14,6 +14,7 @@ mod style;
 mod timeline;
 mod update;
 mod views;
+mod waits;
 
 pub use draw::{draw, plain_frame};
 pub use keys::BINDINGS;

@@ -31,7 +31,7 @@ impl State {
                 answer.owner.is_none().then(|| "no process ran that function in this time".to_owned());
         }
         self.has_met_cuts |= super::header::has_many_cuts(answer);
-        self.unseen_before_pause = super::header::unseen(self, answer).cloned();
+        self.notices_before_pause = super::header::changing_notices(self, answer);
         let effect = self.wanted_code(answer);
         let (is_present, scroll) = {
             let page = page::of(self, answer);

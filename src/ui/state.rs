@@ -42,6 +42,8 @@ pub struct Settings {
     pub naming: Naming,
     pub colour: bool,
     pub baseline: bool,
+    /// The names of the events that a filter keeps. All, if there is none.
+    pub events: Vec<String>,
 }
 
 impl Default for Settings {
@@ -54,6 +56,7 @@ impl Default for Settings {
             naming: Naming::default(),
             colour: true,
             baseline: false,
+            events: Vec::new(),
         }
     }
 }
@@ -112,6 +115,7 @@ pub struct State {
     pub(super) order: Order,
     pub(super) all_events: bool,
     pub(super) inverted: bool,
+    pub(super) folds_idle: bool,
     pub(super) toggled: Vec<PathId>,
     pub(super) zooms: Vec<PathId>,
     pub(super) first_cpu_column: usize,
@@ -128,8 +132,8 @@ pub struct State {
     pub(super) knows_events: bool,
     /// The advice on cut stacks stays once it is shown, so that the rows do not jump.
     pub(super) has_met_cuts: bool,
-    /// The notice of the unseen share changes as the run goes on, so a pause holds it.
-    pub(super) unseen_before_pause: Option<Notice>,
+    /// Those that change as the run goes on, so that a pause must hold them.
+    pub(super) notices_before_pause: Vec<Notice>,
     /// Drawn for a pipe: every column, and nothing that only a key would explain.
     pub(super) is_plain: bool,
 }
@@ -150,6 +154,7 @@ impl State {
             order: Order::Own,
             all_events: false,
             inverted: false,
+            folds_idle: true,
             toggled: Vec::new(),
             zooms: Vec::new(),
             first_cpu_column: 0,
@@ -163,7 +168,7 @@ impl State {
             drag_anchor: None,
             knows_events: false,
             has_met_cuts: false,
-            unseen_before_pause: None,
+            notices_before_pause: Vec::new(),
             is_plain: false,
         }
     }
@@ -200,6 +205,7 @@ impl State {
             threshold: self.settings.threshold,
             search: self.search.clone(),
             with_baseline: self.settings.baseline,
+            folds_idle: self.folds_idle,
             question,
             owner_of: self.owner_of.clone(),
             bars: super::timeline::bars(self.size.width),
@@ -212,7 +218,11 @@ impl State {
         if about.events.is_empty() || std::mem::replace(&mut self.knows_events, true) {
             return;
         }
-        match about.events().find(|(_, event)| event.is_sampled()) {
+        let (wanted, mut sampled) =
+            (&self.settings.events, about.events().filter(|(_, event)| event.is_sampled()));
+        let kept =
+            sampled.clone().find(|(_, event)| wanted.iter().any(|name| Filter::is_called(event, name)));
+        match kept.or_else(|| sampled.next()) {
             Some((event, _)) => self.pmc.event = event,
             None => self.view = View::Processes,
         }

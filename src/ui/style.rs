@@ -1,6 +1,6 @@
 //! Colours. No background is assumed: each is either the terminal's own or of middling brightness.
 
-use crate::model::{ImageKind, Mode};
+use crate::model::{ImageKind, Mode, StateKind};
 use crate::query::{Label, Share};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
@@ -43,8 +43,17 @@ pub fn before_change(text: &str, has_baseline: bool) -> String {
     if has_baseline { format!("{text:>6} ") } else { String::new() }
 }
 
+pub fn state(kind: StateKind) -> Style {
+    match kind {
+        StateKind::Running => PLAIN,
+        StateKind::Runnable => PLAIN.fg(Color::Indexed(166)),
+        StateKind::Blocked => PLAIN.fg(Color::Indexed(99)),
+    }
+}
+
 pub fn name(label: &Label) -> Style {
     match (label.kind, label.mode) {
+        _ if label.state() != StateKind::Running => state(label.state()),
         (ImageKind::Marker | ImageKind::Unknown, _) => FAINT,
         (_, Mode::Kernel) => ACCENT,
         _ if label.inlined => PLAIN.italic(),

@@ -204,6 +204,13 @@ impl State {
                 (self.toggled, self.zooms) = (Vec::new(), Vec::new());
                 self.say(on_or_off("calltree and flame: inversion", self.inverted));
             }
+            Action::IdleThreads if answer.waiting.is_none() => {
+                self.say("this event has no waits: --wall measures them")
+            }
+            Action::IdleThreads => {
+                self.folds_idle ^= true;
+                self.say(on_or_off("folding of idle threads", self.folds_idle));
+            }
             Action::Step(by) => self.clock.step(by, timeline),
             Action::Narrower => self.clock.narrow(timeline),
             Action::Wider => self.clock.widen(timeline),
@@ -337,7 +344,13 @@ impl State {
             return Some(label.clone());
         }
         let page = page::of(self, answer);
-        page.label(self.selected(&*page)?).filter(|label| label.kind != ImageKind::Marker).cloned()
+        let is_subject =
+            |label: &&Label| label.kind != ImageKind::Marker || label.state() != StateKind::Running;
+        page.label(self.selected(&*page)?).filter(is_subject).cloned()
+    }
+
+    fn selected_code(&self, answer: &Answer) -> Option<Label> {
+        self.selected_label(answer).filter(|label| label.kind != ImageKind::Marker)
     }
 
     fn open(&mut self, answer: &Answer) {
@@ -363,7 +376,7 @@ impl State {
     }
 
     fn annotate(&mut self, answer: &Answer) -> Vec<Effect> {
-        match (&answer.body, self.selected_label(answer)) {
+        match (&answer.body, self.selected_code(answer)) {
             (Body::Annotation(_), _) => _ = self.opened.pop(),
             (_, Some(label)) => {
                 self.opened.push((Opened::Annotation(label), Cursor::default()));
@@ -402,7 +415,7 @@ impl State {
 
     fn only_image(&mut self, answer: &Answer) {
         if self.narrowing.image.take().is_none() {
-            self.narrowing.image = self.selected_label(answer).map(|label| label.image);
+            self.narrowing.image = self.selected_code(answer).map(|label| label.image);
             self.message = self.narrowing.image.is_none().then(|| "select a function first".to_owned());
         }
     }

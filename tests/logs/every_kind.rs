@@ -73,6 +73,7 @@ fn segment(out: &mut Emitter, start: u64) {
             stack,
             period: 1000 - n,
             joined: n as u16 % 2,
+            ended: EndedWaits::default(),
         }));
         out.name(
             leaf,
@@ -129,7 +130,8 @@ pub fn read(bytes: &[u8]) -> pmctop::failure::Result<Vec<Record>> {
         .map(|blocks| blocks.concat())
 }
 
-/// With the fields that version 1.1 added: the sampler, kinds of notice, and a count that is incomplete for a second.
+/// With the fields that version 1.1 added: the sampler, kinds of notice, a count that is incomplete
+/// for a second, and the lengths of waits.
 pub fn records_of_1_1() -> Vec<Record> {
     let count = |second: u64, reading| {
         let (time, thread) = (Time((SEGMENTS - 1) * MINUTE + second * 1_000_000), Some(ThreadId::at(0)));
@@ -144,5 +146,12 @@ pub fn records_of_1_1() -> Vec<Record> {
         count(1, Reading { value: 700, incomplete: 1, ..Reading::default() }),
         count(2, Reading { value: 3, incomplete: -1, ..Reading::default() }),
     ];
-    [records(), added.into()].concat()
+    let is_sample = |record: &Record| matches!(record, Record::Fact(Fact::Sample(_)));
+    let Some(Record::Fact(Fact::Sample(sample))) = records().into_iter().rfind(is_sample) else {
+        unreachable!()
+    };
+    let time = Time((SEGMENTS - 1) * MINUTE + 3_000_000);
+    let waits = [EndedWaits { count: 3, nanos: 25_000 }, EndedWaits::default()]
+        .map(|ended| Record::Fact(Fact::Sample(Sample { time, ended, ..sample })));
+    [records(), added.into(), waits.into()].concat()
 }

@@ -112,6 +112,7 @@ impl Log {
                 stack,
                 period,
                 joined: 0,
+                ended: EndedWaits::default(),
             }));
         }
     }

@@ -109,6 +109,7 @@ impl Story {
             stack: stack.unwrap(),
             period,
             joined: 0,
+            ended: EndedWaits::default(),
         }));
     }
 

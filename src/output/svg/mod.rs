@@ -42,6 +42,8 @@ fn escaped(text: &str) -> String {
 /// The hue says whose code it is, and the name varies it, the same way in every graph.
 fn colour(label: Option<&Label>, name: &str) -> String {
     let (hue, saturation) = match label.map(|label| (label.kind, label.mode)) {
+        _ if label.is_some_and(|label| label.state() == StateKind::Runnable) => (315, 70),
+        _ if label.is_some_and(|label| label.state() == StateKind::Blocked) => (235, 70),
         None | Some((ImageKind::Marker | ImageKind::Unknown, _)) => (0, 0),
         Some((_, Mode::Kernel)) => (190, 65),
         Some((ImageKind::Native, _)) => (10, 90),

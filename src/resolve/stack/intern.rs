@@ -58,11 +58,7 @@ pub fn intern(
     previous.frames.truncate(previous.frames.iter().take_while(is_repeated).count());
     let mut caller = previous.frames.last().map(|frame| frame.stack);
     if walked.is_cut && caller.is_none() {
-        let Shared { cut_root, out, .. } = shared;
-        caller = Some(*cut_root.get(out).get_or_insert_with(|| {
-            let marker = out.marker(Image::CUT);
-            out.stack(None, marker)
-        }));
+        caller = Some(shared.marked(None, Image::CUT));
     }
     for (site, mode) in frames {
         let location = match mode {

@@ -15,7 +15,7 @@ pub use walk::Walker;
 use crate::model::{Address, Site};
 
 /// A sample's frames, before they have ids.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct WalkedStack {
     /// Both are innermost first, and they are never both empty.
     pub kernel: Vec<Site<Address>>,

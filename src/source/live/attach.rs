@@ -5,7 +5,9 @@
 
 use super::bpf::Program;
 use super::count::CounterSet;
-use super::perf::{CpuEvents, Hotplug, Item, Move, Purpose, Rings, attributes, descriptor, rings};
+use super::perf::{
+    CpuEvents, Hotplug, Item, Move, Purpose, Rings, SwitchRing, attributes, descriptor, rings,
+};
 use super::plan::{Plan, Planned, Scope};
 use super::tasks::{RootThread, targets};
 use super::{clock::now, request::Request};
@@ -13,7 +15,7 @@ use crate::failure::{Context, Result, Status};
 use crate::model::*;
 use crate::pmc::{Reach, Spec, is_denied};
 use crate::procfs;
-use perf_event::Counter;
+use perf_event::{Builder, Counter};
 use std::{io, sync::Arc};
 
 /// A thread can be made, by one that is not yet followed, while we attach to the others.
@@ -68,14 +70,13 @@ impl Attacher {
         plan: Plan,
         program: Option<Program>,
         request: &Request,
+        switches: &[SwitchRing],
         found: &mut Vec<Item>,
     ) -> Result<(Self, Vec<Rings>)> {
         let rings = if plan.needs_rings() { rings::map_all(&plan)? } else { Vec::new() };
-        let per_cpu = plan
-            .cpus
-            .iter()
-            .zip(&rings)
-            .map(|(&cpu, rings)| CpuEvents::new(cpu, rings, plan.features.counts_lost).map(Arc::new));
+        let per_cpu = plan.cpus.iter().zip(&rings).enumerate().map(|(index, (&cpu, rings))| {
+            CpuEvents::new(cpu, rings, switches.get(index), plan.features.counts_lost).map(Arc::new)
+        });
         let per_cpu =
             per_cpu.collect::<io::Result<_>>().or_fail(Status::System, "cannot open the sample rings")?;
         let processes = request.targets.iter().map(|&pid| (pid, None));
@@ -169,15 +170,21 @@ impl Attacher {
             }
             None => attributes::tracker(&self.plan, cpu_events.cpu),
         };
-        let opened = builder.and_then(|mut builder| {
+        let add = |mut builder: Builder, purpose, program: Option<&Program>| {
             match tid {
                 Some(tid) => builder.observe_pid(tid.0).inherit(true).enable_on_exec(on_exec),
                 None => builder.any_pid(),
             };
-            let program = self.program.as_ref().filter(|_| planned.is_some_and(|planned| planned.uses_bpf));
-            let purpose = event.map_or(Purpose::Tracking, Purpose::Sampling);
             cpu_events.add(&builder, purpose, tid.is_none(), program.map(Program::descriptor))
-        });
+        };
+        let program = self.program.as_ref().filter(|_| planned.is_some_and(|planned| planned.uses_bpf));
+        let mut opened = builder
+            .and_then(|builder| add(builder, event.map_or(Purpose::Tracking, Purpose::Sampling), program));
+        if self.plan.waiting().next().is_some_and(|(first, _)| Some(first) == event) {
+            opened = opened.and_then(|_| {
+                add(attributes::switches(&self.plan, cpu_events.cpu)?, Purpose::Switches, None)
+            });
+        }
         match opened {
             Err(error)
                 if error.raw_os_error() != Some(libc::ESRCH) && self.online.contains(&cpu_events.cpu) =>

@@ -1,7 +1,7 @@
 //! Live measuring: a thread for each CPU drains that CPU's rings, another reads the counters, and
 //! their batches are merged here.
 //!
-//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `bpf`, `count`, `sample`, `guard`.
+//! Each folder uses only those before it: `tasks`, `plan`, `perf`, `bpf`, `count`, `sample`, `guard`, `waits`.
 
 mod attach;
 mod bpf;
@@ -15,6 +15,7 @@ mod request;
 mod sample;
 mod stages;
 mod tasks;
+mod waits;
 
 pub use bpf::check as check_bpf;
 pub use count::CounterSet;
@@ -31,7 +32,7 @@ use clock::now;
 use count::reader;
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use guard::UsageReader;
-use perf::{RunningKernel, rings};
+use perf::{RunningKernel, SwitchRing, rings};
 use plan::{Abilities, Method, Plan};
 use rustix::event::{EventfdFlags, eventfd};
 use sample::sampler;
@@ -67,6 +68,7 @@ pub struct Prepared {
     request: Request,
     attacher: Attacher,
     rings: Vec<rings::Rings>,
+    switches: Vec<SwitchRing>,
     merger: Merger,
 }
 
@@ -79,9 +81,10 @@ impl Prepared {
         let abilities = Abilities { has_bpf: program.is_some(), ..abilities };
         let plan = plan::plan(request, threads, &abilities, &RunningKernel)?;
         let (mut merger, mut found) = (Merger::default(), Vec::new());
-        let (attacher, rings) = Attacher::open(plan, program, request, &mut found)?;
+        let switches = SwitchRing::map_all(&plan)?;
+        let (attacher, rings) = Attacher::open(plan, program, request, &switches, &mut found)?;
         merger.insert(found);
-        Ok(Self { request: request.clone(), attacher, rings, merger })
+        Ok(Self { request: request.clone(), attacher, rings, switches, merger })
     }
 
     pub fn counters(&self) -> CounterSet {
@@ -90,7 +93,7 @@ impl Prepared {
 
     /// A held command's events start when it is executed.
     pub fn start(self, stop: Receiver<()>) -> Result<Live> {
-        let Self { ref request, mut attacher, rings, mut merger } = self;
+        let Self { ref request, mut attacher, rings, switches, mut merger } = self;
         let stop_samplers =
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).or_fail(Status::System, "cannot make an eventfd")?);
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
@@ -101,6 +104,12 @@ impl Prepared {
         }
         attacher.enable()?;
         let plan = attacher.plan();
+        if let Some(batches) =
+            waits::spawn(plan, request, &attacher.roots, switches, origin, stop_samplers.clone())
+                .or_fail(Status::System, "cannot start a thread")?
+        {
+            merger.add(batches);
+        }
         let mut stop_reader = None;
         if !has_samplers || plan.counted().next().is_some() {
             let schedule = reader::Schedule::new(request, plan.method != Method::Unsplit);

@@ -1,11 +1,11 @@
 //! What each item goes through once it is in order of time, on its way to becoming raw records.
 
 use super::count::ThreadSplitter;
-use super::guard::{CountGuard, LossEstimator, SampleGuard};
+use super::guard::{CountGuard, IdlenessGuard, LossEstimator, SampleGuard};
 use super::perf::{Content, Writer};
 use super::plan::Plan;
 use super::tasks::{DetachmentDetector, Extent, RootThread, TargetTree};
-use super::{request::Request, sample::RecordFilter};
+use super::{request::Request, sample::RecordFilter, waits::RunningTime};
 use crate::model::*;
 
 pub struct Stages {
@@ -13,6 +13,8 @@ pub struct Stages {
     pub sample_guard: SampleGuard,
     pub losses: LossEstimator,
     count_guard: Option<CountGuard>,
+    idleness: Option<IdlenessGuard>,
+    running_time: RunningTime,
     detachments: DetachmentDetector,
     filter: RecordFilter,
     splitter: ThreadSplitter,
@@ -30,6 +32,8 @@ impl Stages {
             sample_guard: SampleGuard::new(plan),
             losses: LossEstimator::new(plan),
             count_guard: CountGuard::new(plan, request),
+            idleness: IdlenessGuard::new(plan),
+            running_time: RunningTime::new(plan),
             detachments: DetachmentDetector::default(),
             filter: RecordFilter::new(plan, request),
             splitter: ThreadSplitter::new(plan),
@@ -41,7 +45,11 @@ impl Stages {
     /// Whose CPU time the guards need.
     pub fn guarded_extents(&self) -> impl Iterator<Item = Extent> {
         let of_counts = self.count_guard.as_ref().map(|guard| guard.extent);
-        self.sample_guard.extents().chain(self.losses.extents()).chain(of_counts)
+        self.sample_guard
+            .extents()
+            .chain(self.losses.extents())
+            .chain(of_counts)
+            .chain(self.idleness.as_ref().map(|guard| guard.extent))
     }
 
     pub fn pass(&mut self, nanos: Nanos, content: Content, out: &mut Vec<Raw>) {
@@ -56,9 +64,12 @@ impl Stages {
                 }
                 self.losses.note_usage(&usage);
                 self.release_losses().into_iter().for_each(&mut emit);
-                if let Some(notice) = self.sample_guard.compare(&usage) {
-                    emit(notice.into());
-                }
+                let idleness = self.idleness.as_mut().and_then(|guard| guard.compare(nanos, &usage));
+                self.sample_guard
+                    .compare(&usage)
+                    .into_iter()
+                    .chain(idleness)
+                    .for_each(|notice| emit(notice.into()));
                 return;
             }
         }
@@ -93,7 +104,7 @@ impl Stages {
         if let Some(notice) = self.filter.notice_for(&kind) {
             emit(notice);
         }
-        if self.filter.keeps(&mut kind, writer, &self.tree) {
+        if self.filter.keeps(&mut kind, writer, &self.tree) && self.running_time.keeps(&mut kind) {
             self.splitter.observe(nanos, &kind, writer.map(|writer| writer.cpu), &self.tree, emit);
             if let Some(kind) = self.losses.admit(kind) {
                 emit(kind);

@@ -141,7 +141,7 @@ impl Session {
             }
             Parsed::Sample(sample, readings) => return self.group(&sample, &readings),
             Parsed::Tracking(kind) => return self.track(kind),
-            Parsed::Other => return Some(()),
+            Parsed::Switch(_) | Parsed::Other => return Some(()),
             Parsed::Dropped(_) if record.misc & FILTERED != 0 => None,
             Parsed::Dropped(count) if origin.nanos.is_none_or(|nanos| nanos == 0) => {
                 self.lost_in_sum.push((self.event_of(id)?, count));

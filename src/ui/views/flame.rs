@@ -1,7 +1,7 @@
 //! A flame graph, hanging from its root so that it reads like the call tree.
 
 use super::whole_name;
-use crate::model::{ImageKind, Mode};
+use crate::model::{ImageKind, Mode, StateKind};
 use crate::query::{Flame, FlameBox, Label};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::{format, state::State, style};
@@ -13,6 +13,8 @@ use std::ops::Range;
 const USER: [u8; 6] = [209, 215, 216, 221, 222, 214];
 const KERNEL: [u8; 4] = [110, 111, 117, 153];
 const JIT: [u8; 4] = [114, 150, 151, 157];
+const RUNNABLE: u8 = 203;
+const BLOCKED: u8 = 141;
 const NEUTRAL: u8 = 250;
 const MATCH: u8 = 213;
 const GROWN: [u8; 3] = [224, 217, 203];
@@ -37,6 +39,8 @@ impl<'a> Flames<'a> {
             _ if flame_box.matches => MATCH,
             (Some(points @ 0.5..), ..) => GROWN[strength(points)],
             (Some(points @ ..=-0.5), ..) => SHRUNK[strength(-points)],
+            (None, ..) if label.state() == StateKind::Runnable => RUNNABLE,
+            (None, ..) if label.state() == StateKind::Blocked => BLOCKED,
             (Some(_), ..) | (_, ImageKind::Marker | ImageKind::Unknown, _) => NEUTRAL,
             (_, ImageKind::Jit | ImageKind::Interpreted, _) => shade(&JIT),
             (_, _, Mode::Kernel) => shade(&KERNEL),
@@ -56,6 +60,17 @@ impl Page for Flames<'_> {
         let mut line = style::heading("FLAME ".to_owned());
         let legend: &[_] = match self.state.settings.baseline {
             true => &[("grew", GROWN[1]), ("shrank", SHRUNK[1])],
+            false
+                if self.flame.boxes.iter().any(|flame_box| flame_box.label.state() != StateKind::Running) =>
+            {
+                &[
+                    ("user", USER[1]),
+                    ("kernel", KERNEL[1]),
+                    ("JIT", JIT[1]),
+                    ("runnable", RUNNABLE),
+                    ("blocked", BLOCKED),
+                ]
+            }
             false => &[("user", USER[1]), ("kernel", KERNEL[1]), ("JIT", JIT[1])],
         };
         for &(name, colour) in legend.iter().filter(|_| self.state.settings.colour) {

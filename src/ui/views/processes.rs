@@ -2,10 +2,10 @@
 
 use crate::model::{Event, Id};
 use crate::query::metrics::{self, BoundFormula, Quantity};
-use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, percent};
+use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, StateTimes, percent};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::state::{Opened, State};
-use crate::ui::{format, style};
+use crate::ui::{format, style, waits};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -15,6 +15,7 @@ const CELL: usize = 9;
 enum Group {
     Event(usize),
     Metric(BoundFormula),
+    States,
     PerInterval,
     PerTimeSlice,
 }
@@ -39,7 +40,9 @@ impl<'a> Tasks<'a> {
             .map(Group::Event)
             .chain(metrics::columns(events).into_iter().map(Group::Metric))
             .collect();
-        all.extend((chosen < events.len()).then_some(Group::PerInterval));
+        all.extend(answer.waiting.is_some().then_some(Group::States));
+        // The history's sums by thread include the idle ones that are folded.
+        all.extend((chosen < events.len() && answer.waiting.is_none()).then_some(Group::PerInterval));
         all.extend(
             processes.rows.iter().any(|row| row.per_time_slice.is_some()).then_some(Group::PerTimeSlice),
         );
@@ -47,7 +50,7 @@ impl<'a> Tasks<'a> {
         let mut by_rank: Vec<_> = (0..all.len()).collect();
         by_rank.sort_by_key(|&index| match all[index] {
             Group::Event(event) if event == chosen => 0,
-            Group::Metric(_) => 1,
+            Group::States | Group::Metric(_) => 1,
             Group::Event(event) if event == (chosen + 1) % events.len() => 2,
             Group::PerTimeSlice | Group::PerInterval => 3,
             Group::Event(_) => 4,
@@ -73,6 +76,10 @@ impl<'a> Tasks<'a> {
         &self.answer.about.events[index]
     }
 
+    fn states(&self, row: &ProcessRow) -> Option<&StateTimes> {
+        self.answer.waiting.as_ref()?.states.get(&row.owner)
+    }
+
     /// The group's name, and the titles of its columns, which set its width.
     fn titles(&self, group: &Group) -> (&str, String) {
         let percentiles = format!("{:>CELL$}{:>CELL$}", "p50", "p99");
@@ -82,6 +89,7 @@ impl<'a> Tasks<'a> {
             }
             Group::Event(event) => (&self.event(*event).name, format!("{:>CELL$}{:>7}", "RATE", "SHARE")),
             Group::Metric(formula) => ("", format!(" {:>6}", formula.title())),
+            Group::States => ("", waits::STATE_TITLES.to_owned()),
             Group::PerInterval => ("per interval", percentiles),
             Group::PerTimeSlice => ("per time slice", percentiles),
         }
@@ -126,6 +134,7 @@ impl<'a> Tasks<'a> {
                 let text = format::metric(formula.evaluate(quantity));
                 vec![format!("{text:>0$}", self.titles(group).1.len()).into()]
             }
+            Group::States => waits::state_cells(row.and_then(|row| self.states(row))),
             Group::PerInterval => {
                 let seconds = self.answer.timeline.interval.as_secs_f64();
                 spread(row.and_then(|row| row.per_interval), &|value| {
@@ -219,6 +228,15 @@ impl Page for Tasks<'_> {
             unclaimed.iter().any(|amount| amount.value > 0).then(|| line("in no known task", unclaimed)),
         );
         lines.push(line("total", totals));
+        let limited =
+            self.processes.rows.iter().filter(|row| self.states(row).is_some_and(waits::is_held_by_limit));
+        let names: indexmap::IndexSet<_> = limited.map(|row| &*row.owner.name).collect();
+        lines.extend((!names.is_empty()).then(|| {
+            Line::styled(
+                format!(" a cgroup's CPU limit keeps these runnable: {}", Vec::from_iter(names).join(", ")),
+                style::NOTICE,
+            )
+        }));
         lines.extend(
             self.is_short_of_room.then(|| Line::styled("a wider window shows more columns", style::FAINT)),
         );

@@ -71,7 +71,8 @@ impl Watched {
     fn of(plan: &Plan, event: &Planned) -> Option<Self> {
         let is_clock = event.spec.unit() == Unit::Nanoseconds;
         // A clock counts in both modes, so it is no measure of a mode that the user has chosen.
-        if event.counted.is_some() || is_clock && event.name != event.spec.base {
+        if event.counted.is_some() || event.spec.measures_waits() || is_clock && event.name != event.spec.base
+        {
             return None;
         }
         let truth = match event.scope {

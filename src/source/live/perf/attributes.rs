@@ -28,6 +28,13 @@ pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
     Ok(builder)
 }
 
+/// The event that reports switches, and the threads that come and go among them.
+pub fn switches(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = base(plan, &Spec::dummy(), cpu)?;
+    builder.context_switch(true).comm(true).comm_exec(true).task(true);
+    Ok(builder)
+}
+
 pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::Result<Builder<'static>> {
     let mut builder = base(plan, &event.spec, cpu)?;
     builder.sample(SampleFlag::IP);

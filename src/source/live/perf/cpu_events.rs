@@ -1,6 +1,6 @@
 //! The events that write into one CPU's rings. The attacher adds them; the sampler looks them up.
 
-use super::{Descriptor, ReadCause, Rings};
+use super::{Descriptor, ReadCause, Rings, SwitchRing};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
 use crate::source::live::plan::RingSizes;
 use crate::source::perf_record::RecordLayout;
@@ -17,6 +17,7 @@ pub enum Purpose {
     Sampling(EventId),
     /// The BPF program writes through it.
     StackCopies,
+    Switches,
 }
 
 pub struct Member {
@@ -57,6 +58,7 @@ pub struct CpuEvents {
     pub sizes: RingSizes,
     sample_ring: OwnedFd,
     tracking_ring: OwnedFd,
+    switch_ring: Option<OwnedFd>,
     members: Mutex<HashMap<u64, Member>>,
     /// What the members that were closed had counted.
     closed_counts: Mutex<HashMap<EventId, u64>>,
@@ -83,13 +85,19 @@ fn attach(counter: &Counter, program: BorrowedFd) -> io::Result<()> {
 }
 
 impl CpuEvents {
-    pub fn new(cpu: Cpu, rings: &Rings, counts_lost: bool) -> io::Result<Self> {
+    pub fn new(
+        cpu: Cpu,
+        rings: &Rings,
+        switches: Option<&SwitchRing>,
+        counts_lost: bool,
+    ) -> io::Result<Self> {
         Ok(Self {
             cpu,
             counts_lost,
             sizes: rings.sizes,
             sample_ring: descriptor(&rings.samples).try_clone_to_owned()?,
             tracking_ring: descriptor(&rings.tracking).try_clone_to_owned()?,
+            switch_ring: switches.map(|ring| descriptor(&ring.records).try_clone_to_owned()).transpose()?,
             members: Mutex::default(),
             closed_counts: Mutex::default(),
             triggers: Mutex::default(),
@@ -143,13 +151,19 @@ impl CpuEvents {
         if let Some(program) = program {
             attach(&counter, program)?;
         }
-        let ring = if purpose == Purpose::Tracking { &self.tracking_ring } else { &self.sample_ring };
+        let ring = match purpose {
+            Purpose::Tracking => &self.tracking_ring,
+            Purpose::Switches => self.switch_ring.as_ref().expect("the plan measures waits"),
+            Purpose::Sampling(_) | Purpose::StackCopies => &self.sample_ring,
+        };
         // The sampler must not meet a record of this event before it is a member.
         let mut members = self.members();
         redirect(&counter, ring.as_fd())?;
         let (event, awaits_start) = match purpose {
             Purpose::Sampling(event) => (event, builder.attrs().enable_on_exec() == 0),
-            Purpose::Tracking | Purpose::StackCopies => counter.enable().map(|()| (EventId::at(0), false))?,
+            Purpose::Tracking | Purpose::StackCopies | Purpose::Switches => {
+                counter.enable().map(|()| (EventId::at(0), false))?
+            }
         };
         let mut layout = RecordLayout::new(event, builder.attrs(), Some(Architecture::NATIVE));
         layout.has_stack_apart = program.is_some();

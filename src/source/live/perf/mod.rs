@@ -6,9 +6,11 @@ mod cpu_events;
 mod hotplug;
 mod probe;
 pub mod rings;
+mod switch_ring;
 
 pub use batch::*;
 pub use cpu_events::{CpuEvents, Member, Purpose, ReadTrigger, descriptor};
 pub use hotplug::{Hotplug, Move};
 pub use probe::{RunningKernel, probe};
 pub use rings::Rings;
+pub use switch_ring::SwitchRing;

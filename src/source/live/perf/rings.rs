@@ -42,7 +42,7 @@ pub fn for_exits(plan: &Plan, cpu: Cpu, count: usize) -> Option<(Sampler, usize)
 }
 
 /// A ring is owned by an event on ourselves, so it needs no privilege and outlives every target.
-fn map(plan: &Plan, cpu: Cpu, bytes: usize) -> Result<Option<Sampler>> {
+pub(super) fn map(plan: &Plan, cpu: Cpu, bytes: usize) -> Result<Option<Sampler>> {
     let spec = Spec::dummy();
     let owner = attributes::base(plan, &spec, cpu)
         .and_then(|mut builder| builder.wakeup_watermark(bytes / 3).build());

@@ -11,6 +11,7 @@ mod sampling;
 pub mod scripted;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 pub use abilities::{Abilities, Features, GroupRefusal, Trials};
 pub use planner::plan;
@@ -145,7 +146,7 @@ impl Plan {
 
     /// Only the clocks can. Hardware PMUs ignore the request or refuse it.
     pub fn kernel_leaves_out_idle(&self, event: &Planned) -> bool {
-        !self.idle && event.spec.unit() == Unit::Nanoseconds
+        !self.idle && event.spec.is_clock()
     }
 
     /// The events, on those of their CPUs that are among `online`.

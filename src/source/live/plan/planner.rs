@@ -36,6 +36,7 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
     let mut planner = Planner { request, abilities, trials, plan, replaced: Vec::new() };
     for wanted in &request.events {
         match wanted.counted {
+            _ if wanted.spec.measures_waits() => planner.add_waiting(wanted)?,
             Some(counted) => planner.add_counted(wanted, counted)?,
             None => planner.add_sampled(wanted)?,
         }
@@ -83,7 +84,8 @@ impl Planner<'_> {
     fn fit_descriptors(&mut self, threads: usize) {
         let plan = &mut self.plan;
         let sampled = plan.events.iter().filter(|event| event.counted.is_none() && plan.follows_tasks(event));
-        let on_each_cpu = sampled.count() + usize::from(plan.needs_rings() && !plan.tracks_cpus());
+        let switches = plan.waiting().take(1).filter(|(_, event)| plan.follows_tasks(event)).count();
+        let on_each_cpu = sampled.count() + switches + usize::from(plan.needs_rings() && !plan.tracks_cpus());
         let needed = threads * (on_each_cpu * plan.cpus.len() + plan.counters_per_thread(self.request));
         let limit = self.abilities.max_open_files;
         if threads > 1

@@ -42,8 +42,12 @@ impl RingSizes {
         let copied = if copies { stack_bytes.unwrap_or(DEFAULT_STACK_BYTES) } else { 0 };
         let uses_bpf = events.iter().any(|event| event.uses_bpf);
         let (sent, least) = if uses_bpf { (USUAL_BPF_BYTES, 2 * MAX_BPF_SENT_BYTES) } else { (0, 512 << 10) };
-        let hertz = |rate| if let Rate::Hertz(hertz) = rate { hertz as usize } else { ASSUMED_HERTZ };
-        let per_fill = events.iter().map(|event| hertz(event.rate)).sum::<usize>() / FILLS_PER_SECOND;
+        let hertz = |event: &Planned| match event.rate {
+            Rate::Hertz(hertz) => hertz as usize,
+            Rate::Period(nanos) if event.spec.measures_waits() => (1_000_000_000 / nanos) as usize,
+            _ => ASSUMED_HERTZ,
+        };
+        let per_fill = events.iter().map(hertz).sum::<usize>() / FILLS_PER_SECOND;
         let wanted = per_fill
             .max(2 * MIN_SAMPLES)
             .saturating_mul((copied as usize).max(sent) + BARE_SAMPLE_BYTES)

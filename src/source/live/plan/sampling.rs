@@ -47,6 +47,8 @@ impl Planner<'_> {
             self.plan.events.iter_mut().filter(|_| is_bias_likely && self.abilities.sees_all_switches)
         {
             let has_bounded_rate = match event.rate {
+                // A thread's own clock adds up exactly to its running time, as its other states do.
+                _ if event.spec.measures_waits() => false,
                 Rate::Hertz(_) => !event.spec.is_software() || event.spec.unit() == Unit::Nanoseconds,
                 Rate::Period(_) => event.spec.unit() == Unit::Nanoseconds,
                 Rate::Unknown | Rate::Counted { .. } => false,
@@ -97,6 +99,11 @@ impl Planner<'_> {
         // A period in cycles means nothing to the clock that stands in for them.
         let rate =
             self.rate(&spec, wanted.period.filter(|_| spec.base == wanted.spec.base), request.frequency)?;
+        // Waits are counted in periods, so the period must be known.
+        let rate = match rate {
+            Rate::Hertz(hertz) if spec.measures_waits() => Rate::Period(1_000_000_000 / hertz),
+            _ => rate,
+        };
         Ok(Planned {
             is_filtered: false,
             uses_bpf: self.uses_bpf(&spec, wanted.stacks)?,
@@ -125,7 +132,7 @@ impl Planner<'_> {
     fn rate(&self, spec: &Spec, period: Option<u64>, frequency: Option<u64>) -> Result<Rate> {
         let most = self.abilities.access.max_rate;
         match (period, frequency) {
-            (Some(period), _) if spec.unit() == Unit::Nanoseconds && period < MIN_CLOCK_PERIOD => Err(Status::Usage
+            (Some(period), _) if spec.is_clock() && period < MIN_CLOCK_PERIOD => Err(Status::Usage
                 .because(format!("the period of {} is in nanoseconds, and must be {MIN_CLOCK_PERIOD} or more", spec.base))),
             (Some(period), _) => Ok(Rate::Period(period)),
             (None, Some(hertz)) if hertz > most => Err(Status::Usage.because(format!(

@@ -149,7 +149,7 @@ impl Drainer {
             Parsed::Lost(count) | Parsed::Dropped(count) => Some(loss(LossKind::Lost(count))),
             Parsed::Throttled => self.throttles.begin(origin.id, nanos.0).map(loss),
             Parsed::Unthrottled => self.throttles.end(origin.id, nanos.0).map(loss),
-            Parsed::Other => None,
+            Parsed::Switch(_) | Parsed::Other => None,
         });
     }
 

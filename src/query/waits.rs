@@ -1,0 +1,198 @@
+//! What only the events of waiting time have: idle threads, the callers that wait, and the lengths of waits.
+
+use super::functions::{Functions, stacks_with};
+use super::{Data, Label, Labeller, Owner, Query, Question, Span, percent};
+use crate::model::*;
+use crate::profile::{Profile, Tally, WaitTotals};
+use hdrhistogram::Histogram;
+
+/// Images and names of the code that waits on a program's behalf. Its caller says more.
+const SYSTEM_IMAGES: [&str; 8] =
+    ["libc.so", "libc-", "libpthread", "librt", "ld-", "libstdc++", "libc++", Image::VDSO];
+const SYSTEM_NAMES: [&str; 10] =
+    ["std::", "<std::", "<&std::", "core::", "<core::", "__", "runtime.", "syscall.", "sync.", "internal/"];
+
+/// The share of its time that an idle thread may take to start and to exit.
+const IDLE_SLACK: f64 = 0.01;
+
+#[derive(Clone, Debug, Default)]
+pub struct Waiting {
+    /// How many threads are left out, as they were blocked throughout.
+    pub idle_threads: usize,
+    /// Of the waits under the function that is opened.
+    pub lengths: Option<WaitLengths>,
+    /// In the processes view.
+    pub states: HashMap<Owner, StateTimes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WaitLengths {
+    pub count: u64,
+    pub median: u64,
+    pub p99: u64,
+    pub longest: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct StateTimes {
+    /// By `StateKind`.
+    pub by_kind: [u64; 3],
+    /// The part of the runnable time that is due to a CPU limit.
+    pub throttled: u64,
+}
+
+pub(super) fn is_asked(profile: &Profile, query: &Query) -> bool {
+    profile
+        .about()
+        .events
+        .get(query.pmc.event.index())
+        .is_some_and(|event| event.unit == Unit::WaitingNanoseconds)
+}
+
+/// One thread, in the time that is shown.
+#[derive(Default)]
+struct Life {
+    time: f64,
+    awake: f64,
+    ended: WaitTotals,
+}
+
+impl Life {
+    /// Whether one wait fills its time: one that goes on, or one from its start to its exit.
+    fn is_idle(&self) -> bool {
+        let slack = IDLE_SLACK * self.time;
+        self.awake <= slack
+            && (self.ended.sum as f64 <= slack || (self.ended.longest as f64 - self.time).abs() <= slack)
+    }
+}
+
+/// Takes out the threads that were blocked throughout, unless no other is left. Returns how many.
+pub(super) fn fold_idle(profile: &Profile, tally: &mut Tally, event: EventId) -> usize {
+    let tables = profile.tables();
+    let key = |thread| (tables.process_of(thread).lifetime, tables.threads[thread].tid);
+    let mut lives = HashMap::<_, Life>::default();
+    for (cell, cost) in
+        tally.costs.iter().map(|&(id, cost)| (profile.cell(id), cost)).filter(|(cell, _)| cell.event == event)
+    {
+        let life = lives.entry(key(cell.thread)).or_default();
+        let is_blocked = ThreadState::of_stack(cell.stack, tables).kind() == StateKind::Blocked;
+        life.time += cost.period as f64;
+        life.awake += if is_blocked { 0.0 } else { cost.period as f64 };
+    }
+    for (&(_, thread), &ended) in tally.counters.waits.iter().filter(|((of, _), _)| *of == event) {
+        lives.entry(key(thread)).and_modify(|life| life.ended += ended);
+    }
+    let is_idle: HashMap<_, _> = lives.into_iter().map(|(key, life)| (key, life.is_idle())).collect();
+    let idle = is_idle.values().filter(|is_idle| **is_idle).count();
+    if idle == is_idle.len() {
+        return 0;
+    }
+    tally.costs.retain(|&(id, _)| profile.cell(id).event != event || !is_idle[&key(profile.cell(id).thread)]);
+    idle
+}
+
+impl Waiting {
+    pub(super) fn of(data: Data, query: &Query, idle_threads: usize) -> Self {
+        let mut waiting = Self { idle_threads, ..Self::default() };
+        match &query.question {
+            Question::Neighbours(label) => waiting.lengths = lengths(data, query, label),
+            Question::Processes { threads_of, .. } => {
+                waiting.states = states(data, query, threads_of.is_some())
+            }
+            _ => {}
+        }
+        waiting
+    }
+}
+
+fn states(data: Data, query: &Query, by_thread: bool) -> HashMap<Owner, StateTimes> {
+    let (tables, mut states) = (data.tables(), HashMap::<_, StateTimes>::default());
+    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
+        let mut owner = Owner::of_process(tables.process_of(cell.thread));
+        if by_thread {
+            (owner.tid, owner.name) =
+                (Some(tables.threads[cell.thread].tid), tables.threads[cell.thread].name.clone());
+        }
+        let (state, times) = (ThreadState::of_stack(cell.stack, tables), states.entry(owner).or_default());
+        let add = |time: &mut u64| *time = time.saturating_add(cost.period);
+        add(&mut times.by_kind[state.kind() as usize]);
+        if state == ThreadState::Throttled {
+            add(&mut times.throttled);
+        }
+    }
+    states
+}
+
+/// Of the waits that ended in the shown time, as far as the history has it.
+fn lengths(data: Data, query: &Query, label: &Label) -> Option<WaitLengths> {
+    let (profile, Tally { from, to, .. }) = (data.profile, data.tally);
+    let intervals = match &query.span {
+        Span::Intervals(range) => range.clone(),
+        _ => profile.interval_at(*from)..=profile.interval_at(Time(to.0.saturating_sub(1))),
+    };
+    let (has_label, keeps) =
+        (stacks_with(data.tables(), query.naming, label), query.narrowing.test(data.tables()));
+    let (mut histogram, mut longest) =
+        (Histogram::<u64>::new(2).expect("two digits are within the limit"), 0);
+    for (id, EndedWaits { count, nanos }) in profile.slices(&intervals).flat_map(|slice| slice.ended_waits())
+    {
+        let cell = profile.cell(id);
+        if query.pmc.has(cell.event, cell.cpu) && keeps(cell) && has_label[cell.stack.index()] {
+            _ = histogram.record_n(nanos, count.into());
+            longest = longest.max(nanos);
+        }
+    }
+    let [median, p99] =
+        [0.5, 0.99].map(|at| histogram.median_equivalent(histogram.value_at_quantile(at)).min(longest));
+    (!histogram.is_empty()).then(|| WaitLengths { count: histogram.len(), median, p99, longest })
+}
+
+fn is_system(label: &Label) -> bool {
+    label.kind == ImageKind::Marker
+        || SYSTEM_IMAGES.iter().any(|start| label.image.starts_with(start))
+        || SYSTEM_NAMES.iter().any(|start| label.name.starts_with(start))
+}
+
+/// Where a table of self cost charges a stack. A wait goes to the innermost code of the program's own.
+pub(super) fn charged_location(stack: StackId, tables: &Tables, labeller: &mut Labeller) -> LocationId {
+    if ThreadState::of_stack(stack, tables) == ThreadState::Running {
+        return tables.stacks[stack].location;
+    }
+    let is_own = |&location: &LocationId| {
+        let function = labeller.frames(location)[0];
+        !is_system(&labeller.labels()[function])
+    };
+    let callers = || tables.walk(stack).skip(1);
+    callers().find(is_own).or_else(|| callers().next()).unwrap_or(tables.stacks[stack].location)
+}
+
+/// Gives the row of each waiting state, as its callers, the innermost functions of the program's own.
+pub(super) fn name_callers(functions: &mut Functions, data: Data, query: &Query) {
+    let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), query.naming));
+    let (mut by_stack, mut whole) = (HashMap::<_, u64>::default(), 0u64);
+    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
+        let sum = by_stack.entry(cell.stack).or_default();
+        (*sum, whole) = (sum.saturating_add(cost.period), whole.saturating_add(cost.period));
+    }
+    let mut callers = HashMap::<ThreadState, HashMap<Text, u64>>::default();
+    for (stack, period) in by_stack {
+        let state = ThreadState::of_stack(stack, tables);
+        if state != ThreadState::Running {
+            let location = charged_location(stack, tables, &mut labeller);
+            let frames = labeller.frames(location).to_vec();
+            let caller = frames.iter().rfind(|&&id| !is_system(&labeller.labels()[id])).unwrap_or(&frames[0]);
+            let sum =
+                callers.entry(state).or_default().entry(labeller.labels()[*caller].name.clone()).or_default();
+            *sum = sum.saturating_add(period);
+        }
+    }
+    for row in &mut functions.rows {
+        let Some(callers) = callers.remove(&ThreadState::of_frame(row.label.kind, &row.label.name)) else {
+            continue;
+        };
+        row.has_several_callers = callers.len() > 1;
+        row.callers = callers.into_iter().map(|(name, period)| (name, percent(period, whole))).collect();
+        row.callers.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        row.callers.truncate(row.callers.partition_point(|(_, share)| *share >= query.threshold).max(1));
+    }
+}

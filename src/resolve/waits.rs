@@ -1,0 +1,75 @@
+//! The stacks of threads that wait. A source sends a wait's stack once, or leaves it to the last sample.
+
+use super::stack::{self, WalkedStack, Walker};
+use super::{Shared, kernel::Kernel, processes::ProcessTable};
+use crate::model::*;
+
+#[derive(Default)]
+pub struct WaitResolver {
+    /// Those that measure elapsed time.
+    events: HashSet<EventId>,
+    blocked: HashMap<Tid, WalkedStack>,
+    running: HashMap<Tid, WalkedStack>,
+}
+
+impl WaitResolver {
+    pub fn learn_event(&mut self, id: EventId, event: &Event) {
+        self.events.extend((event.unit == Unit::WaitingNanoseconds).then_some(id));
+    }
+
+    /// Notes where a thread runs. Says whether that is all that the sample is for.
+    pub fn note_running(&mut self, sample: &RawSample, walked: &WalkedStack) -> bool {
+        if self.events.is_empty() || !self.events.contains(&sample.event) {
+            return false;
+        }
+        let known = self.running.entry(sample.task.tid).or_default();
+        known.user.clone_from(&walked.user);
+        known.is_cut = walked.is_cut;
+        sample.period == 0
+    }
+
+    pub fn forget(&mut self, tid: Tid) {
+        self.blocked.remove(&tid);
+        self.running.remove(&tid);
+    }
+
+    pub fn resolve(
+        &mut self,
+        wait: RawWait,
+        processes: &mut ProcessTable,
+        kernel: &mut Kernel,
+        walker: &mut Walker,
+        shared: &mut Shared,
+    ) {
+        let RawWait { event, cpu, task, state, period, wake_delay, ended, stack, .. } = wait;
+        let process = processes.sampled(task, shared);
+        let thread = process.thread_id(task.tid, shared);
+        let walked = match stack {
+            WaitStack::New { dump, lasts } => {
+                let (frames, dump) = (vec![dump.ip], Some(dump));
+                let sample =
+                    RawSample { event, cpu, task, period, frames, kernel_frames: 0, cut: false, dump };
+                let walked = walker.walk(&sample, process, shared);
+                if lasts {
+                    self.blocked.insert(task.tid, walked.clone());
+                }
+                Some(&*walked)
+            }
+            WaitStack::Same => self.blocked.get(&task.tid),
+            WaitStack::LastRunning => self.running.get(&task.tid),
+            WaitStack::Unseen => None,
+        };
+        let caller = match walked.filter(|walked| !walked.user.is_empty()) {
+            Some(walked) => stack::intern(walked, task, process, kernel, shared),
+            None => shared.marked(None, Image::UNSEEN),
+        };
+        let parts = [(state, period, ended), (ThreadState::Runnable, wake_delay, EndedWaits::default())];
+        for (state, period, ended) in
+            parts.into_iter().filter(|(_, period, ended)| *period > 0 || ended.count > 0)
+        {
+            let stack = state.marker().map_or(caller, |marker| shared.marked(Some(caller), marker));
+            let sample = Sample { time: shared.now, event, cpu, thread, stack, period, joined: 0, ended };
+            shared.out.fact(Fact::Sample(sample));
+        }
+    }
+}

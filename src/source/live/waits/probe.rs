@@ -1,0 +1,101 @@
+//! Looks at a blocked thread through `/proc`. Its stack holds still for as long as it does not run.
+
+use super::{account::Sighting, reason};
+use crate::model::*;
+use crate::procfs;
+use crate::source::live::clock::now;
+use std::io::{self, Read};
+
+/// A deeper stack is cut.
+const MAX_STACK_BYTES: usize = 128 << 10;
+
+pub struct Prober {
+    copy: Vec<u8>,
+    /// Whether the kernel has refused a look at some thread.
+    pub was_denied: bool,
+}
+
+/// What `/proc/TID/syscall` says. Outside a system call, the number is -1.
+#[derive(Debug, PartialEq)]
+struct Call {
+    number: i64,
+    arguments: [u64; 2],
+    stack_pointer: u64,
+    ip: u64,
+}
+
+/// `None` for a thread that is running.
+fn parse(text: &str) -> Option<Call> {
+    let mut words = text.split_whitespace();
+    let number = words.next()?.parse().ok()?;
+    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    match words.map(hex).collect::<Option<Vec<_>>>()?[..] {
+        [first, second, .., stack_pointer, ip] => {
+            Some(Call { number, arguments: [first, second], stack_pointer, ip })
+        }
+        [stack_pointer, ip] => Some(Call { number, arguments: [0; 2], stack_pointer, ip }),
+        _ => None,
+    }
+}
+
+fn read_call(tid: Tid) -> io::Result<Option<Call>> {
+    let mut text = [0; 256];
+    let length = std::fs::File::open(format!("/proc/{tid}/syscall"))?.read(&mut text)?;
+    Ok(str::from_utf8(&text[..length]).ok().and_then(parse))
+}
+
+/// A sleep that no signal ends is mostly one for a disk, as in a page fault.
+fn reason_by_state(tid: Tid) -> Reason {
+    if procfs::scheduling(tid).is_some_and(|(state, _)| state == b'D') { Reason::Disk } else { Reason::Other }
+}
+
+impl Prober {
+    pub fn new() -> Self {
+        Self { copy: vec![0; MAX_STACK_BYTES], was_denied: false }
+    }
+
+    /// `None` if the thread has been woken.
+    pub fn look(&mut self, tid: Tid) -> Option<Sighting> {
+        let call = match read_call(tid) {
+            Ok(call) => call?,
+            Err(error) => {
+                self.was_denied |=
+                    error.kind() == io::ErrorKind::PermissionDenied && procfs::scheduling(tid).is_some();
+                return Some(Sighting { state: ThreadState::BlockedUnseen, dump: None, until: now() });
+            }
+        };
+        let file_type = |fd| Some(std::fs::metadata(format!("/proc/{tid}/fd/{fd}")).ok()?.file_type());
+        // A thread of the kernel has no user registers, and so seems to be in the call 0.
+        let has_user_part = call.ip != 0;
+        let reason = has_user_part.then(|| reason::of_call(call.number, call.arguments, file_type)).flatten();
+        let reason = reason.unwrap_or_else(|| reason_by_state(tid));
+        let dump = has_user_part.then(|| self.dump(tid, &call).into());
+        Some(Sighting { state: ThreadState::Blocked(reason), dump, until: now() })
+    }
+
+    /// The copy stops at the end of the stack's mapping.
+    fn dump(&mut self, tid: Tid, call: &Call) -> StackDump {
+        let ours = libc::iovec { iov_base: self.copy.as_mut_ptr().cast(), iov_len: self.copy.len() };
+        let theirs =
+            libc::iovec { iov_base: std::ptr::without_provenance_mut(call.stack_pointer as usize), ..ours };
+        // SAFETY: `ours` is our own buffer with its true length. The kernel checks the other process's range.
+        let copied = unsafe { libc::process_vm_readv(tid.0, &ours, 1, &theirs, 1, 0) };
+        let mut registers = Registers::default();
+        registers.set(Architecture::NATIVE.stack_and_frame_pointer().0, Some(call.stack_pointer));
+        let bytes = self.copy[..copied.max(0) as usize].to_vec();
+        StackDump { bytes, ..StackDump::new(Architecture::NATIVE, Address(call.ip), registers, None) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_of_the_kernel_s_line_is_read() {
+        let call = |number, arguments| Some(Call { number, arguments, stack_pointer: 0x7f00, ip: 0x400 });
+        assert_eq!(parse("202 0x10 0x80 0x2 0x0 0x0 0x0 0x7f00 0x400\n"), call(202, [0x10, 0x80]));
+        assert_eq!(parse("-1 0x7f00 0x400\n"), call(-1, [0, 0]));
+        assert_eq!(parse("running\n"), None);
+    }
+}

@@ -1,0 +1,192 @@
+//! The accounts of all the threads whose waits are measured, and the records that they give.
+
+use super::account::{Account, Limits, Piece};
+use super::{cpu_limit::CpuLimits, probe::Prober};
+use crate::model::*;
+use crate::procfs;
+use crate::source::live::perf::Item;
+use crate::source::live::plan::{Plan, Scope};
+use crate::source::live::tasks::{RootThread, TargetTree, targets};
+use crate::source::perf_record::Switch;
+
+/// Runnable time is put down to a CPU limit that held the cgroup back for this part of it.
+const THROTTLED_PART: f64 = 0.5;
+
+pub struct Threads {
+    accounts: HashMap<Tid, Account>,
+    /// Those that are not in a wait that has been looked at and passed on.
+    awake: HashSet<Tid>,
+    scope: Scope,
+    tree: TargetTree,
+    events: Vec<EventId>,
+    pub limits: Limits,
+    pub prober: Prober,
+    cpu_limits: CpuLimits,
+    /// Pieces for the next batch, with whether they are their thread's last.
+    finished: Vec<(Task, Cpu, Vec<Piece>, bool)>,
+    settled_at: Nanos,
+    /// We cannot look at our own thread.
+    own: Pid,
+}
+
+/// The threads that may be there before any record names them.
+pub fn candidates(plan: &Plan, scope: Scope, roots: &[RootThread]) -> Vec<Task> {
+    let pids = match scope {
+        Scope::System => procfs::pids(),
+        Scope::Own => targets::owned_by(plan.access.uid),
+        Scope::Targets { .. } => return roots.iter().map(|root| root.task).collect(),
+    };
+    pids.into_iter()
+        .flat_map(|pid| procfs::threads(pid).into_iter().map(move |tid| Task { pid, tid }))
+        .collect()
+}
+
+impl Threads {
+    pub fn new(
+        events: Vec<EventId>,
+        scope: Scope,
+        roots: &[RootThread],
+        limits: Limits,
+        origin: Nanos,
+    ) -> Self {
+        Self {
+            accounts: HashMap::default(),
+            awake: HashSet::default(),
+            scope,
+            tree: TargetTree::new(roots, true),
+            events,
+            limits,
+            prober: Prober::new(),
+            cpu_limits: CpuLimits::default(),
+            finished: Vec::new(),
+            settled_at: origin,
+            own: procfs::own_pid(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.accounts.len()
+    }
+
+    fn wants(&self, task: Task) -> bool {
+        let is_in_scope =
+            !matches!(self.scope, Scope::Targets { .. }) || self.tree.has(task.tid, self.scope.extent());
+        task.tid.0 > 0 && task.pid != self.own && is_in_scope
+    }
+
+    fn begin(&mut self, account: Account) {
+        self.awake.insert(account.task.tid);
+        self.accounts.insert(account.task.tid, account);
+    }
+
+    fn end(&mut self, tid: Tid, at: Nanos) {
+        self.awake.remove(&tid);
+        if let Some(mut account) = self.accounts.remove(&tid) {
+            self.finished.push((
+                account.task,
+                account.cpu,
+                account.settle(at, self.limits, None, true),
+                true,
+            ));
+        }
+    }
+
+    /// Takes up a thread in the state that it has now.
+    pub fn find(&mut self, task: Task, since: Nanos) {
+        let found = self.wants(task).then(|| procfs::scheduling(task.tid)).flatten();
+        if let Some((state, cpu)) = found.filter(|(state, _)| !b"ZX".contains(state)) {
+            self.begin(Account::found(task, cpu, state != b'R', since, self.limits.period));
+        }
+    }
+
+    /// After lost records, any thread may be in another state than we think.
+    pub fn find_again(&mut self, at: Nanos) {
+        for task in Vec::from_iter(self.accounts.values().map(|account| account.task)) {
+            self.end(task.tid, at);
+            self.find(task, at);
+        }
+    }
+
+    pub fn switch(&mut self, at: Nanos, cpu: Cpu, task: Task, switch: Switch) {
+        let Some(account) = self.accounts.get_mut(&task.tid) else {
+            // One of the user's processes that inherited nothing, such as a new login.
+            return if self.scope == Scope::Own {
+                self.find(task, at)
+            };
+        };
+        if account.is_asleep() {
+            self.awake.insert(task.tid);
+        }
+        match switch {
+            Switch::In => account.switch_in(at, cpu, self.limits),
+            Switch::Out { is_preempted } => account.switch_out(at, is_preempted),
+        }
+    }
+
+    pub fn track(&mut self, at: Nanos, cpu: Cpu, record: &RawKind) {
+        self.tree.observe(at, record);
+        match *record {
+            RawKind::Fork { child, .. } if self.wants(child) && !self.accounts.contains_key(&child.tid) => {
+                self.begin(Account::forked(child, cpu, at, self.limits.period))
+            }
+            // A held command starts here. So does a thread that takes the id of its main thread.
+            RawKind::Exec { task, .. } if self.wants(task) && !self.accounts.contains_key(&task.tid) => {
+                let others = self.accounts.values().filter(|account| account.task.pid == task.pid);
+                for tid in Vec::from_iter(others.map(|account| account.task.tid)) {
+                    self.end(tid, at);
+                }
+                let mut account = Account::found(task, cpu, false, at, self.limits.period);
+                account.switch_in(at, cpu, self.limits);
+                self.begin(account);
+            }
+            RawKind::Exit(task) => self.end(task.tid, at),
+            _ => {}
+        }
+    }
+
+    pub fn look(&mut self) {
+        for tid in &self.awake {
+            if let Some(account) = self.accounts.get_mut(tid) {
+                account.look(|| self.prober.look(*tid));
+            }
+        }
+    }
+
+    /// The records of the time up to `now`, dated within `dates`. Sleepers give theirs only if `takes_all`.
+    pub fn settle(&mut self, now: Nanos, dates: (Nanos, Nanos), takes_all: bool, is_last: bool) -> Vec<Item> {
+        let tids: Vec<_> = if takes_all {
+            self.accounts.keys().copied().collect()
+        } else {
+            self.awake.iter().copied().collect()
+        };
+        let length = (now - std::mem::replace(&mut self.settled_at, now)).0.max(1) as f64;
+        for tid in tids {
+            let Some(account) = self.accounts.get_mut(&tid) else { continue };
+            account
+                .check_for_stop(|| procfs::scheduling(tid).is_some_and(|(state, _)| b"Tt".contains(&state)));
+            let run_delay = account.has_run().then(|| procfs::run_delay(tid)).flatten();
+            let mut pieces = account.settle(now, self.limits, run_delay, is_last);
+            let is_runnable = |piece: &&mut Piece| piece.state == ThreadState::Runnable;
+            let runnable: u64 = pieces.iter_mut().filter(is_runnable).map(|piece| piece.nanos).sum();
+            let least_share = THROTTLED_PART * runnable as f64 / length;
+            if runnable > 0 && self.cpu_limits.throttled_share(account.task.pid, now) >= least_share {
+                pieces.iter_mut().filter(is_runnable).for_each(|piece| piece.state = ThreadState::Throttled);
+            }
+            if account.is_asleep() {
+                self.awake.remove(&tid);
+            }
+            self.finished.push((account.task, account.cpu, pieces, is_last));
+        }
+        let mut items = Vec::new();
+        for (task, cpu, pieces, is_last) in self.finished.drain(..) {
+            for Piece { at, state, nanos: period, wake_delay, ended, stack } in pieces {
+                for (&event, stack) in self.events.iter().zip(std::iter::repeat_n(stack, self.events.len())) {
+                    let wait = RawWait { event, cpu, task, state, period, wake_delay, ended, stack, is_last };
+                    items.push(Item::new(at.min(dates.1).max(dates.0), RawKind::Wait(wait.into())));
+                }
+            }
+        }
+        items.sort_by_key(|item| item.nanos);
+        items
+    }
+}

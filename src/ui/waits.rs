@@ -1,0 +1,42 @@
+//! What the screen adds for an event of waiting time.
+
+use super::{format, style};
+use crate::model::{StateKind, Unit};
+use crate::query::{Answer, Body, StateTimes, WaitLengths, percent};
+use ratatui::text::{Line, Span};
+
+pub const STATE_TITLES: &str = " RUNNING RUNNABLE BLOCKED";
+
+/// The lines under the rows of any view.
+pub fn trailer(answer: &Answer) -> Vec<Line<'static>> {
+    let Some(waiting) = &answer.waiting else { return Vec::new() };
+    let lengths = matches!(answer.body, Body::Neighbours(_)).then(|| match waiting.lengths {
+        Some(WaitLengths { count, median, p99, longest }) => {
+            let [median, p99, longest] =
+                [median, p99, longest].map(|nanos| format::amount(nanos as f64, Unit::Nanoseconds));
+            format!("~{count} waits ended: median {median}, p99 {p99}, longest {longest}")
+        }
+        None => "no wait ended in this time".to_owned(),
+    });
+    let idle = match waiting.idle_threads {
+        0 => None,
+        1 => Some("1 thread was blocked throughout, and is left out: W shows it".to_owned()),
+        count => Some(format!("{count} threads were blocked throughout, and are left out: W shows them")),
+    };
+    let lines = [(lengths, style::ACCENT), (idle, style::FAINT)].into_iter();
+    lines.filter_map(|(text, style)| Some(Line::styled(format!(" {}", text?), style))).collect()
+}
+
+/// The cells under `STATE_TITLES`.
+pub fn state_cells(times: Option<&StateTimes>) -> Vec<Span<'static>> {
+    let Some(StateTimes { by_kind, .. }) = times else { return vec![" ".repeat(STATE_TITLES.len()).into()] };
+    let whole = by_kind.iter().fold(0, |sum: u64, time| sum.saturating_add(*time));
+    let cell = |(kind, width): (StateKind, usize)| {
+        Span::styled(format!("{:width$.1}%", percent(by_kind[kind as usize], whole)), style::state(kind))
+    };
+    [(StateKind::Running, 7), (StateKind::Runnable, 8), (StateKind::Blocked, 7)].map(cell).to_vec()
+}
+
+pub fn is_held_by_limit(times: &StateTimes) -> bool {
+    times.throttled > times.by_kind[StateKind::Runnable as usize] / 2
+}
