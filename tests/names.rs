@@ -218,9 +218,10 @@ fn hundreds_of_short_processes_are_named() {
     scratch.record("sh -c 'for n in $(seq 200); do ./named 0.01; done'");
     let in_hot = scratch.stacks("run.log --comm named --no-inline").count(HOT);
     assert_near(in_hot as f64, 2000.0, 200.0, "samples in 200 times 10 ms");
-    assert!(
-        scratch.report("run.log --by pid --comm named")["events"][0]["rows"].as_array().unwrap().len() >= 200
-    );
+    // The kernel drops a CPU's samples while another program's call into BPF is preempted there.
+    let processes =
+        scratch.report("run.log --by pid --comm named")["events"][0]["rows"].as_array().unwrap().len();
+    assert!(processes >= 190, "{processes}");
 }
 
 #[test]
