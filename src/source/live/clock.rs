@@ -1,8 +1,19 @@
-//! The clock that the kernel stamps our records with.
+//! The kernel's clocks, in nanoseconds.
 
 use crate::model::Nanos;
+use rustix::time::{ClockId, clock_gettime};
 
-pub fn now() -> Nanos {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+fn read(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// By the clock that the kernel stamps our records with.
+pub fn now() -> Nanos {
+    read(ClockId::Monotonic)
+}
+
+/// That of the calling thread.
+pub fn own_cpu_time() -> Nanos {
+    read(ClockId::ThreadCPUTime)
 }

@@ -5,7 +5,11 @@ use super::threads::{Threads, candidates};
 use crate::model::*;
 use crate::source::live::perf::{Batch, Item, SwitchRing, descriptor};
 use crate::source::live::plan::Plan;
-use crate::source::live::{clock::now, request::Request, tasks::RootThread};
+use crate::source::live::{
+    clock::{now, own_cpu_time},
+    request::Request,
+    tasks::RootThread,
+};
 use crate::source::perf_record::Parsed;
 use crossbeam_channel::{Receiver, Sender};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -14,7 +18,7 @@ use std::{io, ops::Range, os::fd::OwnedFd, sync::Arc, thread, time::Duration};
 
 const SHORTEST_TICK: u64 = 2_000_000;
 const LONGEST_TICK: u64 = 40_000_000;
-/// With many threads to look at, a tick is so many times as long as the looks take.
+/// With many threads to look at, a tick is so many times as long as the CPU time that the looks take.
 const TICK_FACTOR: u64 = 20;
 
 /// Past so many threads, those that sleep on are passed on only once in a long window.
@@ -24,8 +28,8 @@ const LONG_WINDOW: u64 = 1_000_000_000;
 const JUST_BEFORE: Nanos = Nanos(1000);
 const BATCHES_IN_FLIGHT: usize = 64;
 
-const DENIED: &str = "some threads may not be inspected, so their waits have no stack or reason: \
-                      use sudo, or let pmctop start the command";
+const DENIED: &str = "some threads may not be traced, so their waits have no stack or reason: \
+                      that takes CAP_SYS_PTRACE, or a command that pmctop starts";
 const LOST: &str = "records of switches were lost, so some waiting time is in the wrong state";
 
 struct Watcher {
@@ -101,9 +105,9 @@ impl Watcher {
             }
             self.drain(time);
             if time >= look_at {
-                let began = now();
+                let began = own_cpu_time();
                 self.threads.look();
-                let wanted = ((now() - began).0 * TICK_FACTOR).clamp(SHORTEST_TICK, LONGEST_TICK);
+                let wanted = ((own_cpu_time() - began).0 * TICK_FACTOR).clamp(SHORTEST_TICK, LONGEST_TICK);
                 self.tick = (self.tick * 7 + wanted) / 8;
                 self.threads.limits.sure = sure(self.tick);
                 // Even steps could keep time with a loop of the target's.
