@@ -61,13 +61,13 @@ FUNCTION void *update_account(void *unused) {
 }
 
 FUNCTION void *slow_peer(void *unused) {
-    for (char byte; read(sockets[1], &byte, 1) == 1 && write(sockets[1], &byte, 1) == 1;) usleep(50000);
+    while (write(sockets[1], "$", 1) == 1) usleep(50000);
     return unused;
 }
 
 FUNCTION void fetch_price(void) {
-    char byte = 0;
-    if (write(sockets[0], &byte, 1) != 1 || read(sockets[0], &byte, 1) != 1) exit(1);
+    char byte;
+    if (read(sockets[0], &byte, 1) != 1) exit(1);
 }
 
 FUNCTION void commit_journal(int file) {
