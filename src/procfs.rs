@@ -73,11 +73,16 @@ pub fn is_running(pid: Pid) -> bool {
     lives(pid.main_thread()) || threads(pid).into_iter().any(lives)
 }
 
+/// The fields of a `stat` file that follow the name, which may itself hold spaces.
+fn stat_fields(path: &str) -> Option<Vec<String>> {
+    let stat = read(path).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    Some(after_name.split_whitespace().map(str::to_owned).collect())
+}
+
 /// How long ago the process started, to the clock tick.
 pub fn age(pid: Pid) -> Option<Duration> {
-    let stat = read(&format!("/proc/{pid}/stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let ticks: u64 = after_name.split_whitespace().nth(19)?.parse().ok()?;
+    let ticks: u64 = stat_fields(&format!("/proc/{pid}/stat"))?.get(19)?.parse().ok()?;
     let now: Duration = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
     now.checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
 }
@@ -85,9 +90,8 @@ pub fn age(pid: Pid) -> Option<Duration> {
 /// The letter of a thread's state, and the CPU that it last ran on.
 pub fn scheduling(tid: Tid) -> Option<(u8, Cpu)> {
     // Without `task`, the kernel would add up all the threads of the process.
-    let stat = read(&format!("/proc/{tid}/task/{tid}/stat")).ok()?;
-    let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
-    Some((fields.next()?.as_bytes()[0], Cpu(fields.nth(35)?.parse().ok()?)))
+    let fields = stat_fields(&format!("/proc/{tid}/task/{tid}/stat"))?;
+    Some((fields.first()?.as_bytes()[0], Cpu(fields.get(36)?.parse().ok()?)))
 }
 
 /// The nanoseconds for which a thread has waited for a CPU, without a wait that goes on.

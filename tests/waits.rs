@@ -34,6 +34,107 @@ fn long_waits_short_waits_and_work_have_their_true_shares_as_an_ordinary_user() 
 }
 
 #[test]
+fn long_waits_short_waits_and_work_have_their_true_shares_in_code_with_frame_pointers() {
+    needs!("setpriv");
+    let scratch = Scratch::new();
+    scratch.build("service", "service", "-O0 -fno-omit-frame-pointer");
+    adds_up_to_what_the_program_measured(&scratch, &scratch.as_a_user());
+}
+
+#[test]
+fn the_threads_that_ended_the_waits_are_named() {
+    needs_root!();
+    let types = fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
+    let has_tracepoint = memchr::memmem::find(&types, b"btf_trace_sched_exit_tp").is_some();
+    let scratch = Scratch::with("service");
+    scratch.pmctop("-O run.log -d -P wall-clock ./service peer 2").ok();
+    let mut top = Pty::pmctop(&scratch, "-R run.log");
+    top.press("/network\r").sees("fetch_price");
+    let screen = top.press("\r").sees("waits ended");
+    // An older kernel cannot tell, and then nothing may be claimed.
+    assert_eq!(screen.contains("ended by peer (thread "), has_tracepoint, "{screen}");
+    assert_eq!(screen.contains("ended by"), has_tracepoint, "{screen}");
+    top.press("\x1b").sees("CALLERS");
+    top.press("\x1b").sees("[blocked: timer]");
+    top.press("/timer\r\r")
+        .until("the timer's waits", |screen| screen.contains("waits ended") && !screen.contains("network"));
+    top.until("the waker", |screen| screen.contains("ended by [interrupt] 100%") == has_tracepoint);
+}
+
+#[test]
+fn perf_s_switch_records_and_stacks_give_off_cpu() {
+    needs_root!("perf");
+    let scratch = Scratch::with("service");
+    let record =
+        "perf record -q --no-buildid-cache --switch-events -e context-switches -c 1 --call-graph dwarf,4096";
+    let out = scratch.sh(&format!("{record} ./service mixed 2")).ok();
+    let spent: Vec<f64> = out.split_whitespace().map(|seconds| seconds.parse().unwrap()).collect();
+    let stacks = scratch.stacks("perf.data --event off-cpu --no-inline");
+    for (function, seconds) in [";long_wait;", ";short_waits;"].into_iter().zip(spent) {
+        assert_near(stacks.count(function) as f64 / 1000.0, seconds, 0.06, (function, &stacks));
+    }
+    assert_eq!(scratch.report("perf.data")["events"][0]["name"], "context-switches");
+
+    scratch.sh(&format!("{record} sleep 2")).ok();
+    assert_near(
+        scratch.stacks("perf.data --event off-cpu --from 0.5 --to 1").count("[blocked]") as f64,
+        500.0,
+        2.0,
+        "a long wait",
+    );
+}
+
+/// As `perf record --off-cpu` writes them after the last round: before Linux 6.16 with a chain, and since
+/// with raw data. The recording must be in pipe mode, with identifiers.
+fn off_cpu_sums(is_raw: bool, pid: u64, nanos: u64, chain: &[u64]) -> Vec<u8> {
+    let bytes = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let record =
+        |kind: u64, body: &[u8]| [&bytes(&[kind | 2 << 32 | (body.len() as u64 + 8) << 48]), body].concat();
+    let (id, task, time) = (1 << 40, pid << 32 | pid, !0 << 32);
+    let fields = 1 << 16 | 0b1_0000_0111 | if is_raw { 1 << 10 } else { 1 << 5 };
+    let chain = [&[chain.len() as u64 + 1, -512i64 as u64], chain].concat();
+    let sample = if is_raw {
+        let data = bytes(&[&[task, nanos], &chain[..], &[0]].concat());
+        [bytes(&[id, 0, 0, time, 0]), (data.len() as u32 + 4).to_le_bytes().into(), data, vec![0; 4]].concat()
+    } else {
+        bytes(&[&[id, chain[2], task, time, nanos], &chain[..]].concat())
+    };
+    let attributes = bytes(&[1 | 64 << 32, 10, 1, fields, 0, 1 << 18, 0, 0, id]);
+    [
+        record(64, &attributes),
+        record(78, &[&bytes(&[2, id]), &b"offcpu-time\0\0\0\0\0"[..]].concat()),
+        record(9, &sample),
+    ]
+    .concat()
+}
+
+#[test]
+fn perf_s_sums_of_off_cpu_time_keep_the_length_of_the_recording_and_the_names_of_exited_processes() {
+    needs!("perf", "nm");
+    let scratch = Scratch::new();
+    scratch.build("service", "service", "-no-pie");
+    let script = "./service mixed 0.2 & echo $! >pid; wait; sleep 1.2; ./service mixed 0.2";
+    scratch
+        .sh(&format!(
+            "perf record -q -N --sample-identifier -e cpu-clock -o - sh -c '{script}' >base 2>/dev/null"
+        ))
+        .ok();
+    let address = |name: &str| {
+        let line = scratch.sh(&format!("nm service | grep ' {name}$'")).ok();
+        u64::from_str_radix(&line[..16], 16).unwrap() + 4
+    };
+    let pid = fs::read_to_string(scratch.path("pid")).unwrap().trim().parse().unwrap();
+    for is_raw in [false, true] {
+        let sums = off_cpu_sums(is_raw, pid, 125_000_000, &["long_wait", "main"].map(address));
+        fs::write(scratch.path("sums"), sums).unwrap();
+        scratch.sh("cat base sums >perf.data").ok();
+        let stacks = scratch.stacks("perf.data --event offcpu-time --no-inline --from 1 --to 30");
+        assert_eq!(stacks.0, [("service;main;long_wait;[blocked]".to_owned(), 125)]);
+        assert!(scratch.report("perf.data")["notices"].to_string().contains("shown at the end"));
+    }
+}
+
+#[test]
 fn states_and_reasons_are_keys_and_filters_and_off_cpu_is_the_waiting_part() {
     needs!();
     let scratch = Scratch::with("service");

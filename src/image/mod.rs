@@ -3,6 +3,7 @@
 //! Every file here is untrusted and may change at any time. None is mapped into memory, no size
 //! in one is believed, and whatever cannot be read is simply unknown.
 
+mod analysis;
 mod binary;
 mod bpf;
 mod debug_file;
@@ -21,6 +22,7 @@ mod rule;
 mod symbols;
 mod unwind_tables;
 
+pub use analysis::frame_pointer_distance;
 pub use binary::{Binary, Symbol};
 pub use bpf::loaded_programs;
 pub use elf::Elf;

@@ -108,6 +108,10 @@ impl Rule {
             .then_some(registers.get(fp)?.wrapping_add_signed(size.wrapping_add(*distance).wrapping_neg()))
     }
 
+    pub fn is_based_on(&self, register: u16) -> bool {
+        matches!(self.frame_address, RuleValue::Register(base, _) if base == register)
+    }
+
     /// Turns `registers` into the caller's.
     pub fn apply(
         &self,

@@ -94,8 +94,8 @@ impl Codec {
                 put!(LINES, (age(*location, self.locations), lines.to_vec().store()))
             }
             Record::Fact(Fact::Sample(sample)) => {
-                if let EndedWaits { count: count @ 1.., nanos } = sample.ended {
-                    append(&mut fields, &(count, nanos));
+                if let EndedWaits { count: count @ 1.., nanos, waker } = sample.ended {
+                    append(&mut fields, &(count, nanos, waker.store()));
                     append(out, &(ENDED_WAITS, &fields[..]));
                     fields.clear();
                 }
@@ -135,8 +135,8 @@ impl Codec {
             let ((kind, fields), rest): ((u32, &[u8]), _) = postcard::take_from_bytes(bytes).ok()?;
             bytes = rest;
             if kind == ENDED_WAITS {
-                let (count, nanos) = parse(fields)?;
-                self.ended = EndedWaits { count, nanos };
+                let (count, nanos, waker) = parse(fields)?;
+                self.ended = EndedWaits { count, nanos, waker: Stored::load(waker) };
             } else if (HOST..=BEGAN).contains(&kind) {
                 let record = self.unpack(kind, fields).filter(|record| self.is_sound(record))?;
                 self.note(&record);
@@ -234,7 +234,9 @@ impl Codec {
                 lines.len() <= MAX_INLINE_DEPTH
                     && lines.iter().all(|line| text(line.function) && text(line.file))
             }
-            Record::Fact(Fact::Sample(sample)) => thread(sample.thread),
+            Record::Fact(Fact::Sample(sample)) => {
+                thread(sample.thread) && sample.ended.waker.is_none_or(thread)
+            }
             Record::Fact(Fact::Count(count)) => event(count.event) && count.thread.is_none_or(thread),
             Record::Fact(Fact::Loss(loss)) => event(loss.event),
             Record::Fact(Fact::Placement(placement)) => image(placement.image),

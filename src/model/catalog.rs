@@ -156,6 +156,7 @@ impl Catalog {
         match &mut fact {
             Fact::Sample(sample) => {
                 sample.thread = ours.threads[sample.thread.index()];
+                sample.ended.waker = sample.ended.waker.map(|id| ours.threads[id.index()]);
                 sample.stack = ours.stack(sample.stack, &mut tables.stacks);
             }
             Fact::Count(count) => count.thread = count.thread.map(|id| ours.threads[id.index()]),

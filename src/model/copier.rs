@@ -37,6 +37,7 @@ impl Copier {
         match &mut fact {
             Fact::Sample(sample) => {
                 sample.thread = self.thread(from, sample.thread);
+                sample.ended.waker = sample.ended.waker.map(|id| self.thread(from, id));
                 sample.stack = self.stack(from, sample.stack);
             }
             Fact::Count(count) => count.thread = count.thread.map(|id| self.thread(from, id)),

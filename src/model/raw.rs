@@ -67,6 +67,10 @@ pub enum RawKind {
         start: Address,
         end: Address,
     },
+    /// Only the readers of files give these, and use them up themselves.
+    Switch(Task, Cpu, Switch),
+    /// Samples will come long after their processes have exited.
+    KeepProcesses,
     /// A value that a program wrote into the recording.
     Mark(u64),
     /// Kernel code made at run time. Without a name, it was unloaded.
@@ -107,15 +111,38 @@ pub struct RawWait {
     pub period: u64,
     pub wake_delay: u64,
     pub ended: EndedWaits,
+    pub waker: Option<Waker>,
     pub stack: WaitStack,
     /// Whether nothing more of the thread follows.
     pub is_last: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Switch {
+    In,
+    Out { is_preempted: bool },
+}
+
+/// What ended a wait.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Waker {
+    pub task: Task,
+    pub name: Text,
+}
+
+impl Waker {
+    pub const INTERRUPT: &str = "[interrupt]";
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WaitStack {
     New {
         dump: Box<StackDump>,
+        lasts: bool,
+    },
+    /// That of a sample in a file, which may have the kernel's frames.
+    Sampled {
+        sample: Box<RawSample>,
         lasts: bool,
     },
     /// That of the thread's last wait that was said to last.

@@ -1,6 +1,6 @@
 //! What a thread is doing. The stack of one that waits ends in a marker that says so.
 
-use super::{Image, ImageKind, Nanos, StackId, Tables};
+use super::{Image, ImageKind, Nanos, StackId, Tables, ThreadId};
 
 /// A live run settles the waiting time at each multiple of this.
 pub const WAIT_WINDOW: Nanos = Nanos::from_millis(100);
@@ -88,4 +88,12 @@ pub struct EndedWaits {
     pub count: u32,
     /// The length of each, with any part that earlier samples hold.
     pub nanos: u64,
+    /// Who ended them, where that is known. It may be no target.
+    pub waker: Option<ThreadId>,
+}
+
+impl EndedWaits {
+    pub fn new(count: u32, nanos: u64) -> Self {
+        Self { count, nanos, waker: None }
+    }
 }

@@ -163,6 +163,7 @@ impl<R: Renumbering> Rewriter<'_, R> {
     /// In place, as the history is most of the memory, and keys wait meanwhile.
     fn slice(&mut self, slice: &mut Slice) {
         slice.renumber_cells(|cell| self.cell(cell));
+        slice.renumber_wakers(|thread| self.ids.thread(thread));
         for ((event, cpu, thread), cost) in std::mem::take(&mut slice.by_thread) {
             *slice.by_thread.entry((event, cpu, self.ids.thread(thread))).or_default() += cost;
         }

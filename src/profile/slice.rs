@@ -82,6 +82,10 @@ impl Slice {
         self.samples.iter_mut().for_each(|sample| sample.cell = new_id(sample.cell));
     }
 
+    pub(super) fn renumber_wakers(&mut self, mut new_id: impl FnMut(ThreadId) -> ThreadId) {
+        self.ended.iter_mut().for_each(|(_, ended)| ended.waker = ended.waker.map(&mut new_id));
+    }
+
     pub(super) fn facts<'a>(&'a self, cells: &'a Table<CellId, Cell>) -> impl Iterator<Item = Fact> + 'a {
         let (mut others, mut emitted) = (self.others.iter().peekable(), 0);
         let mut all_ended = self.ended.iter().peekable();

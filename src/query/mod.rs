@@ -36,7 +36,7 @@ pub use share::{Hidden, Share};
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::PathId;
 pub use trie::Trie;
-pub use waits::{StateTimes, WaitLengths, Waiting};
+pub use waits::{StateTimes, WaitLengths, Waiting, Wakers};
 
 use crate::model::*;
 use crate::profile::{Cell, Profile, Tally};

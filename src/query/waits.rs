@@ -5,10 +5,11 @@ use super::{Data, Label, Labeller, Owner, Query, Question, Span, percent};
 use crate::model::*;
 use crate::profile::{Profile, Tally, WaitTotals};
 use hdrhistogram::Histogram;
+use std::collections::BTreeSet;
 
 /// Images and names of the code that waits on a program's behalf. Its caller says more.
-const SYSTEM_IMAGES: [&str; 8] =
-    ["libc.so", "libc-", "libpthread", "librt", "ld-", "libstdc++", "libc++", Image::VDSO];
+const SYSTEM_IMAGES: [&str; 9] =
+    [Image::KERNEL, "libc.so", "libc-", "libpthread", "librt", "ld-", "libstdc++", "libc++", Image::VDSO];
 const SYSTEM_NAMES: [&str; 10] =
     ["std::", "<std::", "<&std::", "core::", "<core::", "__", "runtime.", "syscall.", "sync.", "internal/"];
 
@@ -25,12 +26,22 @@ pub struct Waiting {
     pub states: HashMap<Owner, StateTimes>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WaitLengths {
     pub count: u64,
     pub median: u64,
     pub p99: u64,
     pub longest: u64,
+    /// What ended them, by its share of their time, largest first.
+    pub wakers: Vec<Wakers>,
+}
+
+/// The threads of one name that ended waits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wakers {
+    pub name: Text,
+    pub tids: Vec<Tid>,
+    pub share: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -134,17 +145,32 @@ fn lengths(data: Data, query: &Query, label: &Label) -> Option<WaitLengths> {
         (stacks_with(data.tables(), query.naming, label), query.narrowing.test(data.tables()));
     let (mut histogram, mut longest) =
         (Histogram::<u64>::new(2).expect("two digits are within the limit"), 0);
-    for (id, EndedWaits { count, nanos }) in profile.slices(&intervals).flat_map(|slice| slice.ended_waits())
+    let (mut wakers, mut whole) = (HashMap::<&Text, (BTreeSet<Tid>, f64)>::default(), 0.0);
+    for (id, EndedWaits { count, nanos, waker }) in
+        profile.slices(&intervals).flat_map(|slice| slice.ended_waits())
     {
         let cell = profile.cell(id);
         if query.pmc.has(cell.event, cell.cpu) && keeps(cell) && has_label[cell.stack.index()] {
             _ = histogram.record_n(nanos, count.into());
             longest = longest.max(nanos);
+            let time = nanos as f64 * f64::from(count);
+            whole += time;
+            if let Some(Thread { name, tid, .. }) = waker.map(|id| &data.tables().threads[id]) {
+                let (tids, sum) = wakers.entry(name).or_default();
+                tids.extend(tid.known().map(Tid));
+                *sum += time;
+            }
         }
     }
     let [median, p99] =
         [0.5, 0.99].map(|at| histogram.median_equivalent(histogram.value_at_quantile(at)).min(longest));
-    (!histogram.is_empty()).then(|| WaitLengths { count: histogram.len(), median, p99, longest })
+    let mut wakers = Vec::from_iter(wakers.into_iter().map(|(name, (tids, time))| Wakers {
+        name: name.clone(),
+        tids: tids.into_iter().collect(),
+        share: 100.0 * time / whole.max(1.0),
+    }));
+    wakers.sort_by(|a, b| b.share.total_cmp(&a.share).then_with(|| a.name.cmp(&b.name)));
+    (!histogram.is_empty()).then(|| WaitLengths { count: histogram.len(), median, p99, longest, wakers })
 }
 
 fn is_system(label: &Label) -> bool {

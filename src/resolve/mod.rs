@@ -173,6 +173,8 @@ impl Resolver {
             RawKind::Load(task, load) => processes.load(task.pid, &load, shared),
             RawKind::Unmap { pid: Pid::UNKNOWN, start, end } => kernel.unmap(start, end, shared),
             RawKind::Unmap { pid, start, end } => processes.unmap(pid, start, end, shared),
+            RawKind::Switch(..) => {}
+            RawKind::KeepProcesses => processes.keeps_exited = true,
             RawKind::Mark(value) => shared.emit(ChangeKind::Marked { value }),
             RawKind::KernelCode { start, size, name } => kernel.load_code(start, size, name, shared),
             RawKind::TrackingLost => processes.distrust(shared),

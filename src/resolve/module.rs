@@ -1,7 +1,7 @@
 //! One binary in use, and its cached unwind rules.
 
 use super::background::Background;
-use crate::image::{Binary, Pending, Rule, UnwindTables};
+use crate::image::{Binary, Pending, Rule, UnwindTables, frame_pointer_distance};
 use crate::model::*;
 use std::cell::{Cell, RefCell};
 use std::{rc::Rc, sync::Arc};
@@ -17,6 +17,7 @@ pub struct Module {
     rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
+    frame_pointer_distances: RefCell<HashMap<FileOffset, Option<u64>>>,
     scan_asked: Cell<bool>,
     id: RefCell<PerSegment<Option<ImageId>>>,
     pub last_mapped: Cell<u64>,
@@ -32,6 +33,7 @@ impl Module {
             tables: None.into(),
             rules: RefCell::default(),
             distinct_rules: RefCell::default(),
+            frame_pointer_distances: RefCell::default(),
             scan_asked: false.into(),
             id: RefCell::default(),
             last_mapped: 0.into(),
@@ -75,6 +77,7 @@ impl Module {
     fn forget_rules(&self) {
         self.rules.take();
         self.distinct_rules.take();
+        self.frame_pointer_distances.take();
     }
 
     pub fn with_tables<T>(&self, look: impl FnOnce(&mut UnwindTables) -> T) -> T {
@@ -111,6 +114,18 @@ impl Module {
         let mut distinct = self.distinct_rules.borrow_mut();
         distinct.insert(rule.clone());
         Ok(distinct.get(&rule).cloned())
+    }
+
+    /// For x86-64 code that has a rule.
+    pub fn frame_pointer_distance(&self, offset: FileOffset) -> Option<u64> {
+        *self.frame_pointer_distances.borrow_mut().entry(offset).or_insert_with(|| {
+            let address = CodeRange::address_of(&self.binary.image.segments, offset)?;
+            frame_pointer_distance(
+                self.binary.elf()?,
+                self.with_tables(|tables| tables.bounds(address))?,
+                address,
+            )
+        })
     }
 
     /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with

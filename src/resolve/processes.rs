@@ -162,6 +162,7 @@ pub struct ProcessTable {
     by_pid: HashMap<Pid, LiveProcess>,
     lifetimes: u64,
     exited: VecDeque<(Time, Task)>,
+    pub keeps_exited: bool,
     has_dropped_caches: PerSegment<bool>,
     jit_polled_at: Time,
     /// Those of processes that are gone, while a worker still reads their maps.
@@ -377,7 +378,7 @@ impl ProcessTable {
             self.retired_jits.retain_mut(|jit| !jit.name_if_read(&mut shared.out));
         }
         while let Some((_, task)) =
-            self.exited.pop_front_if(|(time, _)| shared.now.since(*time) >= EXIT_GRACE)
+            self.exited.pop_front_if(|(time, _)| !self.keeps_exited && shared.now.since(*time) >= EXIT_GRACE)
         {
             let Some(process) = self.by_pid.get_mut(&task.pid) else { continue };
             if !process.thread(task.tid).alive {

@@ -41,25 +41,39 @@ impl WaitResolver {
         walker: &mut Walker,
         shared: &mut Shared,
     ) {
-        let RawWait { event, cpu, task, state, period, wake_delay, ended, stack, .. } = wait;
+        let RawWait { event, cpu, task, state, period, wake_delay, mut ended, waker, stack, .. } = wait;
+        ended.waker = waker.map(|Waker { task: Task { pid, tid }, name }| {
+            let process = shared.out.process(&Process {
+                lifetime: Lifetime::NONE,
+                pid,
+                name: name.clone(),
+                cgroup: None,
+            });
+            shared.out.thread(&Thread { process, tid, name })
+        });
         let process = processes.sampled(task, shared);
         let thread = process.thread_id(task.tid, shared);
+        let mut walk = |sample: &RawSample, lasts| {
+            let walked = walker.walk(sample, process, shared).clone();
+            if lasts {
+                self.blocked.insert(task.tid, walked.clone());
+            }
+            walked
+        };
         let walked = match stack {
             WaitStack::New { dump, lasts } => {
                 let (frames, dump) = (vec![dump.ip], Some(dump));
-                let sample =
-                    RawSample { event, cpu, task, period, frames, kernel_frames: 0, cut: false, dump };
-                let walked = walker.walk(&sample, process, shared);
-                if lasts {
-                    self.blocked.insert(task.tid, walked.clone());
-                }
-                Some(&*walked)
+                Some(&walk(
+                    &RawSample { event, cpu, task, period, frames, kernel_frames: 0, cut: false, dump },
+                    lasts,
+                ))
             }
+            WaitStack::Sampled { sample, lasts } => Some(&walk(&sample, lasts)),
             WaitStack::Same => self.blocked.get(&task.tid),
             WaitStack::LastRunning => self.running.get(&task.tid),
             WaitStack::Unseen => None,
         };
-        let caller = match walked.filter(|walked| !walked.user.is_empty()) {
+        let caller = match walked.filter(|walked| !(walked.user.is_empty() && walked.kernel.is_empty())) {
             Some(walked) => stack::intern(walked, task, process, kernel, shared),
             None => shared.marked(None, Image::UNSEEN),
         };

@@ -84,12 +84,6 @@ pub enum Parsed {
     Other,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Switch {
-    In,
-    Out { is_preempted: bool },
-}
-
 impl RecordLayout {
     pub fn new(event: EventId, attrs: &perf_event_attr, architecture: Option<Architecture>) -> Self {
         Self {
@@ -210,6 +204,20 @@ impl RecordLayout {
             self.take_dump(&mut bytes, &mut sample)?;
         }
         Some((origin, Parsed::Sample(sample, readings)))
+    }
+
+    /// Since Linux 6.16, `perf record --off-cpu` has the thread, the period and the chain in the raw data.
+    pub fn embedded_sample(&self, body: &[u8], sample: RawSample) -> Option<RawSample> {
+        if !self.has(SAMPLE_RAW) || self.has(SAMPLE_CALLCHAIN) {
+            return Some(sample);
+        }
+        let before = SAMPLE_IDENTIFIER | (SAMPLE_RAW - 1) & !(SAMPLE_READ | SAMPLE_CALLCHAIN);
+        let mut bytes = Bytes(body.get(self.bytes_of(before) + 4..)?);
+        let (task, period, length) = (task(&mut bytes)?, bytes.u64()?, bytes.u64()?);
+        let chain = bytes.words(length)?.filter(|&address| address < CONTEXT_FIRST);
+        let mut frames: Vec<_> = chain.map(Address).collect();
+        frames.resize(frames.len().max(1), Address(0));
+        Some(RawSample { task, period, frames, kernel_frames: 0, dump: None, ..sample })
     }
 
     fn take_chain(&self, ip: u64, chain: impl ExactSizeIterator<Item = u64>, sample: &mut RawSample) {

@@ -37,13 +37,24 @@ pub struct FileTimeline {
     late_samples: u64,
 }
 
+fn sample_of(kind: &RawKind) -> Option<&RawSample> {
+    match kind {
+        RawKind::Sample(sample) => Some(sample),
+        RawKind::Wait(wait) => match &wait.stack {
+            WaitStack::Sampled { sample, .. } => Some(sample),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 fn bytes_of(kind: &RawKind) -> usize {
     size_of::<(u64, Raw)>()
         + match kind {
-            RawKind::Sample(sample) => {
+            RawKind::Sample(_) | RawKind::Wait(_) => sample_of(kind).map_or(0, |sample| {
                 let dump = sample.dump.as_ref().map_or(0, |dump| size_of::<StackDump>() + dump.bytes.len());
                 sample.frames.capacity() * 8 + dump
-            }
+            }),
             RawKind::Map(_, mapping) => size_of::<Mapping>() + mapping.path.as_os_str().len(),
             RawKind::Load(_, load) => size_of::<Load>() + load.path.as_os_str().len(),
             RawKind::Exec { name, .. } | RawKind::Rename { name, .. } => name.len(),
@@ -89,7 +100,7 @@ impl FileTimeline {
     }
 
     pub fn push(&mut self, nanos: u64, kind: RawKind) {
-        if let RawKind::Sample(sample) = &kind {
+        if let Some(sample) = sample_of(&kind) {
             self.first_sample = Some(self.first_sample.map_or(nanos, |first| first.min(nanos)));
             self.add_cpu(sample.event, sample.cpu);
         }

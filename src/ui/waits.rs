@@ -2,28 +2,41 @@
 
 use super::{format, style};
 use crate::model::{StateKind, Unit};
-use crate::query::{Answer, Body, StateTimes, WaitLengths, percent};
+use crate::query::{Answer, Body, StateTimes, WaitLengths, Wakers, percent};
 use ratatui::text::{Line, Span};
 
 pub const STATE_TITLES: &str = " RUNNING RUNNABLE BLOCKED";
+
+const MAX_WAKERS: usize = 6;
+
+fn wakers(Wakers { name, tids, share }: &Wakers) -> String {
+    match &tids[..] {
+        [] => format!("{name} {share:.0}%"),
+        [tid] => format!("{name} (thread {tid}) {share:.0}%"),
+        _ => format!("{name} ({} threads) {share:.0}%", tids.len()),
+    }
+}
 
 /// The lines under the rows of any view.
 pub fn trailer(answer: &Answer) -> Vec<Line<'static>> {
     let Some(waiting) = &answer.waiting else { return Vec::new() };
     let lengths = matches!(answer.body, Body::Neighbours(_)).then(|| match waiting.lengths {
-        Some(WaitLengths { count, median, p99, longest }) => {
+        Some(WaitLengths { count, median, p99, longest, .. }) => {
             let [median, p99, longest] =
                 [median, p99, longest].map(|nanos| format::amount(nanos as f64, Unit::Nanoseconds));
             format!("~{count} waits ended: median {median}, p99 {p99}, longest {longest}")
         }
         None => "no wait ended in this time".to_owned(),
     });
+    let wakers = waiting.lengths.as_ref().filter(|lengths| !lengths.wakers.is_empty()).map(|lengths| {
+        format!("ended by {}", Vec::from_iter(lengths.wakers.iter().take(MAX_WAKERS).map(wakers)).join(", "))
+    });
     let idle = match waiting.idle_threads {
         0 => None,
         1 => Some("1 thread was blocked throughout, and is left out: W shows it".to_owned()),
         count => Some(format!("{count} threads were blocked throughout, and are left out: W shows them")),
     };
-    let lines = [(lengths, style::ACCENT), (idle, style::FAINT)].into_iter();
+    let lines = [(lengths, style::ACCENT), (wakers, style::ACCENT), (idle, style::FAINT)].into_iter();
     lines.filter_map(|(text, style)| Some(Line::styled(format!(" {}", text?), style))).collect()
 }
 

@@ -151,7 +151,7 @@ pub fn records_of_1_1() -> Vec<Record> {
         unreachable!()
     };
     let time = Time((SEGMENTS - 1) * MINUTE + 3_000_000);
-    let waits = [EndedWaits { count: 3, nanos: 25_000 }, EndedWaits::default()]
+    let waits = [EndedWaits { count: 3, nanos: 25_000, waker: Some(ThreadId::at(0)) }, EndedWaits::default()]
         .map(|ended| Record::Fact(Fact::Sample(Sample { time, ended, ..sample })));
     [records(), added.into(), waits.into()].concat()
 }

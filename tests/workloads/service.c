@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 static double end;
@@ -117,7 +118,7 @@ int main(int count, char **words) {
         start(threads, await_job), start(3, update_account), update_account(NULL);
     } else if (!strcmp(kind, "peer")) {
         if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets)) return 1;
-        if (!fork()) return close(sockets[0]), slow_peer(NULL), 0;
+        if (!fork()) return prctl(PR_SET_NAME, "peer"), close(sockets[0]), slow_peer(NULL), 0;
         start(threads, await_job), ready();
         while (elapsed() < end) fetch_price();
     } else if (!strcmp(kind, "fsync")) {

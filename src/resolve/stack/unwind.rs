@@ -59,6 +59,14 @@ pub fn unwind(
         if let Some(rule) = rule.as_ref().filter(|_| registers.get(sp).is_none()) {
             registers.set(sp, rule.stack_pointer(architecture, &registers));
         }
+        // The kernel does not reveal a blocked thread's frame pointer.
+        if registers.get(fp).is_none()
+            && architecture == Architecture::X86_64
+            && rule.as_ref().is_some_and(|rule| rule.is_based_on(fp))
+        {
+            let distance = module.and_then(|module| module.frame_pointer_distance(offset));
+            registers.set(fp, distance.and_then(|distance| registers.get(sp)?.checked_add(distance)));
+        }
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
         frames.push(if is_signal_frame {

@@ -3,7 +3,7 @@
 //! For each process the order is: track it, read its present state, then sample it. So no change
 //! is missed, and no sample comes before the mappings that it needs.
 
-use super::bpf::Program;
+use super::bpf::{Channel, Program, WaitTracer};
 use super::count::CounterSet;
 use super::perf::{
     CpuEvents, Hotplug, Item, Move, Purpose, Rings, SwitchRing, attributes, descriptor, rings,
@@ -139,6 +139,10 @@ impl Attacher {
         &self.plan
     }
 
+    pub fn take_wait_tracer(&mut self) -> Option<WaitTracer> {
+        self.program.as_mut()?.wait_tracer.take().filter(|_| self.plan.traces_waits)
+    }
+
     /// The events, and the notices so far.
     pub fn metas(&self) -> impl Iterator<Item = Meta> {
         let notices = self.plan.notices.iter().chain(&self.notices).cloned();
@@ -180,7 +184,9 @@ impl Attacher {
         let program = self.program.as_ref().filter(|_| planned.is_some_and(|planned| planned.uses_bpf));
         let mut opened = builder
             .and_then(|builder| add(builder, event.map_or(Purpose::Tracking, Purpose::Sampling), program));
-        if self.plan.waiting().next().is_some_and(|(first, _)| Some(first) == event) {
+        if !self.plan.traces_waits
+            && self.plan.waiting().next().is_some_and(|(first, _)| Some(first) == event)
+        {
             opened = opened.and_then(|_| {
                 add(attributes::switches(&self.plan, cpu_events.cpu)?, Purpose::Switches, None)
             });
@@ -215,13 +221,18 @@ impl Attacher {
         if self.plan.tracks_cpus() { self.open_on_cpu(cpu, None) } else { Ok(()) }
     }
 
-    /// Lets the BPF program write into a CPU's ring.
+    /// Lets the BPF program write into a CPU's rings.
     fn open_stack_copies(&mut self, cpu: Cpu) -> io::Result<()> {
         let cpu_events = self.per_cpu.iter().find(|events| events.cpu == cpu);
         let Some((program, cpu_events)) = self.program.as_mut().zip(cpu_events) else { return Ok(()) };
-        let id =
-            cpu_events.add(&attributes::stack_copies(&self.plan, cpu)?, Purpose::StackCopies, true, None)?;
-        program.write_through(cpu, descriptor(&cpu_events.members()[&id].counter))
+        let mut open = |channel, builder: Builder, purpose| {
+            let id = cpu_events.add(&builder, purpose, true, None)?;
+            program.write_through(channel, cpu, descriptor(&cpu_events.members()[&id].counter))
+        };
+        if self.plan.traces_waits {
+            open(Channel::Waits, attributes::switches(&self.plan, cpu)?, Purpose::Switches)?;
+        }
+        open(Channel::Samples, attributes::stack_copies(&self.plan, cpu)?, Purpose::StackCopies)
     }
 
     fn measure_cpu(&mut self, cpu: Cpu) -> Result<()> {

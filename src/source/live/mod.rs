@@ -78,7 +78,8 @@ impl Prepared {
         let threads = tasks::targets::roots(request).len();
         let abilities = RunningKernel.abilities(request)?;
         let program = load_bpf(request, &abilities)?;
-        let abilities = Abilities { has_bpf: program.is_some(), ..abilities };
+        let traces_waits = program.as_ref().is_some_and(|program| program.wait_tracer.is_some());
+        let abilities = Abilities { has_bpf: program.is_some(), traces_waits, ..abilities };
         let plan = plan::plan(request, threads, &abilities, &RunningKernel)?;
         let (mut merger, mut found) = (Merger::default(), Vec::new());
         let switches = SwitchRing::map_all(&plan)?;
@@ -103,9 +104,9 @@ impl Prepared {
             merger.add(batches.or_fail(Status::System, "cannot start a thread")?);
         }
         attacher.enable()?;
-        let plan = attacher.plan();
+        let (tracer, plan) = (attacher.take_wait_tracer(), attacher.plan());
         if let Some(batches) =
-            waits::spawn(plan, request, &attacher.roots, switches, origin, stop_samplers.clone())
+            waits::spawn(plan, request, &attacher.roots, switches, tracer, origin, stop_samplers.clone())
                 .or_fail(Status::System, "cannot start a thread")?
         {
             merger.add(batches);
@@ -228,7 +229,7 @@ impl Drop for Live {
 
 /// Unless it was asked for by name, any refusal only means the perf sampler.
 fn load_bpf(request: &Request, abilities: &Abilities) -> Result<Option<bpf::Program>> {
-    let loaded = request.wants_bpf().then(|| bpf::Program::load(abilities, request.stack_bytes)).transpose();
+    let loaded = request.wants_bpf().then(|| bpf::Program::load(abilities, request)).transpose();
     if request.sampler == SamplerChoice::Bpf { loaded } else { Ok(loaded.unwrap_or(None)) }
 }
 

@@ -8,6 +8,9 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 const MAX_ATTRS: usize = 1024;
 const MAX_IDS: usize = 1 << 22;
 const DUMMY: (u32, u64) = (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY as u64);
+const CONTEXT_SWITCHES: (u32, u64) = (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CONTEXT_SWITCHES as u64);
+/// The event of `perf record --off-cpu`.
+const OFF_CPU: &str = "offcpu-time";
 /// simpleperf gives this period to a counter that is only read along with another.
 const NEVER: u64 = 1 << 62;
 
@@ -154,6 +157,10 @@ impl Events {
         let event = timeline.change_event(id);
         event.name = if names.len() > 1 { without_pmu(&name).into() } else { name };
         event.requested = names.join(",").into();
+        if &*event.name == OFF_CPU {
+            (event.unit, event.rate) = (Unit::WaitingNanoseconds, Rate::Period(super::off_cpu::PERIOD));
+            timeline.push(0, RawKind::KeepProcesses);
+        }
     }
 
     /// Old files name events by their config, which only among tracepoints is unique.
@@ -179,6 +186,19 @@ impl Events {
 
     pub fn with_id(&self, id: u64) -> Option<&Attr> {
         Some(&self.attrs[self.index_of(id)?])
+    }
+
+    /// The event that is sampled when a thread leaves its CPU, if there is one.
+    pub fn of_switches(&self) -> Option<EventId> {
+        let is_it = |attr: &&Attr| {
+            (attr.identity.kind, attr.identity.config) == CONTEXT_SWITCHES
+                || attr.name.as_deref() == Some("sched:sched_switch")
+        };
+        self.attrs.iter().filter(is_it).find_map(|attr| attr.event)
+    }
+
+    pub fn is_system_wide(&self, timeline: &FileTimeline) -> bool {
+        self.first_event().is_some_and(|id| timeline.event(id).system_wide)
     }
 
     pub fn times_all(&self) -> bool {

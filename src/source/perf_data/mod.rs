@@ -3,6 +3,7 @@
 mod container;
 mod events;
 mod features;
+mod off_cpu;
 mod record_reader;
 mod session;
 
@@ -76,6 +77,22 @@ impl Source for PerfData {
     }
 
     fn read(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
+        let first = out.len();
+        let has_more = self.read_in_order(out)?;
+        if let Some(waits) = &mut self.session.switched_waits {
+            waits.convert(out.split_off(first), out);
+            // The last record says how far the recording goes.
+            if let Some(last) = out.pop_if(|_| !has_more) {
+                waits.settle(last.nanos, out);
+                out.push(last);
+            }
+        }
+        Ok(has_more)
+    }
+}
+
+impl PerfData {
+    fn read_in_order(&mut self, out: &mut Vec<Raw>) -> Result<bool> {
         let Self { readers, session, .. } = self;
         let Some((index, reader)) = readers.iter_mut().enumerate().min_by_key(|(_, reader)| reader.reached)
         else {

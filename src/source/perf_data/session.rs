@@ -1,5 +1,6 @@
 //! Turns the records of a perf recording into raw ones.
 
+use super::off_cpu::{self, SwitchedWaits};
 use super::record_reader::{AUXTRACE, FileRecord};
 use super::{events::Events, features};
 use crate::model::*;
@@ -21,6 +22,10 @@ const UPDATE_NAME: u64 = 2;
 const HAS_BUILD_ID_SIZE: u16 = 1 << 15;
 /// On a count of samples that a BPF filter dropped on purpose.
 const FILTERED: u16 = 1 << 15;
+/// `perf record --off-cpu` stamps its sums with times from here on, so that they sort last.
+const SUMS_FROM: u64 = 0xffff_ffff << 32;
+const SUMS_NOTICE: &str =
+    "perf has only the sum of the off-CPU time of each stack, so that time is shown at the end";
 const MAX_GROUP: usize = 256;
 
 #[derive(Default)]
@@ -39,6 +44,7 @@ pub struct Session {
     lost_so_far: u64,
     lost_in_sum: Vec<(EventId, u64)>,
     malformed: u64,
+    pub switched_waits: Option<SwitchedWaits>,
 }
 
 impl Session {
@@ -124,10 +130,20 @@ impl Session {
         let (origin, parsed) = attr.layout.decode(record.kind, record.misc, record.body)?;
         // Where mappings have no time, only the order of the file puts them before their samples.
         let floor = if attr.layout.times_all() { 0 } else { self.now };
-        let nanos = origin.nanos.unwrap_or(0).max(floor);
+        let mut nanos = origin.nanos.unwrap_or(0).max(floor);
+        let waits = attr.event.filter(|&id| self.timeline.event(id).unit == Unit::WaitingNanoseconds);
+        if nanos >= SUMS_FROM && waits.is_some() {
+            nanos = self.timeline.latest();
+            self.timeline.notice(NoticeKind::Format, SUMS_NOTICE);
+        }
         self.now = nanos;
         let Origin { id, cpu, .. } = origin;
         let kind = match parsed {
+            Parsed::Sample(sample, _) if waits.is_some() => {
+                let sample = attr.layout.embedded_sample(record.body, sample)?;
+                self.timeline.push(nanos, off_cpu::of_sample(sample));
+                return Some(());
+            }
             Parsed::Sample(sample, readings) if readings.first().is_none_or(|(id, _)| *id == 0) => {
                 attr.event?;
                 if origin.nanos.is_none() {
@@ -141,7 +157,8 @@ impl Session {
             }
             Parsed::Sample(sample, readings) => return self.group(&sample, &readings),
             Parsed::Tracking(kind) => return self.track(kind),
-            Parsed::Switch(_) | Parsed::Other => return Some(()),
+            Parsed::Switch(switch) => return self.switch(origin, switch),
+            Parsed::Other => return Some(()),
             Parsed::Dropped(_) if record.misc & FILTERED != 0 => None,
             Parsed::Dropped(count) if origin.nanos.is_none_or(|nanos| nanos == 0) => {
                 self.lost_in_sum.push((self.event_of(id)?, count));
@@ -158,6 +175,21 @@ impl Session {
         if let Some((kind, event)) = kind.zip(self.event_of(id)) {
             self.timeline.push(nanos, RawKind::Loss { event, cpu, kind });
         }
+        Some(())
+    }
+
+    fn switch(&mut self, origin: Origin, switch: Switch) -> Option<()> {
+        if self.switched_waits.is_none() {
+            let Some(switches) = self.events.of_switches() else { return Some(()) };
+            let id = self.timeline.add_event(
+                "off-cpu".into(),
+                Unit::WaitingNanoseconds,
+                Rate::Period(off_cpu::PERIOD),
+            )?;
+            self.timeline.change_event(id).system_wide = self.events.is_system_wide(&self.timeline);
+            self.switched_waits = Some(SwitchedWaits::new(id, switches));
+        }
+        self.timeline.push(self.now, RawKind::Switch(origin.task, origin.cpu, switch));
         Some(())
     }
 

@@ -1,4 +1,4 @@
-//! Puts the stacks of one CPU together again from the records of `stacks.bpf.c`.
+//! Puts the stacks of one CPU together again from the records of `stacks.h`.
 
 use crate::model::{HashMap, Nanos, StackBlock, StackDump};
 use crate::source::bytes::Bytes;
@@ -28,15 +28,20 @@ pub struct StackCopies {
     tidied_at: Nanos,
 }
 
+/// The time of a sample of an event that the program writes through, and what the program wrote.
+pub(super) fn written(body: &[u8]) -> Option<(Nanos, Bytes<'_>)> {
+    let mut bytes = Bytes(body);
+    let [_id, _task, nanos] = [bytes.u64()?, bytes.u64()?, bytes.u64()?];
+    let size = bytes.u32()?;
+    // The kernel pads the data with four bytes.
+    Some((Nanos(nanos), Bytes(bytes.take(u64::from(size) & !7)?)))
+}
+
 impl StackCopies {
     /// Takes a record of the event that the program writes through.
     pub fn take(&mut self, body: &[u8]) -> Option<()> {
-        let mut bytes = Bytes(body);
-        let [_id, _task, nanos] = [bytes.u64()?, bytes.u64()?, bytes.u64()?];
-        let size = bytes.u32()?;
-        // The kernel pads the data with four bytes.
-        let mut bytes = Bytes(bytes.take(u64::from(size) & !7)?);
-        let (stack_pointer, number, now) = (bytes.u64()?, bytes.u64()?, Nanos(nanos));
+        let (now, mut bytes) = written(body)?;
+        let (stack_pointer, number) = (bytes.u64()?, bytes.u64()?);
         let continued = self
             .pending
             .take()

@@ -5,6 +5,9 @@
 
 mod copies;
 mod program;
+mod task_map;
+mod waits;
 
 pub use copies::StackCopies;
-pub use program::{Program, check};
+pub use program::{Channel, Program, check};
+pub use waits::{Cause, TracedWait, WaitTracer};

@@ -1,23 +1,58 @@
-//! Loads `stacks.bpf.c` into the kernel. Only descriptors hold it there, so it goes when we do.
+//! Loads `sampler.bpf.c` into the kernel. Only descriptors hold it there, so it goes when we do.
 
+use super::{WaitTracer, task_map::TaskMap};
 use crate::failure::{Failure, Result, Status};
 use crate::model::{Cpu, Text};
 use crate::source::live::plan::{Abilities, BPF_STACK_BYTES, MAX_BPF_SENT_BYTES};
 use crate::source::live::{perf::RunningKernel, request::Request};
 use aya::maps::{Array, Map, MapData};
-use aya::programs::{PerfEvent, ProgramError, ProgramFd};
-use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::programs::{BtfTracePoint, PerfEvent, ProgramError, ProgramFd};
+use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("stacks.bpf.o");
+static OBJECT: &[u8] = aya::include_bytes_aligned!("sampler.bpf.o");
 
 pub struct Program {
     _loaded: Ebpf,
     program: ProgramFd,
-    /// For each CPU, the event through which the program writes into its ring.
+    /// For each channel and CPU, the event through which the program writes into a ring.
     outputs: Array<MapData, u32>,
+    cpus: u32,
+    /// If waits are wanted, and the kernel has the tracepoints.
+    pub wait_tracer: Option<WaitTracer>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Channel {
+    Samples,
+    Waits,
+}
+
+/// Each program of `waits.h`, and its tracepoint. The first came with Linux 6.16.
+const TRACEPOINTS: [(&str, &str); 4] = [
+    ("on_switch_in", "sched_exit_tp"),
+    ("on_switch_out", "sched_switch"),
+    ("on_waking", "sched_waking"),
+    ("on_fork", "sched_process_fork"),
+];
+
+fn trace_waits(loaded: &mut Ebpf, types: &Btf) -> Result<WaitTracer, ProgramError> {
+    for (name, tracepoint) in TRACEPOINTS {
+        let program: &mut BtfTracePoint =
+            loaded.program_mut(name).expect("it is in the object").try_into()?;
+        program.load(tracepoint, types)?;
+        program.attach()?;
+    }
+    Ok(WaitTracer(TaskMap::take(loaded, "waiters")))
+}
+
+/// The device and inode of our pid namespace, or zeros for the first.
+fn pid_namespace() -> [u64; 2] {
+    const FIRST: u64 = 0xefff_fffc;
+    let namespace = std::fs::metadata("/proc/self/ns/pid").ok().filter(|namespace| namespace.ino() != FIRST);
+    namespace.map_or([0; 2], |namespace| [namespace.dev(), namespace.ino()])
 }
 
 fn unavailable(cause: impl std::fmt::Display) -> Failure {
@@ -38,12 +73,12 @@ fn refusal(error: &(dyn std::error::Error + 'static)) -> Failure {
 
 /// Whether the program loads here.
 pub fn check() -> Result<()> {
-    Program::load(&RunningKernel.abilities(&Request::default())?, None).map(drop)
+    let request = Request::default();
+    Program::load(&RunningKernel.abilities(&request)?, &request).map(drop)
 }
 
 impl Program {
-    /// `stack_bytes` lowers the limit on how much of a stack is read.
-    pub fn load(abilities: &Abilities, stack_bytes: Option<u32>) -> Result<Self> {
+    pub fn load(abilities: &Abilities, request: &Request) -> Result<Self> {
         if !abilities.access.capable {
             return Err(
                 Status::NoPermission.because("the BPF sampler needs root, or CAP_BPF and CAP_PERFMON")
@@ -51,16 +86,30 @@ impl Program {
         } else if !abilities.features.counts_lost {
             // Before, the losses of samples and of their stacks were counted together.
             return Err(unavailable("it needs Linux 6.0"));
-        } else if !Path::new("/sys/kernel/btf/vmlinux").exists() {
-            return Err(unavailable("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)"));
         }
+        let types =
+            Btf::from_sys_fs().map_err(|_| unavailable("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)"))?;
+        let waiting = request.events.iter().find(|event| event.spec.measures_waits());
+        let follows_children = waiting.is_some_and(|event| event.descendants || event.system_wide);
+        let (channels, [namespace_device, namespace_inode]) =
+            (1 + u32::from(waiting.is_some()), pid_namespace());
         let cpus = abilities.present.iter().map(|cpu| cpu.0 as u32 + 1).max().unwrap_or(1);
         let mut loaded = EbpfLoader::new()
+            .btf(Some(&types))
+            .allow_unsupported_maps()
             .verifier_log_level(VerifierLogLevel::DISABLE)
-            .override_global("max_stack_bytes", &u64::from(stack_bytes.unwrap_or(BPF_STACK_BYTES)), true)
+            .override_global(
+                "max_stack_bytes",
+                &u64::from(request.stack_bytes.unwrap_or(BPF_STACK_BYTES)),
+                true,
+            )
             .override_global("max_sent_bytes", &(MAX_BPF_SENT_BYTES as u64), true)
-            .map_max_entries("cpus", cpus)
-            .map_max_entries("rings", cpus)
+            .override_global("first_wait_writer", &cpus, true)
+            .override_global("follows_children", &u64::from(follows_children), true)
+            .override_global("namespace_device", &namespace_device, true)
+            .override_global("namespace_inode", &namespace_inode, true)
+            .map_max_entries("writers", channels * cpus)
+            .map_max_entries("rings", channels * cpus)
             .load(OBJECT)
             .map_err(|error| refusal(&error))?;
         let mut load = || {
@@ -75,14 +124,18 @@ impl Program {
             unreachable!("it is in the object")
         };
         let outputs = Array::try_from(Map::Array(outputs)).map_err(|error| refusal(&error))?;
-        Ok(Self { _loaded: loaded, program, outputs })
+        let wait_tracer = waiting
+            .and_then(|_| trace_waits(&mut loaded, &types).inspect_err(|e| eprintln!("DEBUG {e}")).ok());
+        Ok(Self { _loaded: loaded, program, outputs, cpus, wait_tracer })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         self.program.as_fd()
     }
 
-    pub fn write_through(&mut self, cpu: Cpu, event: BorrowedFd) -> io::Result<()> {
-        self.outputs.set(cpu.0 as u32, event.as_raw_fd() as u32, 0).map_err(io::Error::other)
+    pub fn write_through(&mut self, channel: Channel, cpu: Cpu, event: BorrowedFd) -> io::Result<()> {
+        self.outputs
+            .set(channel as u32 * self.cpus + cpu.0 as u32, event.as_raw_fd() as u32, 0)
+            .map_err(io::Error::other)
     }
 }

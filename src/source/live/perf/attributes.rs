@@ -28,10 +28,15 @@ pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
     Ok(builder)
 }
 
-/// The event that reports switches, and the threads that come and go among them.
+/// The event that reports switches, or that the BPF program writes its samples of waits through. It
+/// also reports the threads that come and go.
 pub fn switches(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
-    let mut builder = base(plan, &Spec::dummy(), cpu)?;
-    builder.context_switch(true).comm(true).comm_exec(true).task(true);
+    let mut builder =
+        if plan.traces_waits { stack_copies(plan, cpu)? } else { base(plan, &Spec::dummy(), cpu)? };
+    if plan.traces_waits {
+        builder.sample(SampleFlag::REGS_USER).sample_regs_user(register_mask(Architecture::NATIVE));
+    }
+    builder.context_switch(!plan.traces_waits).comm(true).comm_exec(true).task(true);
     Ok(builder)
 }
 

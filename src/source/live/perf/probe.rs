@@ -59,6 +59,7 @@ impl RunningKernel {
             sees_switches: sees_switches(Reach::Own),
             sees_all_switches: sees_switches(Reach::System),
             has_bpf: false,
+            traces_waits: false,
             max_open_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
             max_locked_bytes: getrlimit(Resource::Memlock).current.filter(|_| !access.may_lock_memory),
             page_bytes: rustix::param::page_size(),

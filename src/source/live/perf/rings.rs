@@ -18,6 +18,19 @@ pub struct Rings {
     pub sizes: RingSizes,
 }
 
+/// Hands on each record's type, flags and body. It takes at most a ring's worth, which is all that was
+/// there at the start, and returns the bytes taken.
+pub fn drain(ring: &mut Sampler, capacity: usize, mut take: impl FnMut(u32, u16, &[u8])) -> usize {
+    let mut taken = 0;
+    while taken < capacity
+        && let Some(record) = ring.next_record()
+    {
+        taken += record.len() + 8;
+        take(record.ty(), record.misc(), &record.to_contiguous());
+    }
+    taken
+}
+
 /// Maps the rings of every CPU, smaller if another profiler has used up the allowance.
 pub fn map_all(plan: &Plan) -> Result<Vec<Rings>> {
     let mut sizes = plan.sizes;

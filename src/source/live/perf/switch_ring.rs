@@ -1,10 +1,10 @@
-//! A CPU's ring for the records of switches, which only the events of waiting time need.
+//! A CPU's ring for the records of switches or of sampled waits, which only the events of waiting time need.
 
 use super::{attributes, rings};
 use crate::failure::{Context, Result, Status};
-use crate::model::{Cpu, EventId, Id};
+use crate::model::{Architecture, Cpu, EventId, Id};
 use crate::source::live::plan::{Plan, too_little_memory};
-use crate::source::perf_record::{Origin, Parsed, RecordLayout};
+use crate::source::perf_record::RecordLayout;
 use perf_event::Sampler;
 
 /// As powers of two. The larger holds 20 ms of a program that does nothing but switch.
@@ -15,8 +15,8 @@ const USER_SIZE: u32 = 18;
 pub struct SwitchRing {
     pub cpu: Cpu,
     pub records: Sampler,
-    bytes: usize,
-    layout: RecordLayout,
+    pub bytes: usize,
+    pub layout: RecordLayout,
 }
 
 impl SwitchRing {
@@ -25,7 +25,8 @@ impl SwitchRing {
         let map = |&cpu: &Cpu| {
             let builder =
                 attributes::switches(plan, cpu).or_fail(Status::System, "cannot follow switches")?;
-            let layout = RecordLayout::new(EventId::at(0), builder.attrs(), None);
+            let mut layout = RecordLayout::new(EventId::at(0), builder.attrs(), Some(Architecture::NATIVE));
+            layout.has_stack_apart = plan.traces_waits;
             for power in SIZES.rev().filter(|&power| plan.access.capable || power <= USER_SIZE) {
                 if let Some(records) = rings::map(plan, cpu, 1 << power)? {
                     return Ok(Self { cpu, records, bytes: 1 << power, layout });
@@ -34,20 +35,5 @@ impl SwitchRing {
             Err(too_little_memory())
         };
         plan.cpus.iter().filter(|_| plan.waiting().next().is_some()).map(map).collect()
-    }
-
-    /// Takes at most a ring's worth, which is all that was there at the start.
-    pub fn drain(&mut self, mut take: impl FnMut(Origin, Parsed)) {
-        let mut taken = 0;
-        while taken < self.bytes
-            && let Some(record) = self.records.next_record()
-        {
-            taken += record.len() + 8;
-            if let Some((origin, parsed)) =
-                self.layout.decode(record.ty(), record.misc(), &record.to_contiguous())
-            {
-                take(origin, parsed);
-            }
-        }
     }
 }

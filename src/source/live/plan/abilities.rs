@@ -16,6 +16,8 @@ pub struct Abilities {
     pub sees_all_switches: bool,
     /// Whether the BPF sampler was wanted, and has loaded.
     pub has_bpf: bool,
+    /// Whether its programs for waits have too.
+    pub traces_waits: bool,
     pub max_open_files: u64,
     /// `ulimit -l`, where it applies to us.
     pub max_locked_bytes: Option<u64>,

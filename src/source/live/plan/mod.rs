@@ -90,6 +90,8 @@ pub struct Plan {
     pub online: Vec<Cpu>,
     pub method: Method,
     pub sees_switches: bool,
+    /// Whether the BPF program samples the waits, in place of the records of switches.
+    pub traces_waits: bool,
     pub access: Access,
     pub features: Features,
     /// The rings may turn out smaller, if another profiler has used up the allowance.

@@ -27,6 +27,7 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
         online: abilities.online.clone(),
         method: Method::Unsplit,
         sees_switches: abilities.sees_switches,
+        traces_waits: false,
         access: abilities.access.clone(),
         features: abilities.features,
         sizes: RingSizes::default(),
@@ -44,6 +45,7 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
     planner.note_replaced_events();
     planner.choose_method()?;
     planner.choose_whole_cpus();
+    planner.choose_wait_tracing();
     planner.fit_descriptors(threads);
     planner.note_counted_children();
     if planner.plan.needs_rings() {

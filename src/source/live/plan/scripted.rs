@@ -43,6 +43,7 @@ impl ScriptedKernel {
             sees_switches: true,
             sees_all_switches: true,
             has_bpf: false,
+            traces_waits: false,
             max_open_files: 1024,
             max_locked_bytes: None,
             page_bytes: 4096,

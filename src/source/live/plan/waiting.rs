@@ -1,6 +1,6 @@
 //! Plans `wall-clock` and `off-cpu`. Each is the clock while a thread runs, and its switches otherwise.
 
-use super::{Plan, Planned, planner::Planner};
+use super::{Plan, Planned, Scope, planner::Planner};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::pmc::Modes;
@@ -22,6 +22,18 @@ impl Planner<'_> {
             return refuse("must have the same targets and rate as the other event of waiting time");
         }
         Ok(())
+    }
+
+    /// A clock that follows a thread is stopped and started at every switch, which costs more than all
+    /// the rest. So with the BPF program, the clock is that of whole CPUs.
+    pub fn choose_wait_tracing(&mut self) {
+        let plan = &mut self.plan;
+        plan.traces_waits = self.abilities.traces_waits
+            && self.abilities.sees_all_switches
+            && plan.waiting().next().is_some_and(|(_, event)| event.uses_bpf);
+        for event in plan.events.iter_mut().filter(|event| plan.traces_waits && event.spec.measures_waits()) {
+            event.is_filtered = event.scope != Scope::System;
+        }
     }
 }
 

@@ -30,8 +30,6 @@ struct Drainer {
     cpu_events: Arc<CpuEvents>,
     throttles: Throttles,
     stack_copies: StackCopies,
-    /// For a record that wraps around the end of its ring.
-    scratch: Vec<u8>,
     items: Vec<Item>,
     saw_loss: bool,
 }
@@ -49,7 +47,7 @@ pub fn spawn(
         cpu_events,
         throttles: Throttles::default(),
         stack_copies: StackCopies::default(),
-        scratch: Vec::new(),
+
         items: Vec::new(),
         saw_loss: false,
     };
@@ -88,38 +86,23 @@ impl Drainer {
         }
     }
 
-    /// Takes at most a ring's worth, which is all that was there at the start. Returns the bytes taken.
     fn drain(&mut self, ring: &mut Sampler, capacity: usize) -> usize {
         let cpu_events = self.cpu_events.clone();
         let (members, triggers) = (cpu_events.members(), cpu_events.triggers());
         let any_layout =
             members.values().map(|any| any.layout).chain(triggers.values().map(|any| any.layout)).next();
-        let mut taken = 0;
-        while taken < capacity
-            && let Some(record) = ring.next_record()
-        {
-            taken += record.len() + 8;
-            let body = match record.data() {
-                [whole] => whole,
-                pieces => {
-                    self.scratch.clear();
-                    pieces.iter().for_each(|piece| self.scratch.extend_from_slice(piece));
-                    &self.scratch[..]
-                }
-            };
-            let id = any_layout.and_then(|layout| layout.id_of(record.ty(), body));
+        rings::drain(ring, capacity, |kind, misc, body| {
+            let id = any_layout.and_then(|layout| layout.id_of(kind, body));
             if let Some(trigger) = id.and_then(|id| triggers.get(&id)) {
-                self.items.extend(thread_reading(trigger, record.ty(), record.misc(), body));
+                self.items.extend(thread_reading(trigger, kind, misc, body));
             } else if let Some(member) = id.and_then(|id| members.get(&id)) {
-                if member.purpose == Purpose::StackCopies && record.ty() == PERF_RECORD_SAMPLE {
+                if member.purpose == Purpose::StackCopies && kind == PERF_RECORD_SAMPLE {
                     self.stack_copies.take(body);
-                } else if let Some((origin, parsed)) = member.layout.decode(record.ty(), record.misc(), body)
-                {
+                } else if let Some((origin, parsed)) = member.layout.decode(kind, misc, body) {
                     self.take(member, origin, parsed);
                 }
             }
-        }
-        taken
+        })
     }
 
     fn take(&mut self, member: &Member, origin: Origin, mut parsed: Parsed) {

@@ -29,7 +29,7 @@ pub fn find(pattern: &str) -> Result<Vec<Pid>> {
     }
     let regex = regex_lite::Regex::new(pattern)
         .map_err(|error| Status::BadData.because(format!("'{shown}' is no regular expression: {error}")))?;
-    let own = Pid(std::process::id() as i32);
+    let own = procfs::own_pid();
     let matches = |pid: &Pid| {
         *pid != own && procfs::thread_name(pid.main_thread()).is_some_and(|name| regex.is_match(&name))
     };
@@ -44,7 +44,7 @@ pub fn find(pattern: &str) -> Result<Vec<Pid>> {
 
 /// The children of these processes, their children and so on, except ourselves.
 pub fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
-    let own = Pid(std::process::id() as i32);
+    let own = procfs::own_pid();
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::default();
     for pid in procfs::pids().into_iter().filter(|pid| *pid != own && !ancestors.contains(pid)) {
         children.entry(procfs::parent(pid).unwrap_or(Pid::UNKNOWN)).or_default().push(pid);

@@ -4,6 +4,7 @@
 //! their length, so their total is shared among those that were, by the number of looks.
 
 use crate::model::*;
+use crate::source::live::bpf::TracedWait;
 
 /// A wait so many times as long as a sure one, and still missed, is no part of the short ones.
 const MISSED_FACTOR: u64 = 4;
@@ -39,6 +40,7 @@ pub struct Piece {
     pub nanos: u64,
     pub wake_delay: u64,
     pub ended: EndedWaits,
+    pub waker: Option<Waker>,
     pub stack: WaitStack,
 }
 
@@ -61,6 +63,7 @@ pub struct Account {
     pub task: Task,
     pub cpu: Cpu,
     phase: Phase,
+    born: Nanos,
     /// The time before this is accounted for.
     since: Nanos,
     ran: u64,
@@ -70,6 +73,8 @@ pub struct Account {
     /// What the kernel's run delay would be without the wake-ups whose delay is yet to be passed on.
     explained_delay: Option<i64>,
     short: ShortWaits,
+    /// Whether a traced wait is being passed on while it lasts.
+    has_ongoing: bool,
     pieces: Vec<Piece>,
     /// What rounding to periods has left over: of the time in the pieces' states, and of their wake delays.
     remainders: [u64; 2],
@@ -83,7 +88,7 @@ impl Wait {
 
 impl Piece {
     fn new(at: Nanos, state: ThreadState, nanos: u64, stack: WaitStack) -> Self {
-        Self { at, state, nanos, wake_delay: 0, ended: EndedWaits::default(), stack }
+        Self { at, state, nanos, wake_delay: 0, ended: EndedWaits::default(), waker: None, stack }
     }
 
     /// It is dated by the look, since the mappings of that moment fit its stack.
@@ -101,7 +106,7 @@ impl Piece {
     }
 
     fn ending(self, count: u64, nanos: u64) -> Self {
-        Self { ended: EndedWaits { count: count.try_into().unwrap_or(u32::MAX), nanos }, ..self }
+        Self { ended: EndedWaits::new(count.try_into().unwrap_or(u32::MAX), nanos), ..self }
     }
 }
 
@@ -111,12 +116,14 @@ impl Account {
             task,
             cpu,
             phase,
+            born: since,
             since,
             ran: 0,
             runnable: 0,
             all_runnable: 0,
             explained_delay: None,
             short: ShortWaits::default(),
+            has_ongoing: false,
             pieces: Vec::new(),
             remainders: [period / 2; 2],
         }
@@ -187,6 +194,50 @@ impl Account {
             }
         };
         self.pieces.push(piece.ending(1, length));
+    }
+
+    /// Takes up a traced wait that goes on at `now`. Its end is the next thing to be heard of the thread.
+    pub fn take_ongoing(
+        &mut self,
+        began: Nanos,
+        is_preempted: bool,
+        now: Nanos,
+        look: impl FnOnce() -> Option<Sighting>,
+    ) {
+        if self.has_ongoing {
+            return;
+        }
+        self.phase = match if is_preempted { None } else { look() } {
+            Some(sighting) => Phase::Blocked(Wait {
+                sighting: Some(Sighting { until: now, ..sighting }),
+                ..Wait::new(began)
+            }),
+            None if is_preempted => Phase::Runnable,
+            None => return,
+        };
+        (self.since, self.has_ongoing) = (began.max(self.born), true);
+    }
+
+    /// Takes a wait that the BPF program has sampled, less the part that was passed on while it lasted.
+    pub fn take_traced(&mut self, cpu: Cpu, state: ThreadState, wait: TracedWait) {
+        let TracedWait { began, woken, ended, weight, waker, dump, .. } = wait;
+        let from = if std::mem::take(&mut self.has_ongoing) { self.since } else { began.max(self.born) };
+        let (blocked, delay, length) =
+            ((woken - from).0, (ended - woken.max(from)).0, (ended - began).0.max(1));
+        let times = weight.map_or(1.0, |weight| weight as f64 / length as f64);
+        let scaled = |amount: u64| (amount as f64 * times).round() as u64;
+        let mut piece = match std::mem::replace(&mut self.phase, Phase::Running) {
+            Phase::Blocked(Wait { passed_on: Some(known), .. }) => Piece::continued(ended, known, 0),
+            _ => Piece::of_sighting(Sighting { state, dump, until: ended }, 0, false),
+        };
+        if piece.state == ThreadState::Runnable {
+            piece.nanos = scaled(blocked + delay);
+        } else {
+            piece = Piece { nanos: scaled(blocked), wake_delay: scaled(delay), waker, ..piece }
+                .ending(scaled(1), length);
+        }
+        self.cpu = cpu;
+        self.pieces.push(piece);
     }
 
     /// Counts a look, and takes it unless an earlier one has seen this wait.
@@ -381,7 +432,7 @@ mod tests {
         let last = account.settle(Nanos(130 * MS), LIMITS, None, false).remove(0);
         assert_eq!(
             (last.nanos, last.stack, last.ended),
-            (30 * MS, WaitStack::Same, EndedWaits { count: 1, nanos: 130 * MS })
+            (30 * MS, WaitStack::Same, EndedWaits::new(1, 130 * MS))
         );
     }
 

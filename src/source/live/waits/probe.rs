@@ -3,7 +3,9 @@
 use super::{account::Sighting, reason};
 use crate::model::*;
 use crate::procfs;
+use crate::shortage::watch;
 use crate::source::live::clock::now;
+use rustix::fs::{FileType, stat};
 use std::io::{self, Read};
 
 /// A deeper stack is cut.
@@ -40,7 +42,7 @@ fn parse(text: &str) -> Option<Call> {
 
 fn read_call(tid: Tid) -> io::Result<Option<Call>> {
     let mut text = [0; 256];
-    let length = std::fs::File::open(format!("/proc/{tid}/syscall"))?.read(&mut text)?;
+    let length = watch(std::fs::File::open(format!("/proc/{tid}/syscall")))?.read(&mut text)?;
     Ok(str::from_utf8(&text[..length]).ok().and_then(parse))
 }
 
@@ -64,7 +66,8 @@ impl Prober {
                 return Some(Sighting { state: ThreadState::BlockedUnseen, dump: None, until: now() });
             }
         };
-        let file_type = |fd| Some(std::fs::metadata(format!("/proc/{tid}/fd/{fd}")).ok()?.file_type());
+        let file_type =
+            |fd| Some(FileType::from_raw_mode(stat(format!("/proc/{tid}/fd/{fd}")).ok()?.st_mode));
         // A thread of the kernel has no user registers, and so seems to be in the call 0.
         let has_user_part = call.ip != 0;
         let reason = has_user_part.then(|| reason::of_call(call.number, call.arguments, file_type)).flatten();

@@ -1,8 +1,8 @@
 //! What a blocked thread waits for, by the system call that it is in.
 
-use crate::model::Reason;
-use std::fs::FileType;
-use std::os::unix::fs::FileTypeExt;
+use crate::model::{Reason, ThreadState};
+use crate::source::live::bpf::{Cause, TracedWait};
+use rustix::fs::FileType;
 
 /// The calls that only x86-64 still has.
 #[cfg(target_arch = "x86_64")]
@@ -55,6 +55,16 @@ pub fn of_call(
     })
 }
 
+pub fn of_traced(wait: &TracedWait) -> ThreadState {
+    let by_call = || of_call(wait.call, wait.arguments, |_| Some(FileType::from_raw_mode(wait.file_mode)));
+    ThreadState::Blocked(match wait.cause {
+        Cause::Preempted => return ThreadState::Runnable,
+        Cause::Sleeping => by_call().unwrap_or(Reason::Other),
+        Cause::Uninterruptible => by_call().unwrap_or(Reason::Disk),
+        Cause::Stopped => Reason::Other,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,7 +73,9 @@ mod tests {
     #[test]
     fn a_read_waits_for_what_its_descriptor_is_and_a_poll_of_nothing_for_a_timer() {
         let read = |fd: OwnedFd| {
-            of_call(libc::SYS_read, [3, 0], |_| Some(File::from(fd).metadata().ok()?.file_type()))
+            of_call(libc::SYS_read, [3, 0], |_| {
+                Some(FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode))
+            })
         };
         assert_eq!(read(std::io::pipe().unwrap().0.into()), Some(Reason::Pipe));
         assert_eq!(read(std::os::unix::net::UnixStream::pair().unwrap().0.into()), Some(Reason::Network));

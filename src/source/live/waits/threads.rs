@@ -1,13 +1,14 @@
 //! The accounts of all the threads whose waits are measured, and the records that they give.
 
 use super::account::{Account, Limits, Piece};
-use super::{cpu_limit::CpuLimits, probe::Prober};
+use super::{cpu_limit::CpuLimits, probe::Prober, reason};
 use crate::model::*;
 use crate::procfs;
+use crate::source::live::bpf::{TracedWait, WaitTracer};
 use crate::source::live::perf::Item;
 use crate::source::live::plan::{Plan, Scope};
 use crate::source::live::tasks::{RootThread, TargetTree, targets};
-use crate::source::perf_record::Switch;
+use std::ops::Range;
 
 /// Runnable time is put down to a CPU limit that held the cgroup back for this part of it.
 const THROTTLED_PART: f64 = 0.5;
@@ -24,7 +25,7 @@ pub struct Threads {
     cpu_limits: CpuLimits,
     /// Pieces for the next batch, with whether they are their thread's last.
     finished: Vec<(Task, Cpu, Vec<Piece>, bool)>,
-    settled_at: Nanos,
+    tracer: Option<WaitTracer>,
     /// We cannot look at our own thread.
     own: Pid,
 }
@@ -47,7 +48,7 @@ impl Threads {
         scope: Scope,
         roots: &[RootThread],
         limits: Limits,
-        origin: Nanos,
+        tracer: Option<WaitTracer>,
     ) -> Self {
         Self {
             accounts: HashMap::default(),
@@ -59,13 +60,23 @@ impl Threads {
             prober: Prober::new(),
             cpu_limits: CpuLimits::default(),
             finished: Vec::new(),
-            settled_at: origin,
+            tracer,
             own: procfs::own_pid(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.accounts.len()
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.tracer.is_some()
+    }
+
+    fn trace(&mut self, task: Task, since: Nanos) {
+        if let Some(tracer) = self.tracer.as_mut().filter(|_| task.pid != self.own) {
+            tracer.follow(task.tid, since, self.limits.period);
+        }
     }
 
     fn wants(&self, task: Task) -> bool {
@@ -93,9 +104,17 @@ impl Threads {
 
     /// Takes up a thread in the state that it has now.
     pub fn find(&mut self, task: Task, since: Nanos) {
+        // A held command is not wanted yet, but must be traced before it starts.
+        self.trace(task, since);
         let found = self.wants(task).then(|| procfs::scheduling(task.tid)).flatten();
         if let Some((state, cpu)) = found.filter(|(state, _)| !b"ZX".contains(state)) {
-            self.begin(Account::found(task, cpu, state != b'R', since, self.limits.period));
+            self.begin(Account::found(
+                task,
+                cpu,
+                state != b'R' && !self.is_traced(),
+                since,
+                self.limits.period,
+            ));
         }
     }
 
@@ -123,11 +142,24 @@ impl Threads {
         }
     }
 
+    pub fn take_traced(&mut self, cpu: Cpu, task: Task, wait: TracedWait) {
+        if let Some(account) = self.accounts.get_mut(&task.tid) {
+            self.awake.insert(task.tid);
+            account.take_traced(cpu, reason::of_traced(&wait), wait);
+        }
+    }
+
     pub fn track(&mut self, at: Nanos, cpu: Cpu, record: &RawKind) {
         self.tree.observe(at, record);
         match *record {
             RawKind::Fork { child, .. } if self.wants(child) && !self.accounts.contains_key(&child.tid) => {
-                self.begin(Account::forked(child, cpu, at, self.limits.period))
+                // Its maker may not have been traced yet.
+                self.trace(child, at);
+                let period = self.limits.period;
+                self.begin(match self.tracer {
+                    Some(_) => Account::found(child, cpu, false, at, period),
+                    None => Account::forked(child, cpu, at, period),
+                })
             }
             // A held command starts here. So does a thread that takes the id of its main thread.
             RawKind::Exec { task, .. } if self.wants(task) && !self.accounts.contains_key(&task.tid) => {
@@ -152,20 +184,34 @@ impl Threads {
         }
     }
 
-    /// The records of the time up to `now`, dated within `dates`. Sleepers give theirs only if `takes_all`.
-    pub fn settle(&mut self, now: Nanos, dates: (Nanos, Nanos), takes_all: bool, is_last: bool) -> Vec<Item> {
+    /// The records of a window of time, dated no later than `last`. Sleepers give theirs only if `takes_all`.
+    pub fn settle(
+        &mut self,
+        window: &Range<Nanos>,
+        last: Nanos,
+        takes_all: bool,
+        is_last: bool,
+    ) -> Vec<Item> {
         let tids: Vec<_> = if takes_all {
             self.accounts.keys().copied().collect()
         } else {
             self.awake.iter().copied().collect()
         };
-        let length = (now - std::mem::replace(&mut self.settled_at, now)).0.max(1) as f64;
+        let (now, length) = (window.end, (window.end - window.start).0.max(1) as f64);
+        let limits = if self.is_traced() { Limits { sure: 0, ..self.limits } } else { self.limits };
         for tid in tids {
             let Some(account) = self.accounts.get_mut(&tid) else { continue };
+            if let Some(tracer) = self.tracer.as_ref().filter(|_| !account.is_asleep())
+                && let Some(wait) = tracer.ongoing(tid).filter(|wait| wait.long_from <= now)
+            {
+                let look = || self.prober.look(tid).filter(|_| tracer.ongoing(tid) == Some(wait));
+                account.take_ongoing(wait.began, wait.is_preempted, now, look);
+            }
             account
                 .check_for_stop(|| procfs::scheduling(tid).is_some_and(|(state, _)| b"Tt".contains(&state)));
-            let run_delay = account.has_run().then(|| procfs::run_delay(tid)).flatten();
-            let mut pieces = account.settle(now, self.limits, run_delay, is_last);
+            let run_delay =
+                (account.has_run() && self.tracer.is_none()).then(|| procfs::run_delay(tid)).flatten();
+            let mut pieces = account.settle(now, limits, run_delay, is_last);
             let is_runnable = |piece: &&mut Piece| piece.state == ThreadState::Runnable;
             let runnable: u64 = pieces.iter_mut().filter(is_runnable).map(|piece| piece.nanos).sum();
             let least_share = THROTTLED_PART * runnable as f64 / length;
@@ -179,10 +225,12 @@ impl Threads {
         }
         let mut items = Vec::new();
         for (task, cpu, pieces, is_last) in self.finished.drain(..) {
-            for Piece { at, state, nanos: period, wake_delay, ended, stack } in pieces {
+            for Piece { at, state, nanos: period, wake_delay, ended, waker, stack } in pieces {
                 for (&event, stack) in self.events.iter().zip(std::iter::repeat_n(stack, self.events.len())) {
-                    let wait = RawWait { event, cpu, task, state, period, wake_delay, ended, stack, is_last };
-                    items.push(Item::new(at.min(dates.1).max(dates.0), RawKind::Wait(wait.into())));
+                    let waker = waker.clone();
+                    let wait =
+                        RawWait { event, cpu, task, state, period, wake_delay, ended, waker, stack, is_last };
+                    items.push(Item::new(at.min(last).max(window.start), RawKind::Wait(wait.into())));
                 }
             }
         }

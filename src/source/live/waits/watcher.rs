@@ -1,16 +1,17 @@
 //! The thread that reads the switches, looks at blocked threads, and sends a batch for each window of time.
 
 use super::account::Limits;
+use super::records::{Content, RecordReader, WaitRecord};
 use super::threads::{Threads, candidates};
 use crate::model::*;
-use crate::source::live::perf::{Batch, Item, SwitchRing, descriptor};
+use crate::source::live::perf::{Batch, Item, SwitchRing};
 use crate::source::live::plan::Plan;
 use crate::source::live::{
+    bpf::WaitTracer,
     clock::{now, own_cpu_time},
     request::Request,
     tasks::RootThread,
 };
-use crate::source::perf_record::Parsed;
 use crossbeam_channel::{Receiver, Sender};
 use rustix::event::{PollFd, PollFlags, poll};
 use std::hash::BuildHasher;
@@ -33,10 +34,8 @@ const DENIED: &str = "some threads may not be traced, so their waits have no sta
 const LOST: &str = "records of switches were lost, so some waiting time is in the wrong state";
 
 struct Watcher {
-    rings: Vec<SwitchRing>,
+    records: RecordReader,
     threads: Threads,
-    /// Another CPU may yet show earlier records than these.
-    held: Vec<(Nanos, Cpu, Task, Parsed)>,
     origin: Nanos,
     interval: u64,
     end: Nanos,
@@ -51,6 +50,7 @@ pub fn spawn(
     request: &Request,
     roots: &[RootThread],
     rings: Vec<SwitchRing>,
+    tracer: Option<WaitTracer>,
     origin: Nanos,
     stop: Arc<OwnedFd>,
 ) -> io::Result<Option<Receiver<Batch>>> {
@@ -60,9 +60,8 @@ pub fn spawn(
         (plan.waiting().map(|(id, _)| id).collect(), Limits { period, sure: sure(SHORTEST_TICK) });
     let nanos = |time: Duration| Nanos::from(Time::from(time));
     let mut watcher = Watcher {
-        rings,
-        threads: Threads::new(events, first.scope, roots, limits, origin),
-        held: Vec::new(),
+        records: RecordReader::new(rings),
+        threads: Threads::new(events, first.scope, roots, limits, tracer),
         origin,
         interval: request
             .counting
@@ -90,6 +89,9 @@ impl Watcher {
     fn run(mut self, stop: &OwnedFd, batches: &Sender<Batch>) {
         let (mut sent_to, mut look_at, dice) =
             (self.origin, self.origin, foldhash::quality::RandomState::default());
+        if self.threads.is_traced() {
+            look_at = Nanos::MAX;
+        }
         loop {
             let (window_end, is_long) = self.window_after(sent_to);
             let is_stopped = self.wait(stop, look_at.min(window_end));
@@ -119,7 +121,7 @@ impl Watcher {
     fn settle(&mut self, window: Range<Nanos>, takes_all: bool, is_last: bool) -> Batch {
         self.drain(window.end);
         let last = window.end - JUST_BEFORE;
-        let mut items = self.threads.settle(window.end, (window.start, last), takes_all, is_last);
+        let mut items = self.threads.settle(&window, last, takes_all, is_last);
         for (is_due, text) in [(&mut self.threads.prober.was_denied, DENIED), (&mut self.has_lost, LOST)] {
             items.extend(
                 std::mem::take(is_due).then(|| Item::new(last, NoticeKind::Coverage.notice(text).into())),
@@ -148,30 +150,22 @@ impl Watcher {
 
     /// Returns early if a ring is filling. Says whether the run is over.
     fn wait(&self, stop: &OwnedFd, until: Nanos) -> bool {
-        let rings: Vec<_> = self.rings.iter().map(|ring| descriptor(&ring.records)).collect();
+        let rings = self.records.descriptors();
         let mut polled = vec![PollFd::new(stop, PollFlags::IN)];
         polled.extend(rings.iter().map(|ring| PollFd::new(ring, PollFlags::IN)));
         _ = poll(&mut polled, Duration::from_nanos((until - now()).0).try_into().ok().as_ref());
         polled[0].revents().contains(PollFlags::IN)
     }
 
-    /// Applies the records before `time`. A thread's switch out is written before its switch in is
-    /// stamped, so these are in the rings by now.
+    /// Applies the records before `time`.
     fn drain(&mut self, time: Nanos) {
-        for ring in &mut self.rings {
-            let cpu = ring.cpu;
-            ring.drain(|origin, parsed| {
-                self.held.push((Nanos(origin.nanos.unwrap_or(0)), cpu, origin.task, parsed))
-            });
-        }
-        self.held.sort_by_key(|record| record.0);
-        let (due, mut has_lost) = (self.held.partition_point(|record| record.0 < time), false);
-        for (at, cpu, task, parsed) in self.held.drain(..due) {
-            match parsed {
-                Parsed::Switch(switch) => self.threads.switch(at, cpu, task, switch),
-                Parsed::Tracking(record) => self.threads.track(at.max(self.origin), cpu, &record),
-                Parsed::Lost(_) => has_lost = true,
-                _ => {}
+        let mut has_lost = false;
+        for WaitRecord { at, cpu, task, content } in self.records.before(time) {
+            match content {
+                Content::Switch(switch) => self.threads.switch(at, cpu, task, switch),
+                Content::Wait(wait) => self.threads.take_traced(cpu, task, *wait),
+                Content::Tracking(record) => self.threads.track(at.max(self.origin), cpu, &record),
+                Content::Lost => has_lost = true,
             }
         }
         if has_lost {

@@ -1,12 +1,8 @@
-/* Runs on each sample of a perf event, just before the kernel writes that sample into the CPU's ring.
- * It writes the part of the user stack that is in use into the same ring. `copies.rs` reads it.
+/* Writes the part of the current thread's user stack that is in use into a ring. `copies.rs` reads it.
  *
- * The stack is taken in blocks. Each CPU remembers a checksum of the blocks that it has sent, and its
+ * The stack is taken in blocks. Each writer remembers a checksum of the blocks that it has sent, and its
  * reader keeps the blocks. A block that has not changed is named, and not sent again. A block may be
- * left out, which can cut the stack but never changes a caller.
- *
- * `build` compiles this file. */
-#include "kernel.h"
+ * left out, which can cut the stack but never changes a caller. */
 
 #define BLOCK 4096ULL
 #define WORDS (BLOCK / 8)
@@ -28,6 +24,10 @@
 /* Set by the loader: how much of a stack is read, and how much is sent with one sample. */
 volatile const u64 max_stack_bytes = 1, max_sent_bytes = 1;
 
+/* Where each kind of writer starts, in both maps. */
+volatile const u32 first_wait_writer = 1;
+#define FIRST_SAMPLE_WRITER 0
+
 struct slot {
     u64 checksum, used_at;
     /* If a gap starts at this block: its bounds, when it was read, and the checksum of the block above. */
@@ -45,15 +45,18 @@ struct header {
     /* The records of one sample are numbered from 0. */
     u64 number;
 };
+/* In place of a number, for a record that is no part of a stack. */
+#define WAIT_RECORD (~0ULL)
 
-struct cpu {
+/* A CPU has one for its samples, and one for its waits. The first can interrupt the second. */
+struct writer {
     /* What lasts from one sample to the next. Slots last used before `valid_since` are void. */
     u64 valid_since, last_run;
     long long credit;
     struct slot slots[SLOTS];
 
     /* The sample at hand. */
-    u64 now, salt, address, top, used, sent, stops_at_hole;
+    u64 ring, now, salt, address, top, used, sent, stops_at_hole;
     /* The gap that is being read, and the one that is being skipped. 0 for none. */
     u64 gap_start, skipped_from;
     struct header header;
@@ -64,8 +67,8 @@ struct {
     MAP_NUMBER(type, MAP_ARRAY);
     MAP_NUMBER(max_entries, 1);
     MAP_TYPE(key, u32);
-    MAP_TYPE(value, struct cpu);
-} cpus SECTION(".maps");
+    MAP_TYPE(value, struct writer);
+} writers SECTION(".maps");
 
 struct {
     MAP_NUMBER(type, MAP_PERF_EVENT_ARRAY);
@@ -76,7 +79,7 @@ struct {
 
 struct walk {
     void *context;
-    struct cpu *cpu;
+    struct writer *writer;
 };
 
 /* Each step is one to one, so a change of a single word always changes the sum. */
@@ -104,69 +107,69 @@ INLINE int has_addresses(const u64 *words) {
     return 0;
 }
 
-INLINE u64 slot_of(struct cpu *cpu, u64 address) { return (address / BLOCK + cpu->salt) % SLOTS; }
+INLINE u64 slot_of(struct writer *writer, u64 address) { return (address / BLOCK + writer->salt) % SLOTS; }
 
 /* If the ring is full, the reader lacks blocks that we take for sent. */
 INLINE int flush(struct walk *walk) {
-    struct cpu *cpu = walk->cpu;
-    u64 used = cpu->used;
-    if (used > sizeof cpu->entries) return -1;
-    if (perf_event_output(walk->context, &rings, THIS_CPU, &cpu->header, sizeof cpu->header + used)) {
-        cpu->valid_since = cpu->now + 1;
-        cpu->used = 0;
+    struct writer *writer = walk->writer;
+    u64 used = writer->used;
+    if (used > sizeof writer->entries) return -1;
+    if (perf_event_output(walk->context, &rings, writer->ring, &writer->header, sizeof writer->header + used)) {
+        writer->valid_since = writer->now + 1;
+        writer->used = 0;
         return -1;
     }
-    cpu->header.number++;
-    cpu->used = 0;
+    writer->header.number++;
+    writer->used = 0;
     return 0;
 }
 
-/* Takes the block at `cpu->address`, and moves on. Returns 1 to stop.
+/* Takes the block at `writer->address`, and moves on. Returns 1 to stop.
  *
  * A gap is a run of blocks that were never touched or hold no address: the inside of a large frame.
  * It is skipped unread while the block above it, which holds that frame's return address, is unchanged. */
 static long take_block(u32 turn, struct walk *walk) {
-    struct cpu *cpu = walk->cpu;
-    if (cpu->address >= cpu->top || (cpu->used > RECORD_BYTES && flush(walk))) return 1;
-    u64 address = cpu->address, skipped_from = cpu->skipped_from, used = cpu->used, index = slot_of(cpu, address);
+    struct writer *writer = walk->writer;
+    if (writer->address >= writer->top || (writer->used > RECORD_BYTES && flush(walk))) return 1;
+    u64 address = writer->address, skipped_from = writer->skipped_from, used = writer->used, index = slot_of(writer, address);
     OPAQUE(used);
     if (used > RECORD_BYTES) return 1;
-    struct slot *slot = &cpu->slots[index];
-    if (!skipped_from && !cpu->gap_start && slot->gap_start == address && cpu->now - slot->gap_read_at < GAP_LIFE
-        && slot->gap_end < cpu->top) {
-        cpu->skipped_from = address;
-        cpu->address = slot->gap_end;
+    struct slot *slot = &writer->slots[index];
+    if (!skipped_from && !writer->gap_start && slot->gap_start == address && writer->now - slot->gap_read_at < GAP_LIFE
+        && slot->gap_end < writer->top) {
+        writer->skipped_from = address;
+        writer->address = slot->gap_end;
         return 0;
     }
 
-    struct entry *entry = (struct entry *)&cpu->entries[used];
+    struct entry *entry = (struct entry *)&writer->entries[used];
     u64 *words = (u64 *)(entry + 1);
     int is_read = !probe_read_user(words, BLOCK, address);
     u64 sum = is_read ? checksum(words) : 0;
-    int is_unchanged = is_read && sum == slot->checksum && slot->used_at >= cpu->valid_since
-        && cpu->now - slot->used_at < SLOT_LIFE;
-    cpu->skipped_from = 0;
-    struct slot *skipped = &cpu->slots[slot_of(cpu, skipped_from)];
+    int is_unchanged = is_read && sum == slot->checksum && slot->used_at >= writer->valid_since
+        && writer->now - slot->used_at < SLOT_LIFE;
+    writer->skipped_from = 0;
+    struct slot *skipped = &writer->slots[slot_of(writer, skipped_from)];
     if (skipped_from && sum != skipped->gap_checksum) {
         skipped->gap_start = 0;
-        cpu->address = skipped_from;
+        writer->address = skipped_from;
         return 0;
     }
-    cpu->address = address + BLOCK;
+    writer->address = address + BLOCK;
     if (!is_unchanged && !(is_read && has_addresses(words))) {
-        if (!cpu->gap_start) cpu->gap_start = address;
-        return !is_read && cpu->stops_at_hole;
+        if (!writer->gap_start) writer->gap_start = address;
+        return !is_read && writer->stops_at_hole;
     }
-    if (cpu->gap_start) {
-        struct slot *first = &cpu->slots[slot_of(cpu, cpu->gap_start)];
-        first->gap_start = cpu->gap_start, first->gap_end = address;
-        first->gap_read_at = cpu->now, first->gap_checksum = sum;
-        cpu->gap_start = 0;
+    if (writer->gap_start) {
+        struct slot *first = &writer->slots[slot_of(writer, writer->gap_start)];
+        first->gap_start = writer->gap_start, first->gap_end = address;
+        first->gap_read_at = writer->now, first->gap_checksum = sum;
+        writer->gap_start = 0;
     }
-    if (!is_unchanged && (cpu->sent += BLOCK) > max_sent_bytes) return 1;
+    if (!is_unchanged && (writer->sent += BLOCK) > max_sent_bytes) return 1;
     *entry = (struct entry){address, sum, index, !is_unchanged};
-    cpu->used = used + sizeof *entry + (is_unchanged ? 0 : BLOCK);
-    slot->checksum = sum, slot->used_at = cpu->now;
+    writer->used = used + sizeof *entry + (is_unchanged ? 0 : BLOCK);
+    slot->checksum = sum, slot->used_at = writer->now;
     return 0;
 }
 
@@ -188,36 +191,34 @@ INLINE u64 top_of_stack(struct task_struct *task, u64 stack_pointer) {
     return top;
 }
 
-/* Returns 1, which has the kernel write the sample itself. */
-SECTION("perf_event") int copy_stack(void *context) {
-    u32 number = get_smp_processor_id();
-    struct cpu *cpu = map_lookup_elem(&cpus, &number);
-    struct task_struct *task = get_current_task_btf();
-    if (!cpu || !task->mm) return 1;
+INLINE struct writer *own_writer(u32 first) {
+    u32 index = first + get_smp_processor_id();
+    struct writer *writer = map_lookup_elem(&writers, &index);
+    if (writer) writer->ring = index;
+    return writer;
+}
 
+INLINE void send_stack(void *context, struct writer *writer, struct task_struct *task) {
     u64 now = ktime_get_ns(), ids = get_current_pid_tgid(), stack_pointer = task_pt_regs(task)->sp;
-    long long credit = cpu->credit + (now - cpu->last_run) / 2;
+    long long credit = writer->credit + (now - writer->last_run) / 2;
     u64 top = credit > 0 ? top_of_stack(task, stack_pointer) : 0;
     u64 bytes = top ? top - stack_pointer : UNKNOWN_BYTES;
-    cpu->top = stack_pointer + (bytes < max_stack_bytes ? bytes : max_stack_bytes);
-    cpu->now = now, cpu->salt = (ids >> 32) * 61, cpu->stops_at_hole = !top;
-    cpu->used = cpu->sent = cpu->gap_start = cpu->skipped_from = 0;
-    cpu->header = (struct header){stack_pointer, 0};
+    writer->top = stack_pointer + (bytes < max_stack_bytes ? bytes : max_stack_bytes);
+    writer->now = now, writer->salt = (ids >> 32) * 61, writer->stops_at_hole = !top;
+    writer->used = writer->sent = writer->gap_start = writer->skipped_from = 0;
+    writer->header = (struct header){stack_pointer, 0};
 
     /* The innermost block changes all the time, so it is always sent: its size, and its bytes from the
      * stack pointer on. */
     u64 inner = BLOCK - stack_pointer % BLOCK;
-    cpu->address = stack_pointer + inner;
-    *(u64 *)cpu->entries = probe_read_user(cpu->entries + 8, inner, stack_pointer) ? 0 : inner;
-    cpu->used = 8 + ((*(u64 *)cpu->entries + 7) & ~7ULL);
+    writer->address = stack_pointer + inner;
+    *(u64 *)writer->entries = probe_read_user(writer->entries + 8, inner, stack_pointer) ? 0 : inner;
+    writer->used = 8 + ((*(u64 *)writer->entries + 7) & ~7ULL);
 
-    struct walk walk = {context, cpu};
+    struct walk walk = {context, writer};
     loop(3 * SLOTS, take_block, &walk, 0);
-    if (cpu->used) flush(&walk);
+    if (writer->used) flush(&walk);
 
-    cpu->credit = (credit < MAX_CREDIT ? credit : MAX_CREDIT) - (ktime_get_ns() - now);
-    cpu->last_run = now;
-    return 1;
+    writer->credit = (credit < MAX_CREDIT ? credit : MAX_CREDIT) - (ktime_get_ns() - now);
+    writer->last_run = now;
 }
-
-char licence[] SECTION("license") = "Dual MIT/GPL";
