@@ -15,6 +15,7 @@ typedef unsigned long long u64;
 #define MAP_TYPE(name, type) type *name
 enum { MAP_ARRAY = 2, MAP_PERF_EVENT_ARRAY = 4, MAP_PERCPU_ARRAY = 6, MAP_TASK_STORAGE = 29 };
 enum { NO_PREALLOCATION = 1, CREATE_STORAGE = 1 };
+#define CURRENT_CPU 0xffffffffULL
 enum { TASK_UNINTERRUPTIBLE = 2, TASK_STOPPED = 4, TASK_TRACED = 8, TASK_NOLOAD = 0x400 };
 
 /* After the first, a line for x86-64 and one for arm64. */

@@ -18,8 +18,7 @@ pub struct Program {
     _loaded: Ebpf,
     program: ProgramFd,
     /// For each channel and CPU, the event through which the program writes into a ring.
-    outputs: Array<MapData, u32>,
-    cpus: u32,
+    outputs: [Array<MapData, u32>; 2],
     /// If waits are wanted, and the kernel has the tracepoints.
     pub wait_tracer: Option<WaitTracer>,
 }
@@ -109,7 +108,7 @@ impl Program {
             .override_global("namespace_device", &namespace_device, true)
             .override_global("namespace_inode", &namespace_inode, true)
             .map_max_entries("writers", channels * cpus)
-            .map_max_entries("rings", channels * cpus)
+            .map_max_entries("sample_rings", cpus).map_max_entries("wait_rings", cpus)
             .load(OBJECT)
             .map_err(|error| refusal(&error))?;
         let mut load = || {
@@ -120,13 +119,13 @@ impl Program {
         };
         let program = load().map_err(|error| refusal(&error))?;
         // aya's own type for this map would open events and rings of its own.
-        let Some(Map::PerfEventArray(outputs)) = loaded.take_map("rings") else {
-            unreachable!("it is in the object")
-        };
-        let outputs = Array::try_from(Map::Array(outputs)).map_err(|error| refusal(&error))?;
+        let outputs = ["sample_rings", "wait_rings"].map(|name| {
+            let Some(Map::PerfEventArray(map)) = loaded.take_map(name) else { unreachable!("it is in the object") };
+            Array::try_from(Map::Array(map)).expect("the object has the same sizes")
+        });
         let wait_tracer = waiting
             .and_then(|_| trace_waits(&mut loaded, &types).inspect_err(|e| eprintln!("DEBUG {e}")).ok());
-        Ok(Self { _loaded: loaded, program, outputs, cpus, wait_tracer })
+        Ok(Self { _loaded: loaded, program, outputs, wait_tracer })
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -134,8 +133,7 @@ impl Program {
     }
 
     pub fn write_through(&mut self, channel: Channel, cpu: Cpu, event: BorrowedFd) -> io::Result<()> {
-        self.outputs
-            .set(channel as u32 * self.cpus + cpu.0 as u32, event.as_raw_fd() as u32, 0)
+        self.outputs[channel as usize].set(cpu.0 as u32, event.as_raw_fd() as u32, 0)
             .map_err(io::Error::other)
     }
 }

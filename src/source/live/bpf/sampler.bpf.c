@@ -8,7 +8,7 @@
 SECTION("perf_event") int copy_stack(void *context) {
     struct writer *writer = own_writer(FIRST_SAMPLE_WRITER);
     struct task_struct *task = get_current_task_btf();
-    if (writer && task->mm) send_stack(context, writer, task);
+    if (writer && task->mm) send_stack(context, &sample_rings, writer, task);
     return 1;
 }
 

@@ -24,7 +24,7 @@
 /* Set by the loader: how much of a stack is read, and how much is sent with one sample. */
 volatile const u64 max_stack_bytes = 1, max_sent_bytes = 1;
 
-/* Where each kind of writer starts, in both maps. */
+/* Where each kind of writer starts. */
 volatile const u32 first_wait_writer = 1;
 #define FIRST_SAMPLE_WRITER 0
 
@@ -56,7 +56,7 @@ struct writer {
     struct slot slots[SLOTS];
 
     /* The sample at hand. */
-    u64 ring, now, salt, address, top, used, sent, stops_at_hole;
+    u64 now, salt, address, top, used, sent, stops_at_hole;
     /* The gap that is being read, and the one that is being skipped. 0 for none. */
     u64 gap_start, skipped_from;
     struct header header;
@@ -75,10 +75,10 @@ struct {
     MAP_NUMBER(max_entries, 1);
     MAP_TYPE(key, u32);
     MAP_TYPE(value, u32);
-} rings SECTION(".maps");
+} sample_rings SECTION(".maps"), wait_rings SECTION(".maps");
 
 struct walk {
-    void *context;
+    void *context, *rings;
     struct writer *writer;
 };
 
@@ -114,7 +114,7 @@ INLINE int flush(struct walk *walk) {
     struct writer *writer = walk->writer;
     u64 used = writer->used;
     if (used > sizeof writer->entries) return -1;
-    if (perf_event_output(walk->context, &rings, writer->ring, &writer->header, sizeof writer->header + used)) {
+    if (perf_event_output(walk->context, walk->rings, CURRENT_CPU, &writer->header, sizeof writer->header + used)) {
         writer->valid_since = writer->now + 1;
         writer->used = 0;
         return -1;
@@ -193,12 +193,10 @@ INLINE u64 top_of_stack(struct task_struct *task, u64 stack_pointer) {
 
 INLINE struct writer *own_writer(u32 first) {
     u32 index = first + get_smp_processor_id();
-    struct writer *writer = map_lookup_elem(&writers, &index);
-    if (writer) writer->ring = index;
-    return writer;
+    return map_lookup_elem(&writers, &index);
 }
 
-INLINE void send_stack(void *context, struct writer *writer, struct task_struct *task) {
+INLINE void send_stack(void *context, void *rings, struct writer *writer, struct task_struct *task) {
     u64 now = ktime_get_ns(), ids = get_current_pid_tgid(), stack_pointer = task_pt_regs(task)->sp;
     long long credit = writer->credit + (now - writer->last_run) / 2;
     u64 top = credit > 0 ? top_of_stack(task, stack_pointer) : 0;
@@ -215,7 +213,7 @@ INLINE void send_stack(void *context, struct writer *writer, struct task_struct 
     *(u64 *)writer->entries = probe_read_user(writer->entries + 8, inner, stack_pointer) ? 0 : inner;
     writer->used = 8 + ((*(u64 *)writer->entries + 7) & ~7ULL);
 
-    struct walk walk = {context, writer};
+    struct walk walk = {context, rings, writer};
     loop(3 * SLOTS, take_block, &walk, 0);
     if (writer->used) flush(&walk);
 
