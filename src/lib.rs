@@ -13,6 +13,7 @@ pub mod procfs;
 pub mod profile;
 pub mod query;
 pub mod resolve;
+pub mod runtime;
 pub mod shortage;
 pub mod source;
 pub mod threads;

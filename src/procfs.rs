@@ -62,6 +62,11 @@ pub fn process_of(tid: Tid) -> Option<Pid> {
     status(tid.0, "Tgid")?.parse().ok().map(Pid)
 }
 
+/// The id by which a thread knows itself.
+pub fn inner_tid(tid: Tid) -> Option<Tid> {
+    inner_pid(Pid(tid.0)).map(Pid::main_thread)
+}
+
 /// The pid by which a process knows itself, which differs from ours in a container.
 pub fn inner_pid(pid: Pid) -> Option<Pid> {
     status(pid.0, "NSpid")?.split_whitespace().last()?.parse().ok().map(Pid)
@@ -85,6 +90,25 @@ pub fn age(pid: Pid) -> Option<Duration> {
     let ticks: u64 = stat_fields(&format!("/proc/{pid}/stat"))?.get(19)?.parse().ok()?;
     let now: Duration = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
     now.checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second()))
+}
+
+/// Where the first thread's stack begins. An exec changes it.
+pub fn stack_start(pid: Pid) -> Option<u64> {
+    stat_fields(&format!("/proc/{pid}/stat"))?.get(25)?.parse().ok()
+}
+
+/// Fills `buffer` from pieces of a thread's memory, each an address and a size. It stops where it cannot
+/// read, and returns the number of bytes.
+pub fn read_memory(tid: Tid, pieces: &[(u64, usize)], buffer: &mut [u8]) -> std::io::Result<usize> {
+    let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let piece = |&(address, iov_len): &(u64, usize)| libc::iovec {
+        iov_base: std::ptr::without_provenance_mut(address as usize),
+        iov_len,
+    };
+    let theirs: Vec<_> = pieces.iter().map(piece).collect();
+    // SAFETY: both lists have their true lengths, and `ours` is our own buffer. The kernel checks the other process's ranges.
+    let copied = unsafe { libc::process_vm_readv(tid.0, &ours, 1, theirs.as_ptr(), theirs.len() as _, 0) };
+    copied.try_into().map_err(|_| std::io::Error::last_os_error())
 }
 
 /// The letter of a thread's state, and the CPU that it last ran on.

@@ -96,7 +96,7 @@ fn top(records: &[Record], budget: usize) -> (Profile, Answer) {
             profile.pin(Pin::Baseline, &Span::Total);
         }
         let leaves = [Leaves::Functions, Leaves::Offsets, Leaves::Addresses][turn % 3];
-        let naming = Naming { inline: turn % 2 == 0, leaves };
+        let naming = Naming { inline: turn % 2 == 0, leaves, native: false };
         engine.refresh();
         engine.answer(&profile, None, &Query { naming, with_baseline: true, ..query(&profile) });
     }

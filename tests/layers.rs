@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// What every module may use.
 const COMMON: [&str; 3] = ["failure", "shortage", "threads"];
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 17] = [
     ("failure", &[]),
     ("shortage", &[]),
     ("threads", &[]),
@@ -15,7 +15,8 @@ const LAYERS: [(&str, &[&str]); 16] = [
     ("pmc", &["model", "procfs"]),
     ("source", &["model", "procfs", "pmc"]),
     ("image", &["model", "procfs"]),
-    ("resolve", &["model", "procfs", "image"]),
+    ("runtime", &["model", "procfs", "image"]),
+    ("resolve", &["model", "procfs", "image", "runtime"]),
     ("log", &["model"]),
     ("profile", &["model"]),
     ("query", &["model", "profile"]),

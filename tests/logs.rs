@@ -88,9 +88,6 @@ fn the_kept_log_of_version_1_still_reads_and_has_every_kind_as_documented() {
 
 #[test]
 fn the_kept_log_of_version_1_1_still_reads_and_is_what_is_written_today() {
-    if std::env::var_os("REWRITE").is_some() {
-        fs::write(format!("{KEPT}/every-kind-1.1.log"), write(&records_of_1_1())).unwrap();
-    }
     let log = fs::read(format!("{KEPT}/every-kind-1.1.log")).unwrap();
     assert_eq!(read(&log).unwrap()[1..], records_of_1_1());
     let contents = |log| Vec::from_iter(blocks(log).into_iter().map(|(_, header, plain)| (header[9], plain)));

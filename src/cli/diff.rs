@@ -1,7 +1,7 @@
 //! `pmctop diff`.
 
 use super::destination::{Output, is_dash};
-use super::reading::{Inlining, InputArgs};
+use super::reading::{FrameArgs, InputArgs};
 use super::{say, suffix, values};
 use crate::failure::{Result, Status};
 use crate::model::Event;
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    inlining: Inlining,
+    frame_args: FrameArgs,
     #[command(flatten)]
     input_args: InputArgs,
 }
@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<()> {
     if is_dash(&args.before) && is_dash(&args.after) {
         return Err(Status::Usage.because("only one of the recordings can be standard input"));
     }
-    let naming = args.inlining.naming(false);
+    let naming = args.frame_args.naming(false);
     let before = args.input_args.open(&args.before, naming.inline)?;
     let after = args.input_args.open(&args.after, naming.inline)?;
     let output = Output::create(args.output.as_deref(), &[&before.inputs[..], &after.inputs].concat())?;

@@ -1,6 +1,6 @@
 //! `pmctop export`.
 
-use super::reading::{Inlining, InputArgs, Loaded, Recording};
+use super::reading::{FrameArgs, InputArgs, Loaded, Recording};
 use super::suffix::{self, Written};
 use super::{destination::Output, say, values};
 use crate::failure::{Result, Status};
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    inlining: Inlining,
+    frame_args: FrameArgs,
     #[command(flatten)]
     input_args: InputArgs,
 }
@@ -66,7 +66,7 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let format = args.format();
-    let naming = args.inlining.naming(true);
+    let naming = args.frame_args.naming(true);
     let recording = args.input_args.open(&args.log, naming.inline || format == Format::Pprof)?;
     let output = Output::create(args.output.as_deref(), &recording.inputs)?;
     if format == Format::Pprof && output.is_terminal() {

@@ -1,6 +1,6 @@
 //! The flags of `pmctop` without a subcommand: pmcstat's, and our own long ones.
 
-use super::reading::{Inlining, Selection};
+use super::reading::{FrameArgs, Selection};
 use super::values::{self, CpuList};
 use crate::source::live::{SamplerChoice, Stacks};
 use clap::ArgAction::Append;
@@ -102,7 +102,7 @@ pub struct Flags {
     #[arg(long, help_heading = TOP)]
     pub no_merge: bool,
     #[command(flatten)]
-    pub inlining: Inlining,
+    pub frame_args: FrameArgs,
     /// How far top can rewind [default: 600; in a replay, all]
     #[arg(long, value_name = "SECS", value_parser = values::duration, allow_negative_numbers = true, help_heading = TOP)]
     pub history: Option<Duration>,

@@ -95,9 +95,10 @@ enum Format {
 impl Format {
     /// The readers of these count lines, which have no room for a weight.
     fn warn_of_miscounts(self, subject: Subject) {
-        let stacks = &subject.profile.tables().stacks;
         let (flag, notices) = match self {
-            Self::Addresses => ("-m", subject.miscount_notices(|cell| stacks[cell.stack].location)),
+            Self::Addresses => {
+                ("-m", subject.miscount_notices(|cell| subject.profile.tables().leaf(cell.stack, true)))
+            }
             Self::Frames => ("-a", subject.miscount_notices(|cell| cell.stack)),
             _ => return,
         };

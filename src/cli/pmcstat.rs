@@ -151,7 +151,7 @@ impl Session<'_> {
         let mut settings = Settings {
             accumulate: flags.accumulate,
             merge: !flags.no_merge,
-            naming: flags.inlining.naming(false),
+            naming: flags.frame_args.naming(false),
             colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             baseline: flags.baseline.is_some(),
             events: flags.selection.filter(&[]).map(|filter| filter.events).unwrap_or_default(),
@@ -339,6 +339,7 @@ impl Session<'_> {
             stack_bytes: flags.stack_bytes,
             duration: flags.duration,
             idle: flags.idle,
+            reads_runtimes: !flags.frame_args.native,
             strict: flags.strict,
             counting: Counting {
                 interval: Some(self.interval()),

@@ -79,18 +79,25 @@ pub struct InputArgs {
 }
 
 #[derive(clap::Args, Debug)]
-pub struct Inlining {
+pub struct FrameArgs {
     /// Show inlined functions as frames of their own [default only in export]
     #[arg(long, overrides_with = "no_inline")]
     inline: bool,
     /// Charge inlined code to the function that holds it
     #[arg(long)]
     no_inline: bool,
+    /// Show an interpreter's own frames, not those of Python, Java or Node; when recording, read no runtime
+    #[arg(long)]
+    pub native: bool,
 }
 
-impl Inlining {
-    pub fn naming(&self, by_default: bool) -> Naming {
-        Naming { inline: self.inline || by_default && !self.no_inline, ..Naming::default() }
+impl FrameArgs {
+    pub fn naming(&self, inline_by_default: bool) -> Naming {
+        Naming {
+            inline: self.inline || inline_by_default && !self.no_inline,
+            native: self.native,
+            ..Naming::default()
+        }
     }
 }
 

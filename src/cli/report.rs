@@ -1,6 +1,6 @@
 //! `pmctop report`.
 
-use super::reading::{Inlining, InputArgs};
+use super::reading::{FrameArgs, InputArgs};
 use super::{destination::Output, suffix, values};
 use crate::failure::Result;
 use crate::output::{self, TableFormat};
@@ -24,13 +24,15 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    inlining: Inlining,
+    frame_args: FrameArgs,
     #[command(flatten)]
     input_args: InputArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let naming = args.inlining.naming(false);
+    let mut naming = args.frame_args.naming(false);
+    // Only native frames have addresses.
+    naming.native |= args.by.contains(&Key::Address);
     let keys: Vec<_> = args
         .by
         .iter()

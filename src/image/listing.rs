@@ -2,15 +2,13 @@
 
 use super::debug_file::Home;
 use super::disassemble::{Decoded, disassemble};
-use super::{Binary, Contents, Lines, Root, UnwindTables};
+use super::{Binary, Lines, Root, UnwindTables, source};
 use crate::model::*;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::{path::Path, sync::Arc};
 
 const MAX_FUNCTION_BYTES: u64 = 256 << 10;
-const MAX_SOURCE_BYTES: u64 = 32 << 20;
-const TAB: &[u8] = b"    ";
 
 /// `held` is the binary if it is still open. Without the binary, the `recorded` lines must do.
 pub fn listing(
@@ -21,6 +19,13 @@ pub fn listing(
     recorded: Vec<Instruction>,
 ) -> Listing {
     let home = Home { path: (*image.path).into(), root: sysroot.and_then(|root| Root::open(root).ok()) };
+    if image.kind == ImageKind::Interpreted {
+        let home = held.as_ref().map_or(&home, |runtime| &runtime.home);
+        return source::of_interpreted(home, start, &recorded).unwrap_or_else(|why| Listing {
+            notice: Some(format!("{why}, so only line numbers are shown")),
+            ..Listing::default()
+        });
+    }
     let binary = held.filter(|binary| binary.elf().is_some()).map_or_else(|| find(&home, image), Ok);
     let read = binary.clone().and_then(|binary| instructions(&binary, start, size));
     let mut listing = match read {
@@ -113,9 +118,7 @@ fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
         listing.notice.get_or_insert("the binary has no line information: build it with -g".to_owned());
     }
     for (path, numbers) in wanted {
-        let Some((text, metadata)) =
-            home.files(Path::new(&*path)).find_map(|file| source_text(Contents::of(file)?, built))
-        else {
+        let Some((text, metadata)) = source::read(home, &path, Some(built.uid())) else {
             continue;
         };
         if metadata.mtime() > built.mtime() {
@@ -126,17 +129,9 @@ fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
         let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
         for number in numbers {
             let line = (number as usize).checked_sub(1).and_then(|index| lines.get(index));
-            let spaced =
-                line.map(|line| line.trim_ascii().split(|&byte| byte == b'\t').collect::<Vec<_>>().join(TAB));
-            listing.source.extend(spaced.map(|line| ((path.clone(), number), Text::new(line))));
+            listing
+                .source
+                .extend(line.map(|line| ((path.clone(), number), source::without_tabs(line.trim_ascii()))));
         }
     }
-}
-
-/// A binary can name any file as its source, so only those are shown that its owner could read.
-fn source_text(contents: Contents, built: &Metadata) -> Option<(Vec<u8>, Metadata)> {
-    let metadata = contents.metadata()?;
-    let is_readable = metadata.mode() & 0o004 != 0 || metadata.uid() == built.uid();
-    (is_readable && contents.size() <= MAX_SOURCE_BYTES).then_some(())?;
-    Some((contents.read(0, contents.size())?, metadata))
 }

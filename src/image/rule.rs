@@ -47,7 +47,7 @@ pub struct Rule {
     pub is_signal_frame: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Caller {
     At(u64),
     /// This is the thread's outermost frame.

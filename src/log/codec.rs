@@ -80,6 +80,9 @@ impl Codec {
             Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
             Record::Define(Definition::Image(image)) => put!(IMAGE, image.store()),
             Record::Define(Definition::Function(function)) => put!(FUNCTION, function.store()),
+            Record::Define(Definition::Location(location)) if location.is_replaced => {
+                put!(LOCATION, (location.store(), true))
+            }
             Record::Define(Definition::Location(location)) => put!(LOCATION, location.store()),
             Record::Define(Definition::Stack(frame)) => {
                 let caller = frame.caller.map_or(0, |caller| age(caller, self.stack_depths.len()) + 1);
@@ -165,7 +168,11 @@ impl Codec {
             TEXT => Record::Define(Definition::Text(load(fields)?)),
             IMAGE => Record::Define(Definition::Image(Box::new(load(fields)?))),
             FUNCTION => Record::Define(Definition::Function(Box::new(load(fields)?))),
-            LOCATION => Record::Define(Definition::Location(load(fields)?)),
+            LOCATION => {
+                let (stored, added) = postcard::take_from_bytes(fields).ok()?;
+                let is_replaced = load(added).unwrap_or_default();
+                Record::Define(Definition::Location(Location { is_replaced, ..Location::load(stored) }))
+            }
             STACK => {
                 let (caller, location): (u32, _) = parse(fields)?;
                 let caller = match caller.checked_sub(1) {

@@ -119,7 +119,7 @@ frozen_enum!(Mode { User, Kernel });
 frozen_struct!(CodeRange { offset: u64, address: u64, size: u64 });
 
 frozen_struct!(Function { image: u32, start: u64, size: u64, name: Option<Text> });
-frozen_struct!(Location { image: u32, offset: u64, is_return: bool, version: u32 });
+frozen_struct!(Location { image: u32, offset: u64, is_return: bool, version: u32 }, added later: is_replaced);
 frozen_struct!(SourceLine { function: Option<u32>, file: Option<u32>, line: u32 });
 frozen_struct!(Process { lifetime: u64, pid: i32, name: Text, cgroup: Option<Text> });
 frozen_struct!(Thread { process: u32, tid: i32, name: Text });

@@ -3,6 +3,9 @@
 use super::{FileOffset, ImageId, LinkAddress, LocationId, Position, Site, StackId, Text, TextId};
 use std::fmt;
 
+/// In an interpreted image, so many of the low bits of an offset hold the line.
+pub const LINE_BITS: u32 = 20;
+
 /// The most frames in one stack. The outer frames of a deeper one are cut.
 pub const MAX_FRAMES: usize = 4096;
 
@@ -22,7 +25,7 @@ pub enum ImageKind {
     Unknown,
     /// Not code: a frame that says something about its stack, such as `[cut]`.
     Marker,
-    /// Source run by an interpreter.
+    /// Source run by a language's runtime. An offset holds a function's number and a line.
     Interpreted,
 }
 
@@ -117,11 +120,21 @@ pub struct Location {
     pub is_return: bool,
     /// Distinguishes the functions that a JIT puts at one address over time.
     pub version: u32,
+    /// Whether this is a runtime's own native code, in a stack that has the program's frames in its place.
+    pub is_replaced: bool,
 }
 
 impl Location {
     pub fn at(image: ImageId, offset: FileOffset) -> Self {
-        Self { image, offset, is_return: false, version: 0 }
+        Self { image, offset, is_return: false, version: 0, is_replaced: false }
+    }
+
+    /// It, and if `with_replaced` also its twin that is replaced. A late name has to go to both.
+    pub fn twins(self, with_replaced: bool) -> impl Iterator<Item = Self> {
+        [false, true]
+            .into_iter()
+            .take(1 + usize::from(with_replaced))
+            .map(move |is_replaced| Self { is_replaced, ..self })
     }
 
     pub fn site(&self) -> Site<FileOffset> {

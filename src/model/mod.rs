@@ -4,6 +4,7 @@
 //! [`Emitter`], and each consumer takes those into a [`Catalog`] of its own.
 
 mod address;
+mod capture;
 mod catalog;
 mod code;
 mod copier;
@@ -18,6 +19,7 @@ mod text;
 mod thread_state;
 
 pub use address::*;
+pub use capture::*;
 pub use catalog::{About, Catalog};
 pub use code::*;
 pub use copier::{Copier, Copies};

@@ -202,13 +202,26 @@ pub struct StackDump {
     pub outer: Vec<StackBlock>,
     /// Whether the copy was limited to a fixed size, so that the stack may well go on above it.
     pub is_of_fixed_size: bool,
+    pub captured: Option<Captured>,
 }
 
 impl StackDump {
     /// Without a copy of fixed size, the stack is yet to be filled in.
     pub fn new(architecture: Architecture, ip: Address, registers: Registers, copy: Option<&[u8]>) -> Self {
         let bytes = copy.unwrap_or_default().to_vec();
-        Self { architecture, ip, registers, bytes, outer: Vec::new(), is_of_fixed_size: copy.is_some() }
+        Self {
+            architecture,
+            ip,
+            registers,
+            bytes,
+            outer: Vec::new(),
+            is_of_fixed_size: copy.is_some(),
+            captured: None,
+        }
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.registers.get(self.architecture.stack_and_frame_pointer().0).unwrap_or(0)
     }
 }
 

@@ -127,6 +127,42 @@ impl Tables {
             .map(|frame| frame.location)
     }
 
+    /// A stack has the frames of a runtime both natively and in the program's language. One kind is shown.
+    pub fn is_shown(&self, location: LocationId, native: bool) -> bool {
+        if native {
+            self.image_at(location).kind != ImageKind::Interpreted
+        } else {
+            !self.locations[location].is_replaced
+        }
+    }
+
+    /// The stack without the innermost frames that are not shown. It is never empty.
+    pub fn shown_part(&self, stack: StackId, native: bool) -> StackId {
+        let mut callers = std::iter::successors(Some(stack), |&id| self.stacks[id].caller);
+        callers.find(|&id| self.is_shown(self.stacks[id].location, native)).unwrap_or(stack)
+    }
+
+    pub fn leaf(&self, stack: StackId, native: bool) -> LocationId {
+        self.stacks[self.shown_part(stack, native)].location
+    }
+
+    /// The leaf of every stack.
+    pub fn leaves(&self, native: bool) -> Vec<LocationId> {
+        let is_shown = Vec::from_iter(self.locations.iter().map(|(id, _)| self.is_shown(id, native)));
+        let mut leaves = Vec::with_capacity(self.stacks.len());
+        for (_, &Frame { caller, location }) in self.stacks.iter() {
+            let hidden_under = caller.filter(|_| !is_shown[location.index()]);
+            leaves.push(hidden_under.map_or(location, |caller| leaves[caller.index()]));
+        }
+        leaves
+    }
+
+    /// The locations that are shown, innermost first. There is at least one.
+    pub fn shown(&self, stack: StackId, native: bool) -> impl Iterator<Item = LocationId> {
+        let mut locations = self.walk(self.shown_part(stack, native));
+        locations.next().into_iter().chain(locations.filter(move |&id| self.is_shown(id, native)))
+    }
+
     /// An estimate of the memory in use, without the characters of texts and of functions' names.
     pub fn bytes_without_stacks(&self) -> usize {
         self.texts.bytes(32)

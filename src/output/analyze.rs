@@ -42,7 +42,7 @@ pub fn write(subject: Subject, file: &Text, grouping: Grouping, out: &mut dyn Wr
     let mut totals = vec![Cost::default(); events.len()];
     let mut places = HashMap::<Place, Vec<Cost>>::default();
     for (cell, cost) in subject.data().cells() {
-        let location = tables.stacks[cell.stack].location;
+        let location = tables.leaf(cell.stack, true);
         let is_wanted = !grouping.kernel || tables.image_at(location).mode == Mode::Kernel;
         let Some(column) = events.binary_search(&cell.event).ok().filter(|_| is_wanted) else { continue };
         let function = tables.function_at(location).map(|function| &tables.functions[function]);

@@ -26,7 +26,7 @@ impl Sequence {
     pub fn write_addresses(&self, tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         let mut labeller = Labeller::new(tables, Naming::default());
         for &stack in &self.stacks {
-            let location = tables.stacks[stack].location;
+            let location = tables.leaf(stack, true);
             let Some(function) = tables.function_at(location) else { continue };
             let (Function { start, size, .. }, label) =
                 (&tables.functions[function], labeller.leaf(location));
@@ -41,7 +41,7 @@ impl Sequence {
         let mut labeller = Labeller::new(tables, naming);
         let mut texts = HashMap::default();
         for &stack in &self.stacks {
-            for location in tables.walk(stack) {
+            for location in tables.shown(stack, true) {
                 let text = texts.entry(location).or_insert_with(|| lines_of(location, tables, &mut labeller));
                 out.write_all(text.as_bytes())?;
             }

@@ -24,7 +24,7 @@ pub fn write(subject: Subject, merge: bool, depth: usize, out: &mut dyn Write) -
         let mut trie = Trie::default();
         for (stack, cost) in subject.stacks(pmc) {
             let mut path = Vec::new();
-            for location in tables.walk(stack).take(depth) {
+            for location in labeller.shown(stack).take(depth) {
                 path.extend(labeller.frames(location).iter().rev().map(|&label| (location, label)));
             }
             if subject.naming.leaves != Leaves::Functions {

@@ -66,7 +66,7 @@ impl Graph<'_> {
     fn add(&mut self, stack: StackId, column: usize, samples: u64, weight: u64) {
         let (mut caller, mut site) = (ROOT, (LinkAddress(0), 0));
         let mut entered = HashSet::default();
-        for location in self.tables.walk(stack).collect::<Vec<_>>().into_iter().rev() {
+        for location in self.labeller.shown(stack).collect::<Vec<_>>().into_iter().rev() {
             if !self.frames.contains_key(&location) {
                 let frames = self.frames_at(location);
                 self.frames.insert(location, frames);

@@ -79,7 +79,7 @@ impl Dump {
         let tables = &self.catalog.tables;
         let process = tables.process_of(sample.thread);
         let (markers, frames): (Vec<_>, Vec<_>) =
-            tables.walk(sample.stack).partition(|&id| tables.image_at(id).kind == ImageKind::Marker);
+            tables.shown(sample.stack, true).partition(|&id| tables.image_at(id).kind == ImageKind::Marker);
         let mode =
             if tables.image_at(tables.stacks[sample.stack].location).mode == Mode::User { 'u' } else { 's' };
         line(

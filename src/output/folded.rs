@@ -34,7 +34,8 @@ impl Folded {
                 .map(|new| &labeller.labels()[LabelId::at(new)]);
             name_of_label.extend(new.map(|label| names.intern(field(&label.name))));
             let outer = frame.caller.and_then(|caller| path_of_stack[caller.index()]);
-            let steps = labeller.frames(frame.location).iter();
+            let is_shown = outer.is_none() || labeller.is_shown(frame.location);
+            let steps = labeller.frames(frame.location).iter().filter(|_| is_shown);
             path_of_stack.push(steps.fold(outer, |outer, label| {
                 Some(paths.intern(Step { outer, name: name_of_label[label.index()] }))
             }));

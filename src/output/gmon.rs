@@ -104,7 +104,7 @@ pub fn collect(subject: Subject, depth: usize) -> Vec<ImageFiles> {
     for (id, event) in subject.events() {
         let mut gmons = HashMap::<ImageId, Gmon>::default();
         for (stack, cost) in subject.stacks(Pmc::merged(id)) {
-            let frames: Vec<_> = tables.walk(stack).take(depth).collect();
+            let frames: Vec<_> = tables.shown(stack, true).take(depth).collect();
             let (gmon, address) =
                 (gmons.entry(tables.locations[frames[0]].image).or_default(), tables.address_of(frames[0]).0);
             *gmon.buckets.entry(address / BUCKET_SPAN).or_default() += cost;

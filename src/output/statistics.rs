@@ -26,7 +26,7 @@ impl Statistics {
         let tables = subject.profile.tables();
         let (mut unclaimed, mut unknown_object, mut unknown_function, mut cut) = (0, 0, 0, 0);
         for (cell, cost) in subject.data().cells() {
-            let leaf = tables.stacks[cell.stack].location;
+            let leaf = tables.leaf(cell.stack, subject.naming.native);
             let image = tables.image_at(leaf);
             if image.kind == ImageKind::Unknown {
                 unclaimed += cost.samples;

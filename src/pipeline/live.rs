@@ -12,6 +12,7 @@ use std::time::Instant;
 pub struct OpenRun {
     prepared: Prepared,
     command: Option<Held>,
+    reads_runtimes: bool,
 }
 
 /// The events run, and the command still waits.
@@ -19,6 +20,7 @@ pub struct StartedRun {
     source: Live,
     command: Option<Held>,
     stop: Sender<()>,
+    reads_runtimes: bool,
 }
 
 pub struct LiveRun {
@@ -31,7 +33,7 @@ pub struct LiveRun {
 impl OpenRun {
     pub fn open(request: &Request, command: Option<Held>) -> Result<Self> {
         let request = Request { command: command.as_ref().map(|held| held.pid), ..request.clone() };
-        Ok(Self { prepared: Prepared::open(&request)?, command })
+        Ok(Self { prepared: Prepared::open(&request)?, command, reads_runtimes: request.reads_runtimes })
     }
 
     pub fn counters(&self) -> CounterSet {
@@ -40,18 +42,26 @@ impl OpenRun {
 
     /// A message on the channel ends the run, and the command's exit sends one.
     pub fn start(self, (stop, stopped): (Sender<()>, Receiver<()>)) -> Result<StartedRun> {
-        Ok(StartedRun { source: self.prepared.start(stopped)?, command: self.command, stop })
+        Ok(StartedRun {
+            source: self.prepared.start(stopped)?,
+            command: self.command,
+            stop,
+            reads_runtimes: self.reads_runtimes,
+        })
     }
 }
 
 impl StartedRun {
     pub fn release(self, with_lines: bool, controls: Receiver<Control>) -> Result<LiveRun> {
-        let Self { source, command, stop } = self;
+        let Self { source, command, stop, reads_runtimes } = self;
         let started = source.started();
         let host = LiveHost::new(started).with_command(command.as_ref().map(|held| held.pid));
         let command = command.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
         let opener: Opener = Box::new(move || {
-            let resolver = Resolver::new(Box::new(host), with_lines);
+            let mut resolver = Resolver::new(Box::new(host), with_lines);
+            if reads_runtimes {
+                resolver.read_runtimes(source.captures());
+            }
             Ok(Box::new(Resolving::new(Box::new(source), resolver, controls)?))
         });
         Ok(LiveRun { opener, command, started })

@@ -39,7 +39,10 @@ impl Shares {
             let cell = profile.cell(cell);
             let share = cost.period.max(1) as f32 / wholes[cell.event.index()].max(1.0);
             self.by_stack[cell.stack.index()] += share;
-            self.by_leaf[profile.tables().stacks[cell.stack].location.index()] += share;
+            let (own, shown) =
+                (profile.tables().stacks[cell.stack].location, profile.tables().leaf(cell.stack, false));
+            self.by_leaf[own.index()] += share;
+            self.by_leaf[shown.index()] += if shown == own { 0.0 } else { share };
         }
     }
 }
@@ -61,14 +64,20 @@ pub(super) struct StackFolder {
     kept_part: Vec<Option<StackId>>,
     is_kept: Vec<bool>,
     keeps_leaf: Vec<bool>,
-    marker: LocationId,
+    /// By location.
+    is_replaced: Vec<bool>,
+    /// The second stands for frames that are replaced, and is replaced itself.
+    markers: [LocationId; 2],
 }
 
 impl StackFolder {
     /// Takes the stacks out of `tables`, to keep at most `most` frames, and as many sampled locations.
     pub fn new(tables: &mut Tables, shares: Shares, most: usize) -> Self {
         let image = tables.images.intern(Image::marker(Image::RARE));
-        let marker = tables.locations.intern(Location::at(image, FileOffset(0)));
+        let markers = [false, true].map(|is_replaced| {
+            tables.locations.intern(Location { is_replaced, ..Location::at(image, FileOffset(0)) })
+        });
+        let is_replaced = tables.locations.iter().map(|(_, location)| location.is_replaced).collect();
         let (old, mut new) = (std::mem::take(&mut tables.stacks), Table::default());
         let (is_kept, keeps_leaf) = (largest(shares.by_stack, most), largest(shares.by_leaf, most));
         let mut kept_part: Vec<Option<StackId>> = Vec::with_capacity(old.len());
@@ -76,7 +85,7 @@ impl StackFolder {
             let caller = frame.caller.and_then(|caller| kept_part[caller.index()]);
             kept_part.push(if is_kept { Some(new.intern(Frame { caller, ..frame })) } else { caller });
         }
-        Self { old, new, kept_part, is_kept, keeps_leaf, marker }
+        Self { old, new, kept_part, is_kept, keeps_leaf, is_replaced, markers }
     }
 
     /// The new id for an old stack that has samples. It is never deeper than it was.
@@ -85,17 +94,26 @@ impl StackFolder {
         if let Some(copy) = kept.filter(|_| self.is_kept[stack.index()]) {
             return copy;
         }
-        if location == self.marker || !self.keeps_leaf[location.index()] {
-            return self.marked(kept);
+        // A runtime's native frames must not take the program's innermost frame with them.
+        let mut callers = std::iter::successors(Some(stack), |&id| self.old[id].caller);
+        let shown =
+            callers.find(|&id| !self.is_replaced[self.old[id].location.index()]).filter(|&id| id != stack);
+        let outer = match shown {
+            Some(shown) if !self.is_kept[shown.index()] => Some(self.fold(shown)),
+            _ => kept,
+        };
+        let marker = self.markers[usize::from(shown.is_some())];
+        if location == marker || !self.keeps_leaf[location.index()] {
+            return self.marked(outer, marker);
         }
-        let is_whole = caller.is_none_or(|caller| self.is_kept[caller.index()]);
-        let caller = if is_whole { kept } else { Some(self.marked(kept)) };
+        let is_whole = caller == shown || caller.is_none_or(|caller| self.is_kept[caller.index()]);
+        let caller = if is_whole { outer } else { Some(self.marked(outer, marker)) };
         self.new.intern(Frame { caller, location })
     }
 
-    fn marked(&mut self, caller: Option<StackId>) -> StackId {
-        let marked_before = caller.filter(|&caller| self.new[caller].location == self.marker);
-        marked_before.unwrap_or_else(|| self.new.intern(Frame { caller, location: self.marker }))
+    fn marked(&mut self, caller: Option<StackId>, marker: LocationId) -> StackId {
+        let marked_before = caller.filter(|&caller| self.new[caller].location == marker);
+        marked_before.unwrap_or_else(|| self.new.intern(Frame { caller, location: marker }))
     }
 
     pub fn into_stacks(self) -> Table<StackId, Frame> {

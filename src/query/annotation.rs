@@ -28,8 +28,7 @@ pub struct Annotation {
 impl Annotation {
     pub(super) fn of(data: Data, query: &Query, label: &Label) -> Self {
         let tables = data.tables();
-        let selected =
-            data.by_location(&query.narrowing, |cell| query.pmc.has(cell.event, cell.cpu).then_some(()));
+        let selected = data.by_location(query, |cell| query.pmc.has(cell.event, cell.cpu).then_some(()));
         let mut by_location: HashMap<_, _> =
             selected.into_iter().map(|((location, ()), cost)| (location, cost)).collect();
         // An inlined function or an address is shown within the function that holds it.

@@ -123,12 +123,14 @@ impl CallPaths {
         labeller: &mut Labeller,
         unplaced: &mut Vec<StackId>,
     ) {
-        let sampled = tables.stacks[stack];
+        let sampled = tables.stacks[labeller.shown_part(stack)];
         let callers = std::iter::successors(sampled.caller, |&id| tables.stacks[id].caller);
         unplaced.extend(callers.take_while(|id| self.as_caller[id.index()].node == ROOT));
         while let Some(id) = unplaced.pop() {
             let frame = tables.stacks[id];
-            self.as_caller[id.index()] = self.descend(tables, frame, labeller.frames(frame.location));
+            let labels =
+                if labeller.is_shown(frame.location) { labeller.frames(frame.location) } else { &[] };
+            self.as_caller[id.index()] = self.descend(tables, frame, labels);
         }
         let (leaf, frames) = (labeller.leaf(sampled.location), labeller.frames(sampled.location));
         let holder = self.descend(tables, sampled, &frames[..frames.len() - 1]);

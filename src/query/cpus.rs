@@ -36,9 +36,7 @@ impl Cpus {
         }
         let mut labeller = Labeller::new(tables, query.naming);
         let (mut functions, mut whole) = (HashMap::<_, (Cost, Vec<_>)>::default(), Cost::default());
-        for ((location, (event, cpu)), cost) in
-            data.by_location(&query.narrowing, |cell| Some((cell.event, cell.cpu)))
-        {
+        for ((location, (event, cpu)), cost) in data.by_location(query, |cell| Some((cell.event, cell.cpu))) {
             let CpuColumn { user, kernel, by_event } = columns.entry(cpu).or_insert_with(|| blank.clone());
             by_event[event.index()] += cost.samples;
             if event != query.pmc.event {

@@ -150,7 +150,7 @@ fn counterpart(profile: &Profile, event: EventId, other: &Profile) -> Option<Eve
 }
 
 fn cells<'a>((data, query): Asked<'a>) -> impl Iterator<Item = (CellId, StackId, Cost)> {
-    data.selected(query.pmc, &query.narrowing).map(|(id, cell, cost)| (id, cell.stack, cost))
+    data.selected(query).map(|(id, cell, cost)| (id, cell.stack, cost))
 }
 
 /// The query in the baseline's terms. Against nothing, every share would seem to be growth.

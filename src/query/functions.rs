@@ -85,7 +85,7 @@ impl Functions {
         self.rows.iter_mut().for_each(|row| row.periods = self.periods.clone());
         let mut labeller = Labeller::new(data.tables(), query.naming);
         let on_cpu = |cell: &Cell| query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu).then_some(cell.event);
-        for ((location, event), cost) in data.by_location(&query.narrowing, on_cpu) {
+        for ((location, event), cost) in data.by_location(query, on_cpu) {
             let add = |periods: &mut [u64]| {
                 periods[event.index()] = periods[event.index()].saturating_add(cost.period)
             };
@@ -105,14 +105,14 @@ pub(super) fn stacks_with(tables: &Tables, naming: Naming, label: &Label) -> Vec
         let (leaf, frames) = (labeller.leaf(location), labeller.frames(location).to_vec());
         let is_it = |&id: &LabelId| labeller.labels()[id] == *label;
         let is_frame = frames.iter().any(is_it);
-        [is_frame, is_frame || is_it(&leaf)]
+        labeller.is_shown(location).then(|| [is_frame, is_frame || is_it(&leaf)])
     };
     let at: Vec<_> = tables.locations.iter().map(|(id, _)| id).map(is_at).collect();
     // By stack, as `at` is by location: whether it has the function as a caller, and as a sample.
     let mut has = Vec::<[bool; 2]>::with_capacity(tables.stacks.len());
     for (_, frame) in tables.stacks.iter() {
-        let is_under = frame.caller.is_some_and(|caller| has[caller.index()][0]);
-        has.push(at[frame.location.index()].map(|is_here| is_here | is_under));
+        let outer = frame.caller.map_or([false; 2], |caller| has[caller.index()]);
+        has.push(at[frame.location.index()].map_or(outer, |here| here.map(|is_here| is_here | outer[0])));
     }
     has.into_iter().map(|[_, at_all]| at_all).collect()
 }
@@ -121,7 +121,7 @@ pub(super) fn stacks_with(tables: &Tables, naming: Naming, label: &Label) -> Vec
 pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
     let (tables, has) = (data.tables(), stacks_with(data.tables(), query.naming, label));
     let mut by_thread = vec![Cost::default(); tables.threads.len()];
-    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
+    for (_, cell, cost) in data.selected(query) {
         by_thread[cell.thread.index()] += if has[cell.stack.index()] { cost } else { Cost::default() };
     }
     let mut by_process = HashMap::<_, Cost>::default();

@@ -6,6 +6,8 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Naming {
     pub inline: bool,
+    /// Whether a runtime is shown by its native frames, and not by those of the program that it runs.
+    pub native: bool,
     pub leaves: Leaves,
 }
 
@@ -144,6 +146,19 @@ impl<'a> Labeller<'a> {
         &self.known.frames[start as usize..end as usize]
     }
 
+    pub fn is_shown(&self, location: LocationId) -> bool {
+        self.tables.is_shown(location, self.known.naming.native)
+    }
+
+    pub fn shown_part(&self, stack: StackId) -> StackId {
+        self.tables.shown_part(stack, self.known.naming.native)
+    }
+
+    /// Innermost first.
+    pub fn shown(&self, stack: StackId) -> impl Iterator<Item = LocationId> + use<'a> {
+        self.tables.shown(stack, self.known.naming.native)
+    }
+
     /// What a sample at the location is charged to.
     pub fn leaf(&mut self, location: LocationId) -> LabelId {
         if self.known.naming.leaves == Leaves::Functions
@@ -181,7 +196,8 @@ impl<'a> Labeller<'a> {
                 let Function { image, start, name, .. } = &self.tables.functions[function];
                 let blank = self.blank(*image);
                 let name = name.clone().unwrap_or_else(|| format!("{}+{start:#x}", blank.image).into());
-                Label { name, start: (blank.kind == ImageKind::Native).then_some(*start), ..blank }
+                let is_lasting = matches!(blank.kind, ImageKind::Native | ImageKind::Interpreted);
+                Label { name, start: is_lasting.then_some(*start), ..blank }
             }
             Subject::Address(location) => {
                 let address = self.tables.address_of(location);
@@ -189,6 +205,10 @@ impl<'a> Labeller<'a> {
                     self.tables.function_at(location).map(|function| &self.tables.functions[function]);
                 let blank = self.blank(self.tables.locations[location].image);
                 let name = match (self.known.naming.leaves, function) {
+                    (_, None) if blank.kind == ImageKind::Interpreted => return blank,
+                    (_, Some(Function { name: Some(name), .. })) if blank.kind == ImageKind::Interpreted => {
+                        format!("{name}:{}", address.0 % (1 << LINE_BITS))
+                    }
                     (Leaves::Offsets, Some(Function { name: Some(name), start, .. })) => {
                         format!("{name}+{:#x}", address.bytes_from(*start))
                     }

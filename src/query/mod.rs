@@ -73,7 +73,7 @@ impl Narrowing {
     }
 
     /// Tests cells, by tables that are small enough to stay in the cache.
-    fn test(&self, tables: &Tables) -> impl Fn(&Cell) -> bool + use<> {
+    fn test(&self, tables: &Tables, naming: Naming) -> impl Fn(&Cell) -> bool + use<> {
         let threads = self
             .owner
             .as_ref()
@@ -86,7 +86,7 @@ impl Narrowing {
             let images: Vec<_> = tables.images.iter().map(|(_, image)| keeps(image)).collect();
             let locations: Vec<_> =
                 tables.locations.iter().map(|(_, location)| images[location.image.index()]).collect();
-            Vec::from_iter(tables.stacks.iter().map(|(_, frame)| locations[frame.location.index()]))
+            Vec::from_iter(tables.leaves(naming.native).into_iter().map(|leaf| locations[leaf.index()]))
         });
         move |cell| {
             threads.as_ref().is_none_or(|kept| kept[cell.thread.index()])
@@ -200,20 +200,20 @@ impl<'a> Data<'a> {
     }
 
     /// The cells of every PMC that a narrowing keeps.
-    fn narrowed(self, narrowing: &Narrowing) -> impl Iterator<Item = (&'a Cell, Cost)> {
-        let keeps = narrowing.test(self.tables());
+    fn narrowed(self, query: &Query) -> impl Iterator<Item = (&'a Cell, Cost)> {
+        let keeps = query.narrowing.test(self.tables(), query.naming);
         self.cells().filter(move |(cell, _)| keeps(cell))
     }
 
     /// Self cost by location, and by what `key` gives for the cells that it takes.
     fn by_location<K: Eq + std::hash::Hash>(
         self,
-        narrowing: &Narrowing,
+        query: &Query,
         key: impl Fn(&Cell) -> Option<K>,
     ) -> HashMap<(LocationId, K), Cost> {
-        let locations: Vec<_> = self.tables().stacks.iter().map(|(_, frame)| frame.location).collect();
+        let locations = self.tables().leaves(query.naming.native);
         let mut costs = HashMap::<_, Cost>::default();
-        self.narrowed(narrowing).for_each(|(cell, cost)| {
+        self.narrowed(query).for_each(|(cell, cost)| {
             if let Some(key) = key(cell) {
                 *costs.entry((locations[cell.stack.index()], key)).or_default() += cost;
             }
@@ -221,8 +221,8 @@ impl<'a> Data<'a> {
         costs
     }
 
-    fn selected(self, pmc: Pmc, narrowing: &Narrowing) -> impl Iterator<Item = (CellId, &'a Cell, Cost)> {
-        let keeps = narrowing.test(self.tables());
+    fn selected(self, query: &Query) -> impl Iterator<Item = (CellId, &'a Cell, Cost)> {
+        let (pmc, keeps) = (query.pmc, query.narrowing.test(self.tables(), query.naming));
         let cells = self.tally.costs.iter().map(|&(id, cost)| (id, self.profile.cell(id), cost));
         cells.filter(move |(_, cell, _)| pmc.has(cell.event, cell.cpu) && keeps(cell))
     }

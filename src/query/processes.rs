@@ -136,9 +136,8 @@ impl<'a> Grouping<'a> {
 
 /// Each owner's amount of every event.
 fn amounts(data: Data, query: &Query, cpu: Option<Cpu>, grouping: &mut Grouping) -> Vec<Vec<Amount>> {
-    let sampled = data
-        .narrowed(&query.narrowing)
-        .map(|(cell, cost)| (cell.event, cell.cpu, cell.thread, cost.period, true));
+    let sampled =
+        data.narrowed(query).map(|(cell, cost)| (cell.event, cell.cpu, cell.thread, cost.period, true));
     // A counter does not record which code its events arose in.
     let readings = data.tally.counters.readings.iter().filter(|_| !query.narrowing.is_by_code());
     let counted = readings.filter_map(|(&(event, cpu, thread), reading)| {

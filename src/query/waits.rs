@@ -8,10 +8,35 @@ use hdrhistogram::Histogram;
 use std::collections::BTreeSet;
 
 /// Images and names of the code that waits on a program's behalf. Its caller says more.
-const SYSTEM_IMAGES: [&str; 9] =
-    [Image::KERNEL, "libc.so", "libc-", "libpthread", "librt", "ld-", "libstdc++", "libc++", Image::VDSO];
-const SYSTEM_NAMES: [&str; 10] =
-    ["std::", "<std::", "<&std::", "core::", "<core::", "__", "runtime.", "syscall.", "sync.", "internal/"];
+const SYSTEM_IMAGES: [&str; 12] = [
+    Image::KERNEL,
+    "libc.so",
+    "libc-",
+    "libpthread",
+    "librt",
+    "ld-",
+    "libstdc++",
+    "libc++",
+    Image::VDSO,
+    "libjvm",
+    "libjava",
+    "libnio",
+];
+const SYSTEM_NAMES: [&str; 13] = [
+    "std::",
+    "<std::",
+    "<&std::",
+    "core::",
+    "<core::",
+    "__",
+    "runtime.",
+    "syscall.",
+    "sync.",
+    "internal/",
+    "java.",
+    "jdk.",
+    "sun.",
+];
 
 /// The share of its time that an idle thread may take to start and to exit.
 const IDLE_SLACK: f64 = 0.01;
@@ -118,7 +143,7 @@ impl Waiting {
 
 fn states(data: Data, query: &Query, by_thread: bool) -> HashMap<Owner, StateTimes> {
     let (tables, mut states) = (data.tables(), HashMap::<_, StateTimes>::default());
-    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
+    for (_, cell, cost) in data.selected(query) {
         let mut owner = Owner::of_process(tables.process_of(cell.thread));
         if by_thread {
             (owner.tid, owner.name) =
@@ -142,7 +167,7 @@ fn lengths(data: Data, query: &Query, label: &Label) -> Option<WaitLengths> {
         _ => profile.interval_at(*from)..=profile.interval_at(Time(to.0.saturating_sub(1))),
     };
     let (has_label, keeps) =
-        (stacks_with(data.tables(), query.naming, label), query.narrowing.test(data.tables()));
+        (stacks_with(data.tables(), query.naming, label), query.narrowing.test(data.tables(), query.naming));
     let (mut histogram, mut longest) =
         (Histogram::<u64>::new(2).expect("two digits are within the limit"), 0);
     let (mut wakers, mut whole) = (HashMap::<&Text, (BTreeSet<Tid>, f64)>::default(), 0.0);
@@ -181,22 +206,24 @@ fn is_system(label: &Label) -> bool {
 
 /// Where a table of self cost charges a stack. A wait goes to the innermost code of the program's own.
 pub(super) fn charged_location(stack: StackId, tables: &Tables, labeller: &mut Labeller) -> LocationId {
+    let mut shown = labeller.shown(stack).peekable();
+    let leaf = shown.next().expect("a stack has a frame");
     if ThreadState::of_stack(stack, tables) == ThreadState::Running {
-        return tables.stacks[stack].location;
+        return leaf;
     }
+    let caller = shown.peek().copied();
     let is_own = |&location: &LocationId| {
         let function = labeller.frames(location)[0];
         !is_system(&labeller.labels()[function])
     };
-    let callers = || tables.walk(stack).skip(1);
-    callers().find(is_own).or_else(|| callers().next()).unwrap_or(tables.stacks[stack].location)
+    shown.find(is_own).or(caller).unwrap_or(leaf)
 }
 
 /// Gives the row of each waiting state, as its callers, the innermost functions of the program's own.
 pub(super) fn name_callers(functions: &mut Functions, data: Data, query: &Query) {
     let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), query.naming));
     let (mut by_stack, mut whole) = (HashMap::<_, u64>::default(), 0u64);
-    for (_, cell, cost) in data.selected(query.pmc, &query.narrowing) {
+    for (_, cell, cost) in data.selected(query) {
         let sum = by_stack.entry(cell.stack).or_default();
         (*sum, whole) = (sum.saturating_add(cost.period), whole.saturating_add(cost.period));
     }

@@ -49,6 +49,7 @@ pub struct Jit {
     earlier_nameless: Vec<(Site<FileOffset>, Nameless)>,
     nameless_made: u32,
     unlisted_samples: u32,
+    has_replaced: bool,
 }
 
 impl Jit {
@@ -65,6 +66,7 @@ impl Jit {
             earlier_nameless: Vec::new(),
             nameless_made: 0,
             unlisted_samples: 0,
+            has_replaced: false,
         }
     }
 
@@ -79,25 +81,30 @@ impl Jit {
         self.map.get().is_some_and(|map| map.find(address).is_some())
     }
 
-    pub fn locate(&mut self, site: Site<Address>, shared: &mut Shared) -> LocationId {
+    pub fn locate(&mut self, site: Site<Address>, is_replaced: bool, shared: &mut Shared) -> LocationId {
         let Shared { out, now, .. } = shared;
         let (site, image) = (site.map(Address::without_file), out.image(&self.image));
+        self.has_replaced |= is_replaced;
         let address = site.instruction().without_file();
         let Some(latest) = self.map.get().filter(|_| !self.is_reading).and_then(|map| map.find(address))
         else {
-            if !self.is_reading && !self.file.as_ref().is_some_and(JitFile::exists) {
+            if !is_replaced && !self.is_reading && !self.file.as_ref().is_some_and(JitFile::exists) {
                 self.unlisted_samples = self.unlisted_samples.saturating_add(1);
                 if self.unlisted_samples == SAMPLES_BEFORE_HINT {
                     out.meta(NoticeKind::Names.notice(HINT).into());
                 }
             }
             return out
-                .location(Location { version: self.nameless_version(site, *now), ..site.in_image(image) })
+                .location(Location {
+                    version: self.nameless_version(site, *now),
+                    is_replaced,
+                    ..site.in_image(image)
+                })
                 .0;
         };
         let function = latest.as_of(*now, address);
         let version = function.map_or(NEVER_NAMED, |function| function.version);
-        let (location, new) = out.location(Location { version, ..site.in_image(image) });
+        let (location, new) = out.location(Location { version, is_replaced, ..site.in_image(image) });
         if new && let Some(symbol) = function.and_then(|function| function.symbol()) {
             give_name(location, image, &symbol, out);
         }
@@ -196,7 +203,9 @@ impl Jit {
             if let Some(symbol) = latest.as_of(first_sampled, address).and_then(|function| function.symbol())
             {
                 let image = out.image(&self.image);
-                give_name(out.location(Location { version, ..site.in_image(image) }).0, image, &symbol, out);
+                for twin in (Location { version, ..site.in_image(image) }).twins(self.has_replaced) {
+                    give_name(out.location(twin).0, image, &symbol, out);
+                }
             }
             true
         };

@@ -99,7 +99,7 @@ impl Kernel {
     }
 
     pub fn locate(&mut self, site: Site<Address>, shared: &mut Shared) -> LocationId {
-        if let Some(&location) = self.cache.locations.get(&shared.out).get(&site) {
+        if let Some(&location) = self.cache.locations.get(&shared.out).get(&(site, false)) {
             return location;
         }
         let mapped = self
@@ -108,18 +108,18 @@ impl Kernel {
             .or_else(|| self.core.find(site.instruction()))
             .and_then(|region| Some((region, region.module(Task::UNKNOWN, shared)?)));
         let location = match (mapped, &self.whole) {
-            _ if self.bpf.covers(site) => self.bpf.locate(site, shared),
+            _ if self.bpf.covers(site) => self.bpf.locate(site, false, shared),
             (Some((region, module)), _) => {
                 shared.emit_binary_notice(module);
-                region.locate(module, Lifetime::NONE, site, &mut self.cache, shared)
+                region.locate(module, Lifetime::NONE, (site, false), &mut self.cache, shared)
             }
             (None, Some(whole)) => {
                 shared.emit_binary_notice(whole);
-                shared.namer.locate(whole, site.map(Address::without_file), &mut shared.out)
+                shared.namer.locate(whole, site.map(Address::without_file), false, &mut shared.out)
             }
             (None, None) => super::stack::unknown(site, Mode::Kernel, &mut shared.out),
         };
-        self.cache.locations.get(&shared.out).insert(site, location);
+        self.cache.locations.get(&shared.out).insert((site, false), location);
         location
     }
 }

@@ -53,8 +53,12 @@ fn is_anonymous(path: &Path) -> bool {
 }
 
 impl Library {
+    /// For an interpreted image, that of its runtime.
     pub fn get(&self, image: &Image) -> Option<Rc<Module>> {
-        self.modules.get(image).cloned()
+        let is_its_runtime = |(binary, _): &(&Image, _)| {
+            image.kind == ImageKind::Interpreted && binary.identity == image.identity
+        };
+        self.modules.get(image).or_else(|| Some(self.modules.iter().find(is_its_runtime)?.1)).cloned()
     }
 
     /// The binary of a mapping, or `None` for code made at run time.

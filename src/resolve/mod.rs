@@ -9,6 +9,7 @@ mod library;
 mod module;
 mod namer;
 mod processes;
+mod runtimes;
 mod space;
 mod stack;
 mod waits;
@@ -33,6 +34,8 @@ struct Shared {
     table_scanner: Background,
     jit_reader: Background,
     out: Emitter,
+    /// Present if the frames of runtimes are read.
+    captures: Option<Captures>,
     markers: PerSegment<Vec<(&'static str, LocationId)>>,
     /// Never goes back, even if a record is late.
     now: Time,
@@ -92,6 +95,7 @@ impl Resolver {
             table_scanner: Background::default(),
             jit_reader: Background::default(),
             out: Emitter::default(),
+            captures: None,
             now: Time(0),
         };
         Self {
@@ -111,6 +115,11 @@ impl Resolver {
     /// Has large JIT maps read there. The names in them come late.
     pub fn read_jit_maps_in(&mut self, background: Background) {
         self.shared.jit_reader = background;
+    }
+
+    /// For a live run. The samplers are told there how to capture an interpreter's frames.
+    pub fn read_runtimes(&mut self, captures: Captures) {
+        self.shared.captures = Some(captures);
     }
 
     pub fn resolve(&mut self, raw: Raw) {

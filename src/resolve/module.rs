@@ -3,7 +3,8 @@
 use super::background::Background;
 use crate::image::{Binary, Pending, Rule, UnwindTables, frame_pointer_distance};
 use crate::model::*;
-use std::cell::{Cell, RefCell};
+use crate::runtime::{self, Build};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::{rc::Rc, sync::Arc};
 
 /// As many as fill a table of 2 MiB.
@@ -19,6 +20,9 @@ pub struct Module {
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
     frame_pointer_distances: RefCell<HashMap<FileOffset, Option<u64>>>,
     scan_asked: Cell<bool>,
+    runtime: OnceCell<Option<Result<Rc<dyn Build>, String>>>,
+    /// Whether some of its locations are replaced by the frames of a runtime.
+    pub has_replaced: Cell<bool>,
     id: RefCell<PerSegment<Option<ImageId>>>,
     pub last_mapped: Cell<u64>,
     /// Set by each lookup, and turned into a time now and then.
@@ -35,6 +39,8 @@ impl Module {
             distinct_rules: RefCell::default(),
             frame_pointer_distances: RefCell::default(),
             scan_asked: false.into(),
+            runtime: OnceCell::new(),
+            has_replaced: false.into(),
             id: RefCell::default(),
             last_mapped: 0.into(),
             is_used: true.into(),
@@ -45,6 +51,11 @@ impl Module {
     pub fn id(&self, out: &mut Emitter) -> ImageId {
         self.is_used.set(true);
         *self.id.borrow_mut().get(out).get_or_insert_with(|| out.image(&self.binary.image))
+    }
+
+    /// The runtime that it holds, or the notice for one that cannot be read.
+    pub fn runtime(&self) -> Option<&Result<Rc<dyn Build>, String>> {
+        self.runtime.get_or_init(|| runtime::recognise(&self.binary)).as_ref()
     }
 
     /// The last `now` by which it had been used.

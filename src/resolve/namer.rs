@@ -36,9 +36,16 @@ impl Namer {
     }
 
     /// The location of a site, which will be named now or later.
-    pub fn locate(&mut self, module: &Rc<Module>, site: Site<FileOffset>, out: &mut Emitter) -> LocationId {
+    pub fn locate(
+        &mut self,
+        module: &Rc<Module>,
+        site: Site<FileOffset>,
+        is_replaced: bool,
+        out: &mut Emitter,
+    ) -> LocationId {
         let image = module.id(out);
-        let (location, new) = out.location(site.in_image(image));
+        module.has_replaced.update(|has_replaced| has_replaced | is_replaced);
+        let (location, new) = out.location(Location { is_replaced, ..site.in_image(image) });
         if new {
             if module.binary.has_loaded_symbols() {
                 name(module, site, location, out);
@@ -50,6 +57,11 @@ impl Namer {
             }
         }
         location
+    }
+
+    fn twins(&mut self, module: &Rc<Module>, site: Site<FileOffset>, out: &mut Emitter) -> Vec<LocationId> {
+        let twins = site.in_image(module.id(out)).twins(module.has_replaced.get());
+        twins.map(|twin| self.locate(module, site, twin.is_replaced, out)).collect()
     }
 
     fn pending(&mut self, module: &Rc<Module>) -> &mut Pending {
@@ -104,13 +116,16 @@ impl Namer {
                     out.meta(NoticeKind::Names.notice(notice).into());
                 }
                 for site in std::mem::take(&mut pending.unnamed) {
-                    name(&module, site, self.locate(&module, site, out), out);
+                    self.twins(&module, site, out)
+                        .into_iter()
+                        .for_each(|location| name(&module, site, location, out));
                 }
             }
             Done::Lines(_, found) => {
                 for (site, lines) in found {
-                    let location = self.locate(&module, site, out);
-                    out.lines(location, &lines);
+                    self.twins(&module, site, out)
+                        .into_iter()
+                        .for_each(|location| out.lines(location, &lines));
                 }
             }
         }

@@ -7,7 +7,8 @@ use super::{
     host::IDLE,
     host::hwpmc_mappings::Starts,
     jit::{Jit, SharedMap},
-    stack::{PreviousStack, PreviousUnwind, UnchangedFrames},
+    runtimes::Runtimes,
+    stack::{MAX_MERGED_FRAMES, PreviousStack, PreviousUnwind, UnchangedFrames, WalkedStack},
 };
 use crate::model::*;
 use std::{collections::VecDeque, time::Duration};
@@ -44,6 +45,7 @@ pub struct LiveProcess {
     /// From an exec until the new program runs, the user registers are still the old one's.
     pub has_run: bool,
     pub space: Space,
+    pub runtimes: Runtimes,
     starts: Starts,
     jit: Option<Jit>,
     inherited_jit: Option<SharedMap>,
@@ -103,20 +105,35 @@ impl LiveProcess {
         *thread.id.get(&shared.out).insert(id)
     }
 
-    pub fn locate(&mut self, site: Site<Address>, task: Task, shared: &mut Shared) -> LocationId {
-        if let Some(&location) = self.cache.locations.get(&shared.out).get(&site) {
+    pub fn locate(
+        &mut self,
+        site: Site<Address>,
+        is_replaced: bool,
+        task: Task,
+        shared: &mut Shared,
+    ) -> LocationId {
+        if let Some(&location) = self.cache.locations.get(&shared.out).get(&(site, is_replaced)) {
             return location;
         }
         let Some(region) = self.space.find(site.instruction()) else {
             return super::stack::unknown(site, Mode::User, &mut shared.out);
         };
         let Some(module) = region.module(task, shared) else {
-            return self.jit(task, shared).locate(site, shared);
+            return self.jit(task, shared).locate(site, is_replaced, shared);
         };
         shared.emit_binary_notice(module);
-        let location = region.locate(module, self.lifetime, site, &mut self.cache, shared);
-        self.cache.locations.get(&shared.out).insert(site, location);
+        let location = region.locate(module, self.lifetime, (site, is_replaced), &mut self.cache, shared);
+        self.cache.locations.get(&shared.out).insert((site, is_replaced), location);
         location
+    }
+
+    /// Adds the frames of the process's runtimes to a stack that has just been unwound.
+    pub fn merge_runtime_frames(&mut self, stack: &mut WalkedStack, dump: &StackDump, out: &mut Emitter) {
+        let is_listed = |site| self.jit.as_ref().is_some_and(|jit| jit.covers(site));
+        stack.merged =
+            self.runtimes.merge((&stack.user, stack.is_cut), dump.captured.as_ref(), is_listed, out);
+        stack.is_cut |= stack.merged.len() > MAX_MERGED_FRAMES;
+        stack.merged.truncate(MAX_MERGED_FRAMES);
     }
 
     fn jit(&mut self, task: Task, shared: &mut Shared) -> &mut Jit {
@@ -194,6 +211,7 @@ impl ProcessTable {
             stale: false,
             has_run: true,
             space: Space::default(),
+            runtimes: Runtimes::default(),
             starts: Starts::default(),
             jit: None,
             inherited_jit: None,

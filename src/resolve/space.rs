@@ -48,7 +48,7 @@ impl Region {
         &self,
         module: &Rc<Module>,
         lifetime: Lifetime,
-        site: Site<Address>,
+        (site, is_replaced): (Site<Address>, bool),
         cache: &mut LocationCache,
         shared: &mut Shared,
     ) -> LocationId {
@@ -61,14 +61,15 @@ impl Region {
                 Placement { lifetime, image, start, end, offset: self.offset_of(start) }.into(),
             ));
         }
-        shared.namer.locate(module, site.map(|address| self.offset_of(address)), &mut shared.out)
+        shared.namer.locate(module, site.map(|address| self.offset_of(address)), is_replaced, &mut shared.out)
     }
 }
 
 /// The locations of an address space that have been looked up.
 #[derive(Default)]
 pub struct LocationCache {
-    pub locations: PerSegment<HashMap<Site<Address>, LocationId>>,
+    /// By site, and by whether it is replaced.
+    pub locations: PerSegment<HashMap<(Site<Address>, bool), LocationId>>,
     /// The starts of the regions whose placement has been emitted.
     placed: PerSegment<Vec<Address>>,
     /// Counts the changes after which an address may have another location.
@@ -85,9 +86,15 @@ impl LocationCache {
 pub struct Space {
     /// In order of address, and never overlapping.
     regions: Rc<Vec<Region>>,
+    /// How many have been added.
+    pub additions: u64,
 }
 
 impl Space {
+    pub fn regions(&self) -> &[Region] {
+        &self.regions
+    }
+
     pub fn find(&self, address: Address) -> Option<&Region> {
         self.regions
             .get(self.regions.partition_point(|region| region.end <= address))
@@ -98,6 +105,7 @@ impl Space {
     pub fn insert(&mut self, region: Region) {
         if region.start < region.end {
             let at = self.remove(region.start, region.end);
+            self.additions += 1;
             Rc::make_mut(&mut self.regions).insert(at, region);
         }
     }

@@ -97,7 +97,12 @@ pub fn short(name: &str, columns: usize) -> String {
             return shorter;
         }
     }
-    if !shorter.contains("::") || columns < 8 {
+    // A dot also comes before the suffixes of C's compilers, as in `parse.part.0`.
+    let has_suffix = [".part.", ".isra.", ".constprop.", ".cold", ".llvm.", ".lto_priv.", "+0x"]
+        .iter()
+        .any(|suffix| name.contains(suffix));
+    let has_path = shorter.contains("::") || shorter.contains('.') && !has_suffix;
+    if !has_path || columns < 8 {
         return cut(&shorter, columns);
     }
     let end: Vec<_> = within(shorter.chars().rev(), columns - 1).chain(['…']).collect();
@@ -159,6 +164,8 @@ mod tests {
         assert_eq!(short(name, 12), "…ator>::fold");
         assert_eq!(short("std::less<void*>::operator<<", 24), "std::less<…>::operator<<");
         assert_eq!(short("call<fn(u8) -> Result<u8>>", 10), "call<…>");
+        assert_eq!(short("com.acme.text.Parser.feed", 13), "….Parser.feed");
+        assert_eq!(short("parse_arguments.part.0", 13), "parse_argume…");
         assert_eq!(short("関数の名前", 7), "関数の…");
     }
 

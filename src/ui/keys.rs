@@ -15,6 +15,7 @@ pub enum Action {
     Addresses,
     Offsets,
     Inline,
+    Native,
     Move(Motion),
     Open,
     Back,
@@ -84,6 +85,7 @@ pub const BINDINGS: &[Binding] = &[
     bind("+ -", "raise, lower the threshold", &[(key('+'), A::Threshold(1)), (key('='), A::Threshold(1)), (key('-'), A::Threshold(-1))]),
     bind("f", "calltree: skip links", &[(key('f'), A::SkipLinks)]),
     bind("A I i", "addresses, offsets, inlines", &[(key('A'), A::Addresses), (key('I'), A::Offsets), (key('i'), A::Inline)]),
+    bind("x", "runtime or native frames", &[(key('x'), A::Native)]),
     bind("↑ ↓ k j", "move; PgUp PgDn g G too", &[
         (Plain(Up), A::Move(M::Rows(-1))), (key('k'), A::Move(M::Rows(-1))),
         (Plain(Down), A::Move(M::Rows(1))), (key('j'), A::Move(M::Rows(1))),

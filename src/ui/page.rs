@@ -95,6 +95,9 @@ pub fn of<'a>(state: &'a State, answer: &'a Answer) -> Box<dyn Page + 'a> {
     match &answer.body {
         Body::Functions(functions) => Box::new(views::Callgraph::new(state, answer, functions)),
         Body::Neighbours(neighbours) => Box::new(views::Neighbourhood::new(state, neighbours)),
+        Body::Annotation(annotation) if annotation.label.kind == crate::model::ImageKind::Interpreted => {
+            Box::new(views::Source::new(state, annotation))
+        }
         Body::Annotation(annotation) => Box::new(views::Annotated::new(state, annotation)),
         Body::Calltree(tree) => Box::new(views::Outline::new(state, tree)),
         Body::Processes(processes) => Box::new(views::Tasks::new(state, answer, processes)),

@@ -184,6 +184,14 @@ impl State {
                 self.say(on_or_off("inlined frames", self.settings.naming.inline));
                 return vec![Effect::WantLines];
             }
+            Action::Native => {
+                naming.native ^= true;
+                self.say(if self.settings.naming.native {
+                    "native frames"
+                } else {
+                    "runtime frames: Python, Java and Node"
+                });
+            }
             Action::Move(motion) => self.go(motion, answer),
             Action::Open => self.open(answer),
             Action::Back => self.back(),

@@ -70,6 +70,16 @@ pub fn frame_pointer_distance(elf: &Elf, (start, size): (LinkAddress, u64), at: 
     distance_in(&elf.bytes_at(start.0, size)?, start.0, at.0)
 }
 
+/// Where a function's conditional branches leave it. Those lead to the parts that were split off as cold.
+pub fn branches_out(elf: &Elf, LinkAddress(start): LinkAddress, size: u64) -> Vec<LinkAddress> {
+    let code = elf.bytes_at(start, size.min(16 * MAX_FUNCTION_BYTES)).unwrap_or_default();
+    let instructions = Decoder::with_ip(64, &code, start, DecoderOptions::NONE).into_iter();
+    let branches =
+        instructions.filter(|instruction| instruction.flow_control() == FlowControl::ConditionalBranch);
+    let targets = branches.map(|branch| branch.near_branch_target());
+    targets.filter(|target| target.wrapping_sub(start) >= size).map(LinkAddress).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

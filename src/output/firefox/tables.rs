@@ -55,7 +55,8 @@ impl ThreadTables {
         for id in missing.into_iter().rev() {
             let Frame { caller, location } = tables.stacks[id];
             let mut prefix = caller.map(|caller| self.row_of(caller));
-            for label in labeller.frames(location).to_vec() {
+            let is_shown = prefix.is_none() || labeller.is_shown(location);
+            for label in if is_shown { labeller.frames(location).to_vec() } else { Vec::new() } {
                 let frame = self.frame(label, &labeller.labels()[label]);
                 prefix = Some(self.stacks.insert_full(StackRow { prefix, frame }).0 as u32);
             }

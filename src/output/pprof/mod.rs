@@ -200,7 +200,10 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
             [cost.samples].into_iter().chain(event.has_period().then_some(cost.period)).map(signed)
         };
         let sample = proto::Sample {
-            location_id: tables.walk(stack).map(|location| builder.location(location)).collect(),
+            location_id: tables
+                .shown(stack, subject.naming.native)
+                .map(|location| builder.location(location))
+                .collect(),
             value: events.iter().flat_map(values).collect(),
             label: builder.labels(thread),
         };

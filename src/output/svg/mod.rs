@@ -68,7 +68,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
         subject.data().cells().filter(|(cell, _)| main.is_some_and(|(id, _)| id == cell.event))
     {
         let mut path = Vec::new();
-        for location in tables.walk(cell.stack) {
+        for location in labeller.shown(cell.stack) {
             path.extend(labeller.frames(location).iter().rev().copied().map(Key::Function));
         }
         path.extend([Key::Thread(threads.intern(tables.threads[cell.thread].name.clone())), Key::All]);

@@ -3,6 +3,7 @@
 use super::WalkedStack;
 use crate::model::*;
 use crate::resolve::{Shared, kernel::Kernel, processes::LiveProcess};
+use crate::runtime::MergedFrame;
 
 /// A thread's last stack. The next one mostly repeats its outer frames, which need no lookup then.
 #[derive(Default)]
@@ -41,6 +42,9 @@ pub fn intern(
     if !walked.kernel.is_empty() {
         kernel.refresh(shared);
     }
+    if !walked.merged.is_empty() {
+        return intern_merged(walked, task, process, kernel, shared);
+    }
     let user_frames = walked.user.iter().rev().map(|&site| (site, Mode::User));
     let mut frames =
         user_frames.chain(walked.kernel.iter().rev().map(|&site| (site, Mode::Kernel))).peekable();
@@ -62,7 +66,7 @@ pub fn intern(
     }
     for (site, mode) in frames {
         let location = match mode {
-            Mode::User => process.locate(site, task, shared),
+            Mode::User => process.locate(site, false, task, shared),
             Mode::Kernel => kernel.locate(site, shared),
         };
         let stack = *caller.insert(shared.out.stack(caller, location));
@@ -71,5 +75,28 @@ pub fn intern(
     // The innermost frame is located for every sample, as nameless JIT code counts them.
     previous.frames.pop();
     *process.thread(task.tid).previous_stack.get(&shared.out) = previous;
+    caller.expect("a sample has a frame")
+}
+
+fn intern_merged(
+    walked: &WalkedStack,
+    task: Task,
+    process: &mut LiveProcess,
+    kernel: &mut Kernel,
+    shared: &mut Shared,
+) -> StackId {
+    let mut caller = walked.is_cut.then(|| shared.marked(None, Image::CUT));
+    for frame in walked.merged.iter().rev() {
+        let location = match *frame {
+            MergedFrame::Native(site) => process.locate(site, false, task, shared),
+            MergedFrame::Replaced(site) => process.locate(site, true, task, shared),
+            MergedFrame::Runtime(ref frame) => frame.locate(process.runtimes.identity(), &mut shared.out),
+        };
+        caller = Some(shared.out.stack(caller, location));
+    }
+    for &site in walked.kernel.iter().rev() {
+        let location = kernel.locate(site, shared);
+        caller = Some(shared.out.stack(caller, location));
+    }
     caller.expect("a sample has a frame")
 }

@@ -1,5 +1,5 @@
 //! From the addresses and stack copy of a sample to one interned stack, in two steps: walk, then
-//! intern. Frames from another origin, such as an interpreter's, are merged in between them.
+//! intern. The frames of a language's runtime are merged in between them.
 
 mod intern;
 mod joiner;
@@ -12,7 +12,11 @@ pub use joiner::PreviousUnwind;
 pub use unchanged::UnchangedFrames;
 pub use walk::Walker;
 
-use crate::model::{Address, Site};
+use crate::model::{Address, MAX_FRAMES, Site};
+use crate::runtime::MergedFrame;
+
+/// Leaves room for the kernel's frames and two markers.
+pub const MAX_MERGED_FRAMES: usize = MAX_FRAMES - 512;
 
 /// A sample's frames, before they have ids.
 #[derive(Clone, Default)]
@@ -20,6 +24,8 @@ pub struct WalkedStack {
     /// Both are innermost first, and they are never both empty.
     pub kernel: Vec<Site<Address>>,
     pub user: Vec<Site<Address>>,
+    /// In a process with a runtime, these stand for the user frames.
+    pub merged: Vec<MergedFrame>,
     /// Whether outer frames are missing.
     pub is_cut: bool,
     /// How many outer frames were taken from the thread's earlier stacks.

@@ -46,6 +46,10 @@ impl UnchangedFrames {
         self.has_met = false;
     }
 
+    pub fn forget(&mut self) {
+        self.frames.clear();
+    }
+
     /// Whether this frame and its callers are known. To be asked of each frame in turn.
     pub fn meets(&mut self, frame: UnwoundFrame, frame_pointer: Option<u64>) -> bool {
         while self.frames.pop_if(|known| known.frame.stack_pointer < frame.stack_pointer).is_some() {}

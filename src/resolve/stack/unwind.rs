@@ -5,8 +5,10 @@ use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
 use crate::model::{Address, Architecture, MAX_FRAMES, Registers, Site, StackDump, Task};
 use crate::resolve::{
     Shared,
+    runtimes::Runtimes,
     space::{Region, Space},
 };
+use crate::runtime::{Clock, Unwinding};
 
 /// Leaves room for the kernel's frames and a marker.
 pub const MAX_USER_FRAMES: usize = MAX_FRAMES / 2;
@@ -22,7 +24,7 @@ pub struct UnwoundFrame {
 /// stops before the first frame that `is_known` from there on, given its frame pointer.
 pub fn unwind(
     dump: &StackDump,
-    space: &Space,
+    (space, runtimes): (&Space, &mut Runtimes),
     task: Task,
     shared: &mut Shared,
     frames: &mut Vec<UnwoundFrame>,
@@ -34,6 +36,7 @@ pub fn unwind(
     let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes, outer: &dump.outer };
     let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
+    let mut clock = None;
     while frames.len() < MAX_USER_FRAMES {
         if is_known(frame, registers.get(fp)) {
             return true;
@@ -45,6 +48,10 @@ pub fn unwind(
         };
         let offset = region.offset_of(frame.site.instruction());
         let module = region.module(task, shared);
+        match module {
+            Some(module) => runtimes.meet(module, region, task, shared),
+            None => runtimes.search(space, task, shared),
+        }
         let Ok(rule) = module.map_or(Ok(None), |module| module.rule(offset, &mut shared.table_scanner))
         else {
             // Its table is still being loaded, and following the frame pointer would be a guess.
@@ -74,8 +81,16 @@ pub fn unwind(
         } else {
             frame
         });
-        let by_rule =
-            rule.as_ref().map(|rule| rule.apply(architecture, frame.site.at.0, &mut registers, stack));
+        let by_rule = match &rule {
+            Some(rule) => Some(rule.apply(architecture, frame.site.at.0, &mut registers, stack)),
+            None if runtimes.is_empty() => None,
+            None => {
+                let clock =
+                    *clock.get_or_insert_with(|| Clock { sampled: shared.now, present: shared.present() });
+                let at = Unwinding { site: frame.site, is_generated: module.is_none(), stack, clock };
+                runtimes.step(frames.len() - 1, &at, &mut registers)
+            }
+        };
         let (caller, stack_pointer, interrupted) = match by_rule {
             Some(caller) => {
                 following_frame_pointers = false;

@@ -31,6 +31,7 @@ impl Walker {
         self.stack.kernel.clear();
         self.stack.kernel.extend(sites(kernel).take(MAX_KERNEL_FRAMES));
         self.stack.user.clear();
+        self.stack.merged.clear();
         (self.stack.is_cut, self.stack.joined) = (false, 0);
         match &sample.dump {
             Some(dump) => self.unwind(sample, dump, process, shared),
@@ -62,17 +63,31 @@ impl Walker {
         }
         unwound.clear();
         if dump.is_of_fixed_size {
-            let is_whole = unwind(dump, &process.space, sample.task, shared, unwound, |_, _| false);
+            let is_whole = unwind(
+                dump,
+                (&process.space, &mut process.runtimes),
+                sample.task,
+                shared,
+                unwound,
+                |_, _| false,
+            );
+            let may_join = !process.runtimes.has_stepped();
             let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
-            joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
-            stack.is_cut = !(is_whole || joiner.extend(thread.serial, unwound));
+            if may_join {
+                joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
+            }
+            stack.is_cut = !(is_whole || may_join && joiner.extend(thread.serial, unwound));
             stack.joined = (unwound.len() - depth) as u16;
         } else {
             let mut known = std::mem::take(&mut process.thread(sample.task.tid).unchanged_frames);
             known.begin(&dump.outer, process.cache.changes);
             let is_known = |frame, frame_pointer| known.meets(frame, frame_pointer);
-            let is_whole = unwind(dump, &process.space, sample.task, shared, unwound, is_known);
+            let is_whole =
+                unwind(dump, (&process.space, &mut process.runtimes), sample.task, shared, unwound, is_known);
             known.finish(unwound, is_whole);
+            if process.runtimes.has_stepped() {
+                known.forget();
+            }
             process.thread(sample.task.tid).unchanged_frames = known;
             stack.is_cut = !is_whole || unwound.len() > MAX_USER_FRAMES;
             unwound.truncate(MAX_USER_FRAMES);
@@ -81,6 +96,10 @@ impl Walker {
         if !in_kernel {
             // A precise event knows the instruction better than the registers at the interrupt.
             stack.user[0] = Site::exact(sample.frames[0]);
+        }
+        if !process.runtimes.is_empty() {
+            process.merge_runtime_frames(stack, dump, &mut shared.out);
+            stack.kernel.truncate(MAX_FRAMES - 2 - stack.merged.len());
         }
     }
 }

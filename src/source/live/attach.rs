@@ -139,6 +139,10 @@ impl Attacher {
         &self.plan
     }
 
+    pub fn give_recipe(&mut self, pid: Pid, recipe: Recipe) {
+        self.program.iter_mut().for_each(|program| program.give_recipe(pid, recipe));
+    }
+
     pub fn take_wait_tracer(&mut self) -> Option<WaitTracer> {
         self.program.as_mut()?.wait_tracer.take().filter(|_| self.plan.traces_waits)
     }

@@ -35,7 +35,7 @@ use guard::UsageReader;
 use perf::{RunningKernel, SwitchRing, rings};
 use plan::{Abilities, Method, Plan};
 use rustix::event::{EventfdFlags, eventfd};
-use sample::sampler;
+use sample::{LateCapture, sampler};
 use stages::Stages;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -61,6 +61,8 @@ pub struct Live {
     watched_at: Instant,
     stopped_at: Option<Nanos>,
     metas: Vec<Meta>,
+    captures: Captures,
+    captures_seen: u64,
 }
 
 /// Events that are open, and have yet to start.
@@ -99,15 +101,25 @@ impl Prepared {
             Arc::new(eventfd(0, EventfdFlags::CLOEXEC).or_fail(Status::System, "cannot make an eventfd")?);
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
         let has_samplers = !rings.is_empty();
+        let captures = Captures::default();
+        let late = LateCapture::new(captures.clone());
         for (cpu_events, rings) in attacher.per_cpu().iter().zip(rings) {
-            let batches = sampler::spawn(cpu_events.clone(), rings, origin, stop_samplers.clone());
+            let batches =
+                sampler::spawn(cpu_events.clone(), rings, late.clone(), origin, stop_samplers.clone());
             merger.add(batches.or_fail(Status::System, "cannot start a thread")?);
         }
         attacher.enable()?;
         let (tracer, plan) = (attacher.take_wait_tracer(), attacher.plan());
-        if let Some(batches) =
-            waits::spawn(plan, request, &attacher.roots, switches, tracer, origin, stop_samplers.clone())
-                .or_fail(Status::System, "cannot start a thread")?
+        if let Some(batches) = waits::spawn(
+            plan,
+            request,
+            &attacher.roots,
+            (switches, tracer),
+            captures.clone(),
+            origin,
+            stop_samplers.clone(),
+        )
+        .or_fail(Status::System, "cannot start a thread")?
         {
             merger.add(batches);
         }
@@ -132,6 +144,8 @@ impl Prepared {
                 .and_then(|duration| started.checked_add(duration))
                 .map_or_else(crossbeam_channel::never, crossbeam_channel::at),
             watched_at: started,
+            captures,
+            captures_seen: 0,
             stopped_at: None,
             attacher,
             merger,
@@ -147,6 +161,11 @@ impl Live {
     /// Time zero of the records.
     pub fn started(&self) -> Instant {
         self.started
+    }
+
+    /// Where the resolver enters the interpreters whose frames are to be captured.
+    pub fn captures(&self) -> Captures {
+        self.captures.clone()
     }
 
     fn stop(&mut self) {
@@ -194,6 +213,12 @@ impl Source for Live {
         if !self.metas.is_empty() {
             out.extend(self.metas.drain(..).map(|meta| Raw { nanos: Nanos(0), kind: RawKind::Meta(meta) }));
             return Ok(true);
+        }
+        for pid in self.captures.added(&mut self.captures_seen) {
+            self.captures
+                .of(pid)
+                .into_iter()
+                .for_each(|capture| self.attacher.give_recipe(pid, capture.recipe()));
         }
         self.receive();
         let safe = self.merger.safe();

@@ -85,6 +85,8 @@ pub struct Request {
     pub stack_bytes: Option<u32>,
     pub duration: Option<Duration>,
     pub idle: bool,
+    /// Whether the frames of Python, Java and Node are wanted.
+    pub reads_runtimes: bool,
     pub strict: bool,
     pub counting: Counting,
 }

@@ -29,7 +29,29 @@ fn place(line: &SourceLine<Text>) -> String {
     format!("{file}:{}", line.line)
 }
 
-fn share(percent: f64) -> Span<'static> {
+pub(super) fn heading(
+    state: &State,
+    annotation: &Annotation,
+    listing: Option<&Listing>,
+    columns: String,
+) -> Vec<Line<'static>> {
+    let Annotation { label, samples, percent, code, .. } = annotation;
+    let width = usize::from(state.size.width);
+    let summary = format!("  {}  {samples} samples, {percent:.1}% of all", label.image);
+    let name = format::short(&label.name, width.saturating_sub(format::width(&summary)).max(16));
+    let notice = match (listing, code) {
+        (Some(listing), _) => listing.notice.as_deref(),
+        (None, Some(_)) => Some("reading the code…"),
+        (None, None) => Some("this has no samples of its own in this time, or is no known function"),
+    };
+    let notice = format::wrap(notice.unwrap_or_default(), width)
+        .into_iter()
+        .map(|line| Line::styled(line, style::NOTICE));
+    let title = Line::from_iter([Span::styled(name, style::STRONG), Span::styled(summary, style::FAINT)]);
+    [title].into_iter().chain(notice).chain([style::heading(columns)]).collect()
+}
+
+pub(super) fn share(percent: f64) -> Span<'static> {
     if percent > 0.0 { style::percent(percent, 5) } else { " ".repeat(5).into() }
 }
 
@@ -76,24 +98,7 @@ impl<'a> Annotated<'a> {
 
 impl Page for Annotated<'_> {
     fn heading(&self) -> Vec<Line<'static>> {
-        let Annotation { label, samples, percent, code, .. } = self.annotation;
-        let width = usize::from(self.state.size.width);
-        let summary = format!("  {}  {samples} samples, {percent:.1}% of all", label.image);
-        let name = format::short(&label.name, width.saturating_sub(format::width(&summary)).max(16));
-        let notice = match (self.listing, code) {
-            (Some(listing), _) => listing.notice.as_deref(),
-            (None, Some(_)) => Some("reading the code…"),
-            (None, None) => Some("this has no samples of its own in this time, or is no known function"),
-        };
-        let notice = format::wrap(notice.unwrap_or_default(), width)
-            .into_iter()
-            .map(|line| Line::styled(line, style::NOTICE));
-        let title = Line::from_iter([Span::styled(name, style::STRONG), Span::styled(summary, style::FAINT)]);
-        [title]
-            .into_iter()
-            .chain(notice)
-            .chain([style::heading("%LINE %INSN SOURCE AND INSTRUCTIONS".to_owned())])
-            .collect()
+        heading(self.state, self.annotation, self.listing, "%LINE %INSN SOURCE AND INSTRUCTIONS".to_owned())
     }
 
     fn lines(&self) -> usize {

@@ -7,6 +7,7 @@ mod cpus;
 mod flame;
 mod neighbours;
 mod processes;
+mod source;
 
 pub use annotated::Annotated;
 pub use callgraph::Callgraph;
@@ -15,6 +16,7 @@ pub use cpus::{ByCpu, cpu_columns};
 pub use flame::Flames;
 pub use neighbours::Neighbourhood;
 pub use processes::Tasks;
+pub use source::Source;
 
 use super::{format, state::State, style};
 use crate::query::{Hidden, Label};

@@ -1,11 +1,13 @@
 //! Puts the stacks of one CPU together again from the records of `stacks.h`.
 
-use crate::model::{HashMap, Nanos, StackBlock, StackDump};
+use crate::model::{Captured, CapturedFrame, HashMap, Nanos, StackBlock, StackDump};
 use crate::source::bytes::Bytes;
 use std::sync::Arc;
 
 /// Twice as long as the program counts on.
 const BLOCK_LIFE: Nanos = Nanos::from_millis(2000);
+
+const FRAMES_RECORD: u64 = !1;
 
 struct Kept {
     checksum: u64,
@@ -19,6 +21,7 @@ struct Pending {
     records: u64,
     inner: Vec<u8>,
     outer: Vec<StackBlock>,
+    captured: Option<Captured>,
 }
 
 #[derive(Default)]
@@ -37,11 +40,29 @@ pub(super) fn written(body: &[u8]) -> Option<(Nanos, Bytes<'_>)> {
     Some((Nanos(nanos), Bytes(bytes.take(u64::from(size) & !7)?)))
 }
 
+fn captured(mut bytes: Bytes) -> Option<Captured> {
+    let is_whole = bytes.u64()? != 0;
+    let frames = std::iter::from_fn(|| {
+        Some(CapturedFrame {
+            code: bytes.u64()?,
+            fingerprint: bytes.u64()?,
+            position: bytes.u64()?,
+            is_entry: bytes.u64()? != 0,
+        })
+    });
+    Some(Captured { frames: frames.collect(), is_whole, is_late: false })
+}
+
 impl StackCopies {
     /// Takes a record of the event that the program writes through.
     pub fn take(&mut self, body: &[u8]) -> Option<()> {
         let (now, mut bytes) = written(body)?;
         let (stack_pointer, number) = (bytes.u64()?, bytes.u64()?);
+        if number == FRAMES_RECORD {
+            let stack = self.pending.as_mut().filter(|stack| stack.stack_pointer == stack_pointer)?;
+            stack.captured = captured(bytes);
+            return Some(());
+        }
         let continued = self
             .pending
             .take()
@@ -51,7 +72,7 @@ impl StackCopies {
             None => {
                 let size = if number == 0 { bytes.u64()? } else { return None };
                 let inner = bytes.take(size.next_multiple_of(8))?[..size as usize].to_vec();
-                Pending { stack_pointer, records: 0, inner, outer: Vec::new() }
+                Pending { stack_pointer, records: 0, inner, outer: Vec::new(), captured: None }
             }
         };
         stack.records += 1;
@@ -82,11 +103,13 @@ impl StackCopies {
 
     /// Gives a sample the stack that came before it. Without one, the sample's stack will be cut.
     pub fn fill(&mut self, dump: &mut StackDump) {
-        let Some(Pending { stack_pointer, mut inner, outer, .. }) = self.pending.take() else { return };
+        let Some(Pending { stack_pointer, mut inner, outer, captured, .. }) = self.pending.take() else {
+            return;
+        };
         // A precise event has the registers of a moment before the interrupt.
-        let sampled = dump.registers.get(dump.architecture.stack_and_frame_pointer().0).unwrap_or(0);
+        let sampled = dump.stack_pointer();
         inner.drain(..sampled.wrapping_sub(stack_pointer).min(inner.len() as u64) as usize);
-        (dump.bytes, dump.outer) = (inner, outer);
+        (dump.bytes, dump.outer, dump.captured) = (inner, outer, captured);
     }
 }
 

@@ -38,6 +38,7 @@ struct thread_struct {
 struct task_struct {
     int tgid;
     void *stack;
+    struct task_struct *group_leader, *real_parent;
     struct mm_struct *mm;
     struct files_struct *files;
     struct thread_struct thread;

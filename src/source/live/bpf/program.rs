@@ -2,7 +2,7 @@
 
 use super::{WaitTracer, task_map::TaskMap};
 use crate::failure::{Failure, Result, Status};
-use crate::model::{Cpu, Text};
+use crate::model::{Cpu, Pid, Recipe, Text};
 use crate::source::live::plan::{Abilities, BPF_STACK_BYTES, MAX_BPF_SENT_BYTES};
 use crate::source::live::{perf::RunningKernel, request::Request};
 use aya::maps::{Array, Map, MapData};
@@ -19,6 +19,7 @@ pub struct Program {
     program: ProgramFd,
     /// For each channel and CPU, the event through which the program writes into a ring.
     outputs: [Array<MapData, u32>; 2],
+    recipes: TaskMap<{ size_of::<Recipe>() / 8 + 1 }>,
     /// If waits are wanted, and the kernel has the tracepoints.
     pub wait_tracer: Option<WaitTracer>,
 }
@@ -108,7 +109,8 @@ impl Program {
             .override_global("namespace_device", &namespace_device, true)
             .override_global("namespace_inode", &namespace_inode, true)
             .map_max_entries("writers", channels * cpus)
-            .map_max_entries("sample_rings", cpus).map_max_entries("wait_rings", cpus)
+            .map_max_entries("sample_rings", cpus)
+            .map_max_entries("wait_rings", cpus)
             .load(OBJECT)
             .map_err(|error| refusal(&error))?;
         let mut load = || {
@@ -120,12 +122,25 @@ impl Program {
         let program = load().map_err(|error| refusal(&error))?;
         // aya's own type for this map would open events and rings of its own.
         let outputs = ["sample_rings", "wait_rings"].map(|name| {
-            let Some(Map::PerfEventArray(map)) = loaded.take_map(name) else { unreachable!("it is in the object") };
+            let Some(Map::PerfEventArray(map)) = loaded.take_map(name) else {
+                unreachable!("it is in the object")
+            };
             Array::try_from(Map::Array(map)).expect("the object has the same sizes")
         });
-        let wait_tracer = waiting
-            .and_then(|_| trace_waits(&mut loaded, &types).inspect_err(|e| eprintln!("DEBUG {e}")).ok());
-        Ok(Self { _loaded: loaded, program, outputs, wait_tracer })
+        let wait_tracer = waiting.and_then(|_| trace_waits(&mut loaded, &types).ok());
+        Ok(Self {
+            recipes: TaskMap::take(&mut loaded, "recipes"),
+            _loaded: loaded,
+            program,
+            outputs,
+            wait_tracer,
+        })
+    }
+
+    pub fn give_recipe(&mut self, pid: Pid, recipe: Recipe) {
+        let mut words = [crate::procfs::stack_start(pid).unwrap_or(0); _];
+        words[1..].copy_from_slice(&recipe);
+        self.recipes.set(pid.main_thread(), words);
     }
 
     pub fn descriptor(&self) -> BorrowedFd<'_> {
@@ -133,7 +148,8 @@ impl Program {
     }
 
     pub fn write_through(&mut self, channel: Channel, cpu: Cpu, event: BorrowedFd) -> io::Result<()> {
-        self.outputs[channel as usize].set(cpu.0 as u32, event.as_raw_fd() as u32, 0)
+        self.outputs[channel as usize]
+            .set(cpu.0 as u32, event.as_raw_fd() as u32, 0)
             .map_err(io::Error::other)
     }
 }

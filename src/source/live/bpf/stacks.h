@@ -47,6 +47,7 @@ struct header {
 };
 /* In place of a number, for a record that is no part of a stack. */
 #define WAIT_RECORD (~0ULL)
+#define FRAMES_RECORD (~1ULL)
 
 /* A CPU has one for its samples, and one for its waits. The first can interrupt the second. */
 struct writer {
@@ -178,14 +179,18 @@ static long take_end(struct task_struct *task, struct vm_area_struct *area, u64 
     return 0;
 }
 
+INLINE u64 thread_pointer(struct task_struct *task) {
+    if (HAS_FIELD(task->thread.fsbase)) return task->thread.fsbase;
+    return HAS_FIELD(task->thread.uw.tp_value) ? task->thread.uw.tp_value : 0;
+}
+
 /* The first thread's frames end where its arguments begin. Other threads have their thread-local
  * storage just above their stack. Returns 0 for a stack that is neither. */
 INLINE u64 top_of_stack(struct task_struct *task, u64 stack_pointer) {
     const u64 farthest = 1 << 27;
     u64 top = task->mm->start_stack;
     if (top - stack_pointer < farthest) return top + 8;
-    if (HAS_FIELD(task->thread.fsbase)) top = task->thread.fsbase;
-    else if (HAS_FIELD(task->thread.uw.tp_value)) top = task->thread.uw.tp_value;
+    top = thread_pointer(task);
     if (top - stack_pointer >= farthest) return 0;
     if (top - stack_pointer > NEAR_BYTES) find_vma(task, stack_pointer, take_end, &top, 0);
     return top;
@@ -197,12 +202,11 @@ INLINE struct writer *own_writer(u32 first) {
 }
 
 INLINE void send_stack(void *context, void *rings, struct writer *writer, struct task_struct *task) {
-    u64 now = ktime_get_ns(), ids = get_current_pid_tgid(), stack_pointer = task_pt_regs(task)->sp;
-    long long credit = writer->credit + (now - writer->last_run) / 2;
-    u64 top = credit > 0 ? top_of_stack(task, stack_pointer) : 0;
+    u64 ids = get_current_pid_tgid(), stack_pointer = task_pt_regs(task)->sp;
+    u64 top = writer->credit > 0 ? top_of_stack(task, stack_pointer) : 0;
     u64 bytes = top ? top - stack_pointer : UNKNOWN_BYTES;
     writer->top = stack_pointer + (bytes < max_stack_bytes ? bytes : max_stack_bytes);
-    writer->now = now, writer->salt = (ids >> 32) * 61, writer->stops_at_hole = !top;
+    writer->salt = (ids >> 32) * 61, writer->stops_at_hole = !top;
     writer->used = writer->sent = writer->gap_start = writer->skipped_from = 0;
     writer->header = (struct header){stack_pointer, 0};
 
@@ -216,7 +220,4 @@ INLINE void send_stack(void *context, void *rings, struct writer *writer, struct
     struct walk walk = {context, rings, writer};
     loop(3 * SLOTS, take_block, &walk, 0);
     if (writer->used) flush(&walk);
-
-    writer->credit = (credit < MAX_CREDIT ? credit : MAX_CREDIT) - (ktime_get_ns() - now);
-    writer->last_run = now;
 }

@@ -31,4 +31,8 @@ impl<const WORDS: usize> TaskMap<WORDS> {
         const UNLESS_PRESENT: u64 = 1;
         _ = open(tid).map(|thread| self.0.insert(thread.as_raw_fd(), value, UNLESS_PRESENT));
     }
+
+    pub fn set(&mut self, tid: Tid, value: [u64; WORDS]) {
+        _ = open(tid).map(|thread| self.0.insert(thread.as_raw_fd(), value, 0));
+    }
 }

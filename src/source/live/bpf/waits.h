@@ -173,7 +173,7 @@ SECTION("tp_btf/sched_exit_tp") int on_switch_in(void *context) {
         if (HAS_FIELD(registers->orig_x0))
             record.arguments[0] = registers->orig_x0, record.arguments[1] = registers->regs[1];
         record.file_mode = file_mode(task, (u32)record.arguments[0]);
-        send_stack(context, &wait_rings, writer, task);
+        send_frames(context, &wait_rings, writer, task);
     }
     perf_event_output(context, &wait_rings, CURRENT_CPU, &record, sizeof record);
     return 0;

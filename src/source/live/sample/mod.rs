@@ -4,3 +4,6 @@ mod filter;
 pub mod sampler;
 
 pub use filter::RecordFilter;
+
+mod late_capture;
+pub use late_capture::LateCapture;

@@ -1,5 +1,6 @@
 //! The thread that drains one CPU's rings, and sends one batch for each drain.
 
+use super::LateCapture;
 use crate::model::*;
 use crate::source::bytes::Bytes;
 use crate::source::live::perf::*;
@@ -30,6 +31,7 @@ struct Drainer {
     cpu_events: Arc<CpuEvents>,
     throttles: Throttles,
     stack_copies: StackCopies,
+    late_capture: LateCapture,
     items: Vec<Item>,
     saw_loss: bool,
 }
@@ -37,6 +39,7 @@ struct Drainer {
 pub fn spawn(
     cpu_events: Arc<CpuEvents>,
     rings: Rings,
+    late_capture: LateCapture,
     origin: Nanos,
     stop: Arc<OwnedFd>,
 ) -> io::Result<Receiver<Batch>> {
@@ -47,7 +50,7 @@ pub fn spawn(
         cpu_events,
         throttles: Throttles::default(),
         stack_copies: StackCopies::default(),
-
+        late_capture,
         items: Vec::new(),
         saw_loss: false,
     };
@@ -57,8 +60,10 @@ pub fn spawn(
 
 impl Drainer {
     fn run(mut self, mut rings: Rings, origin: Nanos, stop: &OwnedFd, batches: &Sender<Batch>) {
+        let (mut due, mut unsent) = (next_tick(origin), 0);
         loop {
-            let stopping = wait(&rings, stop, origin);
+            let (time, patience) = (now(), self.late_capture.patience(now()));
+            let stopping = wait(&rings, stop, (due - time).0.min(patience.unwrap_or(u64::MAX)));
             let drained_to = if stopping { Nanos::MAX } else { now() - SETTLING };
             let tracked = self.drain(&mut rings.tracking, rings.sizes.tracking);
             if tracked + MAX_TRACKING_RECORD > rings.sizes.tracking {
@@ -79,6 +84,11 @@ impl Drainer {
             if std::mem::take(&mut self.saw_loss) || was_full || stopping {
                 self.count_losses();
             }
+            unsent += sampled + tracked;
+            if patience.is_some() && !stopping && now() < due && unsent < rings.sizes.samples / 3 {
+                continue;
+            }
+            (due, unsent) = (next_tick(origin), 0);
             if batches.send(Batch { items: std::mem::take(&mut self.items), drained_to }).is_err() || stopping
             {
                 return;
@@ -109,6 +119,9 @@ impl Drainer {
         match &mut parsed {
             Parsed::Sample(RawSample { dump: Some(dump), .. }, _) if member.layout.has_stack_apart => {
                 self.stack_copies.fill(dump)
+            }
+            Parsed::Sample(RawSample { dump: Some(dump), task, .. }, _) => {
+                self.late_capture.add_frames(*task, Nanos(origin.nanos.unwrap_or(0)), dump)
             }
             Parsed::Sample(..) | Parsed::Lost(_) => self.stack_copies.drop_pending(),
             _ => {}
@@ -178,12 +191,17 @@ fn thread_reading(trigger: &ReadTrigger, kind: u32, misc: u16, body: &[u8]) -> O
     Some(Item { nanos: Nanos(origin.nanos?), content: Content::Count(report) })
 }
 
-/// Sleeps until a ring is a third full or the next tick, and says whether to stop. All samplers
-/// tick together, just after round times, so that an interval is whole as soon as it ends.
-fn wait(rings: &Rings, stop: &OwnedFd, origin: Nanos) -> bool {
-    let elapsed = now() - (origin + SETTLING);
+/// All samplers tick together, just after round times, so that an interval is whole as soon as it ends.
+fn next_tick(origin: Nanos) -> Nanos {
+    let now = now();
+    let elapsed = now - (origin + SETTLING);
     let tick = if elapsed < FIRST_TICKS_UNTIL { FIRST_TICKS } else { TICK };
-    let timeout = Duration::from_nanos(tick.0 - elapsed.0 % tick.0).try_into().unwrap_or_default();
+    now + Nanos(tick.0 - elapsed.0 % tick.0)
+}
+
+/// Sleeps until a ring is a third full or the time is up, and says whether to stop.
+fn wait(rings: &Rings, stop: &OwnedFd, nanos: u64) -> bool {
+    let timeout = Duration::from_nanos(nanos).try_into().unwrap_or_default();
     let (samples, tracking) = (descriptor(&rings.samples), descriptor(&rings.tracking));
     let mut polled = [
         PollFd::new(stop, PollFlags::IN),

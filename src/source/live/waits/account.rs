@@ -248,6 +248,16 @@ impl Account {
         }
     }
 
+    /// Gives the rest of a wait that goes on another stack.
+    pub fn replace_sighting(&mut self, sighting: Option<Sighting>, now: Nanos) {
+        if let (Phase::Blocked(Wait { passed_on: Some((state, has_stack)), .. }), Some(sighting)) =
+            (&mut self.phase, sighting)
+        {
+            *has_stack = sighting.dump.is_some();
+            self.pieces.push(Piece::of_sighting(Sighting { state: *state, until: now, ..sighting }, 0, true));
+        }
+    }
+
     /// A stopped thread still seems to be in the call that the signal interrupted. To ask is too dear for every look.
     pub fn check_for_stop(&mut self, is_stopped: impl FnOnce() -> bool) {
         if let Phase::Blocked(Wait { sighting: Some(sighting), .. }) = &mut self.phase

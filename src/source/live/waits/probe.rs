@@ -13,6 +13,7 @@ const MAX_STACK_BYTES: usize = 128 << 10;
 
 pub struct Prober {
     copy: Vec<u8>,
+    pub captures: Captures,
     /// Whether the kernel has refused a look at some thread.
     pub was_denied: bool,
 }
@@ -52,12 +53,12 @@ fn reason_by_state(tid: Tid) -> Reason {
 }
 
 impl Prober {
-    pub fn new() -> Self {
-        Self { copy: vec![0; MAX_STACK_BYTES], was_denied: false }
+    pub fn new(captures: Captures) -> Self {
+        Self { captures, copy: vec![0; MAX_STACK_BYTES], was_denied: false }
     }
 
     /// `None` if the thread has been woken.
-    pub fn look(&mut self, tid: Tid) -> Option<Sighting> {
+    pub fn look(&mut self, task @ Task { tid, .. }: Task) -> Option<Sighting> {
         let call = match read_call(tid) {
             Ok(call) => call?,
             Err(error) => {
@@ -72,21 +73,24 @@ impl Prober {
         let has_user_part = call.ip != 0;
         let reason = has_user_part.then(|| reason::of_call(call.number, call.arguments, file_type)).flatten();
         let reason = reason.unwrap_or_else(|| reason_by_state(tid));
-        let dump = has_user_part.then(|| self.dump(tid, &call).into());
+        let dump = has_user_part.then(|| self.dump(task, &call).into());
         Some(Sighting { state: ThreadState::Blocked(reason), dump, until: now() })
     }
 
     /// The copy stops at the end of the stack's mapping.
-    fn dump(&mut self, tid: Tid, call: &Call) -> StackDump {
-        let ours = libc::iovec { iov_base: self.copy.as_mut_ptr().cast(), iov_len: self.copy.len() };
-        let theirs =
-            libc::iovec { iov_base: std::ptr::without_provenance_mut(call.stack_pointer as usize), ..ours };
-        // SAFETY: `ours` is our own buffer with its true length. The kernel checks the other process's range.
-        let copied = unsafe { libc::process_vm_readv(tid.0, &ours, 1, &theirs, 1, 0) };
+    fn dump(&mut self, Task { pid, tid }: Task, call: &Call) -> StackDump {
+        let copied =
+            procfs::read_memory(tid, &[(call.stack_pointer, MAX_STACK_BYTES)], &mut self.copy).unwrap_or(0);
         let mut registers = Registers::default();
         registers.set(Architecture::NATIVE.stack_and_frame_pointer().0, Some(call.stack_pointer));
-        let bytes = self.copy[..copied.max(0) as usize].to_vec();
-        StackDump { bytes, ..StackDump::new(Architecture::NATIVE, Address(call.ip), registers, None) }
+        let bytes = self.copy[..copied].to_vec();
+        let captured =
+            self.captures.of(pid).and_then(|interpreter| interpreter.capture(tid, call.stack_pointer));
+        StackDump {
+            bytes,
+            captured,
+            ..StackDump::new(Architecture::NATIVE, Address(call.ip), registers, None)
+        }
     }
 }
 

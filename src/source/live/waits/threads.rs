@@ -22,6 +22,7 @@ pub struct Threads {
     events: Vec<EventId>,
     pub limits: Limits,
     pub prober: Prober,
+    captures_seen: u64,
     cpu_limits: CpuLimits,
     /// Pieces for the next batch, with whether they are their thread's last.
     finished: Vec<(Task, Cpu, Vec<Piece>, bool)>,
@@ -49,6 +50,7 @@ impl Threads {
         roots: &[RootThread],
         limits: Limits,
         tracer: Option<WaitTracer>,
+        captures: Captures,
     ) -> Self {
         Self {
             accounts: HashMap::default(),
@@ -57,7 +59,8 @@ impl Threads {
             tree: TargetTree::new(roots, true),
             events,
             limits,
-            prober: Prober::new(),
+            prober: Prober::new(captures),
+            captures_seen: 0,
             cpu_limits: CpuLimits::default(),
             finished: Vec::new(),
             tracer,
@@ -179,7 +182,22 @@ impl Threads {
     pub fn look(&mut self) {
         for tid in &self.awake {
             if let Some(account) = self.accounts.get_mut(tid) {
-                account.look(|| self.prober.look(*tid));
+                let task = account.task;
+                account.look(|| self.prober.look(task));
+            }
+        }
+    }
+
+    /// The threads of an interpreter that has just been recognised were seen without its frames.
+    fn look_again_at_interpreters(&mut self, now: Nanos) {
+        let pids = self.prober.captures.added(&mut self.captures_seen);
+        let accounts = (!pids.is_empty()).then(|| self.accounts.values_mut()).into_iter().flatten();
+        for account in accounts.filter(|account| account.is_asleep() && pids.contains(&account.task.pid)) {
+            let task = account.task;
+            let began = self.tracer.as_ref().map(|tracer| tracer.ongoing(task.tid).map(|wait| wait.began));
+            let sighting = self.prober.look(task);
+            if began.is_none_or(|began| began.is_some_and(|began| began < now)) {
+                account.replace_sighting(sighting, now);
             }
         }
     }
@@ -192,6 +210,7 @@ impl Threads {
         takes_all: bool,
         is_last: bool,
     ) -> Vec<Item> {
+        self.look_again_at_interpreters(window.end);
         let tids: Vec<_> = if takes_all {
             self.accounts.keys().copied().collect()
         } else {
@@ -204,7 +223,8 @@ impl Threads {
             if let Some(tracer) = self.tracer.as_ref().filter(|_| !account.is_asleep())
                 && let Some(wait) = tracer.ongoing(tid).filter(|wait| wait.long_from <= now)
             {
-                let look = || self.prober.look(tid).filter(|_| tracer.ongoing(tid) == Some(wait));
+                let task = account.task;
+                let look = || self.prober.look(task).filter(|_| tracer.ongoing(tid) == Some(wait));
                 account.take_ongoing(wait.began, wait.is_preempted, now, look);
             }
             account

@@ -49,8 +49,8 @@ pub fn spawn(
     plan: &Plan,
     request: &Request,
     roots: &[RootThread],
-    rings: Vec<SwitchRing>,
-    tracer: Option<WaitTracer>,
+    (rings, tracer): (Vec<SwitchRing>, Option<WaitTracer>),
+    captures: Captures,
     origin: Nanos,
     stop: Arc<OwnedFd>,
 ) -> io::Result<Option<Receiver<Batch>>> {
@@ -61,7 +61,7 @@ pub fn spawn(
     let nanos = |time: Duration| Nanos::from(Time::from(time));
     let mut watcher = Watcher {
         records: RecordReader::new(rings),
-        threads: Threads::new(events, first.scope, roots, limits, tracer),
+        threads: Threads::new(events, first.scope, roots, limits, tracer, captures),
         origin,
         interval: request
             .counting

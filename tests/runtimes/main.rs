@@ -1,0 +1,49 @@
+//! Python, Go, Java and Node in their own words, on programs whose answers are known.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+/// The path of a program of a runtime that `tests/runtimes/install` provides, or of the system's.
+macro_rules! runtime {
+    ($name:expr, $program:expr) => {{
+        needs!();
+        let path = match $name {
+            "system" => format!("/usr/bin/{}", $program),
+            name => format!("/var/tmp/pmctop-runtimes/{name}/bin/{}", $program),
+        };
+        require!(std::path::Path::new(&path).exists(), "{path} is missing: run tests/runtimes/install");
+        path
+    }};
+}
+
+/// One test for each runtime.
+macro_rules! for_each {
+    ($test:ident: $($name:ident = $runtime:literal),+) => {
+        mod $test {
+            $(#[test] fn $name() { super::$test($runtime) })+
+        }
+    };
+}
+
+mod python;
+
+use support::*;
+
+/// Starts a workload, and records it as `user` from after it has begun.
+fn attached(scratch: &Scratch, user: &str, flags: &str, command: &str) -> Stacks {
+    scratch.sh("cp \"$WORKLOADS\"/[sS]plit.* .").ok();
+    scratch.as_a_user();
+    let target = Running::ready(&mut scratch.shell(&format!("exec {user} {command}")));
+    scratch.record_attached(target, &format!("{user} ./pmctop {flags}"))
+}
+
+/// The 60/30/10 answer, as shares of the samples of one thread. Each path ends with the function that works.
+#[track_caller]
+fn assert_split(stacks: &Stacks, paths: [&str; 3]) {
+    for (path, share) in paths.into_iter().zip([60.0, 30.0, 10.0]) {
+        stacks.assert_share(path, share - 3.0..=share + 3.0);
+    }
+    stacks.assert_share(";[unknown];", ..=3.0);
+    stacks.assert_share(";[cut];", ..=3.0);
+}
