@@ -118,10 +118,9 @@ INLINE void send_python_frames(void *context, void *rings, struct writer *writer
     if (!capture->frame) return;
     loop(MAX_FRAMES, take_frame, &walk, 0);
     capture->is_whole = !capture->frame;
-    u64 count = capture->count;
-    OPAQUE(count);
-    if (count > MAX_FRAMES) return;
+    u64 size = sizeof writer->header + 8 + capture->count * sizeof(struct captured_frame);
+    OPAQUE(size);
+    if (size > sizeof writer->header + 8 + sizeof capture->frames) return;
     writer->header.number = FRAMES_RECORD;
-    perf_event_output(context, rings, CURRENT_CPU, &writer->header,
-                      sizeof writer->header + 8 + count * sizeof(struct captured_frame));
+    perf_event_output(context, rings, CURRENT_CPU, &writer->header, size);
 }
