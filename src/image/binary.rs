@@ -1,6 +1,7 @@
 //! A binary as all threads share it. Each costly part is loaded once, by whoever first needs it.
 
 use super::debug_file::{Home, mini_debug_info};
+use super::go::GoTable;
 use super::kernel::{Kallsyms, KernelSymbols};
 use super::plt::{self, Stub, Target};
 use super::symbols::SymbolTable;
@@ -23,6 +24,7 @@ pub struct Binary {
     pub(super) home: Home,
     source: Source,
     debug_file: OnceLock<Option<Arc<Elf>>>,
+    go: OnceLock<Option<GoTable>>,
     /// Locked for writing only to be emptied, and never with a wait.
     loaded: RwLock<Loaded>,
 }
@@ -62,7 +64,14 @@ impl Symbols {
 
 impl Binary {
     fn new(image: Image, home: Home, source: Source) -> Self {
-        Self { image, home, source, debug_file: OnceLock::new(), loaded: RwLock::default() }
+        Self {
+            image,
+            home,
+            source,
+            debug_file: OnceLock::new(),
+            go: OnceLock::new(),
+            loaded: RwLock::default(),
+        }
     }
 
     pub fn of_elf(elf: Elf, mode: Mode, path: &Path, root: Option<Root>) -> Self {
@@ -108,6 +117,10 @@ impl Binary {
         if let Source::Elf(elf) = &self.source { Some(elf) } else { None }
     }
 
+    pub fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| GoTable::find(self.elf()?)).as_ref()
+    }
+
     pub(super) fn loaded(&self) -> RwLockReadGuard<'_, Loaded> {
         self.loaded.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -143,7 +156,8 @@ impl Binary {
     }
 
     pub fn has_full_symbols(&self) -> bool {
-        self.elf().into_iter().chain(self.debug_file()).any(|elf| elf.section(".symtab").is_some())
+        self.go().is_some()
+            || self.elf().into_iter().chain(self.debug_file()).any(|elf| elf.section(".symtab").is_some())
     }
 
     pub fn has_loaded_symbols(&self) -> bool {
@@ -160,9 +174,11 @@ impl Binary {
         }
     }
 
-    /// False once it is known that there is no DWARF to be had.
+    /// False once it is known that there are no source lines to be had.
     pub fn may_have_lines(&self) -> bool {
-        self.elf().is_some_and(|elf| elf.has_dwarf() || self.debug_file.get().is_none_or(Option::is_some))
+        self.elf().is_some_and(|elf| {
+            elf.has_dwarf() || self.go().is_some() || self.debug_file.get().is_none_or(Option::is_some)
+        })
     }
 
     /// Slow: it reads whole symbol tables.
@@ -227,7 +243,7 @@ impl Binary {
         }
         let listed =
             symbols.tables.iter().find_map(|table| table.find(address, || Some(unwind_entry()?.0.0)));
-        listed.or_else(|| {
+        listed.or_else(|| self.go()?.symbol(LinkAddress(address))).or_else(|| {
             let (start, size) = unwind_entry()?;
             Some(Symbol {
                 start,

@@ -1,4 +1,5 @@
-//! Source lines and inlined calls, from DWARF. Loading is slow, and one thread must own the result.
+//! Source lines and inlined calls, from DWARF or else from Go's table. Loading is slow, and one thread
+//! must own the result.
 
 use super::{Binary, Elf, demangle::demangle};
 use crate::model::{LinkAddress, SourceLine, Text};
@@ -28,6 +29,29 @@ type Reader = gimli::EndianReader<gimli::RunTimeEndian, Shared>;
 
 pub struct Lines {
     binary: Arc<Binary>,
+    dwarf: Option<DwarfLines>,
+}
+
+impl Lines {
+    pub fn load(binary: &Arc<Binary>) -> Option<Self> {
+        let dwarf = DwarfLines::load(binary);
+        (dwarf.is_some() || binary.go().is_some()).then(|| Self { binary: binary.clone(), dwarf })
+    }
+
+    /// The size of the sections held.
+    pub fn bytes(&self) -> usize {
+        self.dwarf.as_ref().map_or(0, |dwarf| dwarf.bytes.get())
+    }
+
+    /// The source at an address, innermost inlined call first.
+    pub fn at(&self, address: LinkAddress) -> Vec<SourceLine<Text>> {
+        let listed = self.dwarf.as_ref().map(|dwarf| dwarf.at(address)).filter(|lines| !lines.is_empty());
+        listed.or_else(|| self.binary.go()?.lines(address)).unwrap_or_default()
+    }
+}
+
+struct DwarfLines {
+    binary: Arc<Binary>,
     context: Context<Reader>,
     package: Option<DwarfPackage<Reader>>,
     bytes: Cell<usize>,
@@ -45,8 +69,8 @@ fn section(elf: &Elf, name: Option<&str>, loaded: &Cell<usize>) -> gimli::Result
     Ok(Reader::new(Shared(bytes.into()), elf.byte_order()))
 }
 
-impl Lines {
-    pub fn load(binary: &Arc<Binary>) -> Option<Self> {
+impl DwarfLines {
+    fn load(binary: &Arc<Binary>) -> Option<Self> {
         // A module's DWARF has yet to be relocated, and as it stands would give wrong names and lines.
         let has_dwarf = |elf: &&Arc<Elf>| elf.has_dwarf() && !elf.is_relocatable;
         let elf = binary.elf().filter(has_dwarf).or_else(|| binary.debug_file().filter(has_dwarf))?;
@@ -66,13 +90,7 @@ impl Lines {
         Some(Self { binary: binary.clone(), context: Context::from_dwarf(dwarf).ok()?, package, bytes })
     }
 
-    /// The size of the sections held.
-    pub fn bytes(&self) -> usize {
-        self.bytes.get()
-    }
-
-    /// The source at an address, innermost inlined call first.
-    pub fn at(&self, LinkAddress(address): LinkAddress) -> Vec<SourceLine<Text>> {
+    fn at(&self, LinkAddress(address): LinkAddress) -> Vec<SourceLine<Text>> {
         let mut lookup = self.context.find_frames(address);
         let frames = loop {
             match lookup {

@@ -1,6 +1,6 @@
 //! An unwind rule: how to get from the registers at one instruction to those of its caller.
 
-use crate::model::{Architecture, Registers, StackBlock};
+use crate::model::{Architecture, Registers, StackBlock, StackDump};
 use gimli::{EndianSlice, EvaluationResult, LittleEndian};
 
 /// The copy of a thread's stack, from the address `base` up.
@@ -11,7 +11,11 @@ pub struct Stack<'a> {
     pub outer: &'a [StackBlock],
 }
 
-impl Stack<'_> {
+impl<'a> Stack<'a> {
+    pub fn of(dump: &'a StackDump) -> Self {
+        Self { base: dump.stack_pointer(), bytes: &dump.bytes, outer: &dump.outer }
+    }
+
     pub fn word(&self, address: u64) -> Option<u64> {
         let bytes = match self.bytes.get(usize::try_from(address.checked_sub(self.base)?).ok()?..) {
             Some(bytes @ [_, ..]) => bytes,

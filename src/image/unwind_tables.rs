@@ -1,4 +1,5 @@
 //! A binary's call frame information: `.eh_frame`, with or without its index, then `.debug_frame`.
+//! Go's own table comes before them.
 //!
 //! No lookup is slow. One that needs a large table scanned, or a debug file found, is `Pending`
 //! until some thread has called [`Binary::scan_unwind_tables`].
@@ -151,6 +152,9 @@ impl UnwindTables {
 
     pub fn rule(&mut self, LinkAddress(address): LinkAddress) -> Result<Option<Rule>, Pending> {
         let Some(architecture) = self.binary.elf().and_then(|elf| elf.architecture) else { return Ok(None) };
+        if let Some(frame) = self.binary.go().and_then(|go| go.frame(LinkAddress(address))) {
+            return Ok(Some(frame.rule(architecture)));
+        }
         let listed = self.search(address, |table, place| {
             with_section!(table, |section| compile(&section, &table.bases, place, address, architecture))
         })?;

@@ -203,6 +203,8 @@ pub struct StackDump {
     /// Whether the copy was limited to a fixed size, so that the stack may well go on above it.
     pub is_of_fixed_size: bool,
     pub captured: Option<Captured>,
+    /// The goroutine that the thread works for, while it is on a stack of its own.
+    pub suspended: Option<Box<StackDump>>,
 }
 
 impl StackDump {
@@ -217,6 +219,7 @@ impl StackDump {
             outer: Vec::new(),
             is_of_fixed_size: copy.is_some(),
             captured: None,
+            suspended: None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! One binary in use, and its cached unwind rules.
 
 use super::background::Background;
-use crate::image::{Binary, Pending, Rule, UnwindTables, frame_pointer_distance};
+use crate::image::{Binary, GoFrame, Pending, Rule, UnwindTables, frame_pointer_distance};
 use crate::model::*;
 use crate::runtime::{self, Build};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -19,6 +19,7 @@ pub struct Module {
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
     frame_pointer_distances: RefCell<HashMap<FileOffset, Option<u64>>>,
+    go_frames: RefCell<HashMap<FileOffset, Option<GoFrame>>>,
     scan_asked: Cell<bool>,
     runtime: OnceCell<Option<Result<Rc<dyn Build>, String>>>,
     /// Whether some of its locations are replaced by the frames of a runtime.
@@ -38,6 +39,7 @@ impl Module {
             rules: RefCell::default(),
             distinct_rules: RefCell::default(),
             frame_pointer_distances: RefCell::default(),
+            go_frames: RefCell::default(),
             scan_asked: false.into(),
             runtime: OnceCell::new(),
             has_replaced: false.into(),
@@ -89,6 +91,7 @@ impl Module {
         self.rules.take();
         self.distinct_rules.take();
         self.frame_pointer_distances.take();
+        self.go_frames.take();
     }
 
     pub fn with_tables<T>(&self, look: impl FnOnce(&mut UnwindTables) -> T) -> T {
@@ -139,8 +142,18 @@ impl Module {
         })
     }
 
-    /// Whether the offset is in a function's first instruction. Go ends each goroutine's stack with
-    /// a return address there, though no call was made.
+    pub fn go_frame(&self, offset: FileOffset) -> Option<GoFrame> {
+        let (go, mut known) = (self.binary.go()?, self.go_frames.borrow_mut());
+        if known.len() >= MAX_CACHED_RULES {
+            known.clear();
+        }
+        *known
+            .entry(offset)
+            .or_insert_with(|| go.frame(CodeRange::address_of(&self.binary.image.segments, offset)?))
+    }
+
+    /// Whether the offset is in a function's first instruction. Go before 1.18, whose table is not read,
+    /// ends each goroutine's stack with a return address there, though no call was made.
     pub fn is_planted(&self, offset: FileOffset) -> bool {
         let address = CodeRange::address_of(&self.binary.image.segments, offset);
         let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));

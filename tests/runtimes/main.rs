@@ -26,6 +26,7 @@ macro_rules! for_each {
     };
 }
 
+mod go;
 mod python;
 
 use support::*;

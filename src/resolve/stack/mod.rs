@@ -1,6 +1,7 @@
 //! From the addresses and stack copy of a sample to one interned stack, in two steps: walk, then
 //! intern. The frames of a language's runtime are merged in between them.
 
+mod goroutine;
 mod intern;
 mod joiner;
 mod unchanged;

@@ -46,10 +46,6 @@ impl UnchangedFrames {
         self.has_met = false;
     }
 
-    pub fn forget(&mut self) {
-        self.frames.clear();
-    }
-
     /// Whether this frame and its callers are known. To be asked of each frame in turn.
     pub fn meets(&mut self, frame: UnwoundFrame, frame_pointer: Option<u64>) -> bool {
         while self.frames.pop_if(|known| known.frame.stack_pointer < frame.stack_pointer).is_some() {}
@@ -60,14 +56,14 @@ impl UnchangedFrames {
         self.has_met
     }
 
-    /// Adds the frames that were met to those that were unwound, and remembers them all.
-    pub fn finish(&mut self, unwound: &mut Vec<UnwoundFrame>, is_whole: bool) {
+    /// Adds the frames that were met to those that were unwound, and remembers them all if they `may_recur`.
+    pub fn finish(&mut self, unwound: &mut Vec<UnwoundFrame>, may_recur: bool) {
         if !self.has_met {
             self.frames.clear();
         }
         let new = unwound.len();
         unwound.extend(self.frames.iter().rev().map(|known| known.frame));
-        if is_whole {
+        if may_recur {
             let new = unwound[..new].iter().zip(&self.frame_pointers).rev();
             self.frames.extend(new.map(|(&frame, &frame_pointer)| KnownFrame { frame, frame_pointer }));
         }

@@ -33,7 +33,7 @@ pub fn unwind(
     let architecture = dump.architecture;
     let (sp, fp) = architecture.stack_and_frame_pointer();
     let mut registers = dump.registers;
-    let stack = Stack { base: registers.get(sp).unwrap_or(0), bytes: &dump.bytes, outer: &dump.outer };
+    let stack = Stack::of(dump);
     let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
     let mut following_frame_pointers = false;
     let mut clock = None;

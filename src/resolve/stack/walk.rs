@@ -1,7 +1,7 @@
 //! Finds a sample's frames: in the chain that the kernel walked, or by unwinding its stack copy.
 
 use super::unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
-use super::{WalkedStack, joiner::Joiner};
+use super::{WalkedStack, goroutine::Gap, joiner::Joiner};
 use crate::model::*;
 use crate::resolve::{Shared, processes::LiveProcess};
 
@@ -62,36 +62,36 @@ impl Walker {
             return;
         }
         unwound.clear();
-        if dump.is_of_fixed_size {
-            let is_whole = unwind(
-                dump,
-                (&process.space, &mut process.runtimes),
-                sample.task,
-                shared,
-                unwound,
-                |_, _| false,
-            );
-            let may_join = !process.runtimes.has_stepped();
-            let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
-            if may_join {
-                joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
+
+        let mut known = std::mem::take(&mut process.thread(sample.task.tid).unchanged_frames);
+        known.begin(&dump.outer, process.cache.changes);
+        // A frame that is no code is asked about too, but is not added.
+        let mut frame_pointers = [None; 2];
+        let is_known = |frame, frame_pointer| {
+            frame_pointers = [Some((frame, frame_pointer)), frame_pointers[0]];
+            !dump.is_of_fixed_size && known.meets(frame, frame_pointer)
+        };
+        let mut is_whole =
+            unwind(dump, (&process.space, &mut process.runtimes), sample.task, shared, unwound, is_known);
+        known.finish(unwound, is_whole && !process.runtimes.has_stepped());
+        process.thread(sample.task.tid).unchanged_frames = known;
+        let mut may_join = dump.is_of_fixed_size && !process.runtimes.has_stepped();
+        if !is_whole {
+            let last = frame_pointers.into_iter().flatten().find(|(frame, _)| Some(frame) == unwound.last());
+            let chain = &sample.frames[sample.kernel_frames..];
+            let gap = Gap { dump, chain, frame_pointer: last.and_then(|last| last.1), task: sample.task };
+            if let Some(has_crossed) = gap.cross((&process.space, &mut process.runtimes), shared, unwound) {
+                (is_whole, may_join) = (has_crossed, false);
             }
-            stack.is_cut = !(is_whole || may_join && joiner.extend(thread.serial, unwound));
-            stack.joined = (unwound.len() - depth) as u16;
-        } else {
-            let mut known = std::mem::take(&mut process.thread(sample.task.tid).unchanged_frames);
-            known.begin(&dump.outer, process.cache.changes);
-            let is_known = |frame, frame_pointer| known.meets(frame, frame_pointer);
-            let is_whole =
-                unwind(dump, (&process.space, &mut process.runtimes), sample.task, shared, unwound, is_known);
-            known.finish(unwound, is_whole);
-            if process.runtimes.has_stepped() {
-                known.forget();
-            }
-            process.thread(sample.task.tid).unchanged_frames = known;
-            stack.is_cut = !is_whole || unwound.len() > MAX_USER_FRAMES;
-            unwound.truncate(MAX_USER_FRAMES);
         }
+        if may_join {
+            let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
+            joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
+            is_whole = is_whole || joiner.extend(thread.serial, unwound);
+            stack.joined = (unwound.len() - depth) as u16;
+        }
+        stack.is_cut = !is_whole || unwound.len() > MAX_USER_FRAMES;
+        unwound.truncate(MAX_USER_FRAMES);
         stack.user.extend(unwound.iter().map(|frame| frame.site));
         if !in_kernel {
             // A precise event knows the instruction better than the registers at the interrupt.

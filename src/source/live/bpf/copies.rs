@@ -1,6 +1,6 @@
 //! Puts the stacks of one CPU together again from the records of `stacks.h`.
 
-use crate::model::{Captured, CapturedFrame, HashMap, Nanos, StackBlock, StackDump};
+use crate::model::*;
 use crate::source::bytes::Bytes;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use std::sync::Arc;
 const BLOCK_LIFE: Nanos = Nanos::from_millis(2000);
 
 const FRAMES_RECORD: u64 = !1;
+const SUSPENDED_RECORD: u64 = !2;
 
 struct Kept {
     checksum: u64,
@@ -22,12 +23,27 @@ struct Pending {
     inner: Vec<u8>,
     outer: Vec<StackBlock>,
     captured: Option<Captured>,
+    suspended: Option<Box<StackDump>>,
+}
+
+impl Pending {
+    fn into_suspended(self, ip: Address) -> Box<StackDump> {
+        let mut registers = Registers::default();
+        registers.set(Architecture::NATIVE.stack_and_frame_pointer().0, Some(self.stack_pointer));
+        Box::new(StackDump {
+            bytes: self.inner,
+            outer: self.outer,
+            ..StackDump::new(Architecture::NATIVE, ip, registers, None)
+        })
+    }
 }
 
 #[derive(Default)]
 pub struct StackCopies {
     by_slot: HashMap<u32, Kept>,
     pending: Option<Pending>,
+    /// With the stack pointer of the stack that it belongs to, which comes next.
+    suspended: Option<(u64, Box<StackDump>)>,
     tidied_at: Nanos,
 }
 
@@ -63,6 +79,13 @@ impl StackCopies {
             stack.captured = captured(bytes);
             return Some(());
         }
+        if number == SUSPENDED_RECORD {
+            self.suspended =
+                Some((stack_pointer, self.pending.take()?.into_suspended(Address(bytes.u64()?))));
+            return Some(());
+        }
+        let suspended =
+            self.suspended.take().filter(|(owner, _)| *owner == stack_pointer).map(|(_, dump)| dump);
         let continued = self
             .pending
             .take()
@@ -72,7 +95,7 @@ impl StackCopies {
             None => {
                 let size = if number == 0 { bytes.u64()? } else { return None };
                 let inner = bytes.take(size.next_multiple_of(8))?[..size as usize].to_vec();
-                Pending { stack_pointer, records: 0, inner, outer: Vec::new(), captured: None }
+                Pending { stack_pointer, records: 0, inner, outer: Vec::new(), captured: None, suspended }
             }
         };
         stack.records += 1;
@@ -98,25 +121,25 @@ impl StackCopies {
 
     /// Records were lost, so the stack that is pending may not be the next sample's.
     pub fn drop_pending(&mut self) {
-        self.pending = None;
+        (self.pending, self.suspended) = (None, None);
     }
 
     /// Gives a sample the stack that came before it. Without one, the sample's stack will be cut.
     pub fn fill(&mut self, dump: &mut StackDump) {
-        let Some(Pending { stack_pointer, mut inner, outer, captured, .. }) = self.pending.take() else {
+        let Some(Pending { stack_pointer, mut inner, outer, captured, suspended, .. }) = self.pending.take()
+        else {
             return;
         };
         // A precise event has the registers of a moment before the interrupt.
         let sampled = dump.stack_pointer();
         inner.drain(..sampled.wrapping_sub(stack_pointer).min(inner.len() as u64) as usize);
-        (dump.bytes, dump.outer, dump.captured) = (inner, outer, captured);
+        (dump.bytes, dump.outer, dump.captured, dump.suspended) = (inner, outer, captured, suspended);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Address, Architecture, Registers};
 
     const STACK_POINTER: u64 = 0x7ff0;
 

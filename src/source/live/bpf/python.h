@@ -41,11 +41,6 @@ struct python_walk {
     struct recipe *recipe;
 };
 
-INLINE u64 user_word(u64 address) {
-    u64 word;
-    return probe_read_user(&word, sizeof word, address) ? 0 : word;
-}
-
 INLINE u64 field(struct capture *capture, u64 offset) { return *(u64 *)&capture->object[offset & 0xff]; }
 
 /* A thread has a state in each interpreter that it has entered. The newest one with frames is taken. */

@@ -1,6 +1,7 @@
 /* The BPF sampler's programs. `build` compiles this file. */
 #include "kernel.h"
 #include "stacks.h"
+#include "go.h"
 #include "python.h"
 #include "frames.h"
 #include "waits.h"

@@ -48,6 +48,8 @@ struct header {
 /* In place of a number, for a record that is no part of a stack. */
 #define WAIT_RECORD (~0ULL)
 #define FRAMES_RECORD (~1ULL)
+/* Says that the stack before it is a suspended goroutine's, and belongs to the next. */
+#define SUSPENDED_RECORD (~2ULL)
 
 /* A CPU has one for its samples, and one for its waits. The first can interrupt the second. */
 struct writer {
@@ -82,6 +84,11 @@ struct walk {
     void *context, *rings;
     struct writer *writer;
 };
+
+INLINE u64 user_word(u64 address) {
+    u64 word;
+    return probe_read_user(&word, sizeof word, address) ? 0 : word;
+}
 
 /* Each step is one to one, so a change of a single word always changes the sum. */
 INLINE u64 mix(u64 sum, u64 word) {
@@ -201,10 +208,10 @@ INLINE struct writer *own_writer(u32 first) {
     return map_lookup_elem(&writers, &index);
 }
 
-INLINE void send_stack(void *context, void *rings, struct writer *writer, struct task_struct *task) {
-    u64 ids = get_current_pid_tgid(), stack_pointer = task_pt_regs(task)->sp;
-    u64 top = writer->credit > 0 ? top_of_stack(task, stack_pointer) : 0;
-    u64 bytes = top ? top - stack_pointer : UNKNOWN_BYTES;
+/* `top` is 0 if it is not known. */
+INLINE void send_stack(struct walk *walk, u64 stack_pointer, u64 top) {
+    struct writer *writer = walk->writer;
+    u64 ids = get_current_pid_tgid(), bytes = top ? top - stack_pointer : UNKNOWN_BYTES;
     writer->top = stack_pointer + (bytes < max_stack_bytes ? bytes : max_stack_bytes);
     writer->salt = (ids >> 32) * 61, writer->stops_at_hole = !top;
     writer->used = writer->sent = writer->gap_start = writer->skipped_from = 0;
@@ -217,7 +224,6 @@ INLINE void send_stack(void *context, void *rings, struct writer *writer, struct
     *(u64 *)writer->entries = probe_read_user(writer->entries + 8, inner, stack_pointer) ? 0 : inner;
     writer->used = 8 + ((*(u64 *)writer->entries + 7) & ~7ULL);
 
-    struct walk walk = {context, rings, writer};
-    loop(3 * SLOTS, take_block, &walk, 0);
-    if (writer->used) flush(&walk);
+    loop(3 * SLOTS, take_block, walk, 0);
+    if (writer->used) flush(walk);
 }

@@ -55,7 +55,6 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
     }
     if event.stacks == Stacks::Unwound {
         builder.sample(SampleFlag::REGS_USER).sample_regs_user(register_mask(Architecture::NATIVE));
-        builder.exclude_callchain_user(true);
         if !event.uses_bpf {
             builder.sample(SampleFlag::STACK_USER).sample_stack_user(stack_bytes);
         }
