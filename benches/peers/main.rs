@@ -5,6 +5,7 @@ mod files;
 mod keys;
 mod many_cpus;
 mod measure;
+mod python;
 mod slowdown;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -13,7 +14,7 @@ mod waits;
 mod whole_stacks;
 
 /// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("top", top::run),
     ("chains", files::frame_pointer_chains),
     ("dumps", files::stack_dumps),
@@ -21,7 +22,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("slowdown", slowdown::run),
     ("whole", whole_stacks::run),
     ("waits", waits::run),
-    ("keys", keys::run),
+    ("python", python::run),("keys", keys::run),
     ("cpus", many_cpus::run),
 ];
 

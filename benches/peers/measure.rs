@@ -23,6 +23,13 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     quantile(values.into_iter().collect(), 0.5)
 }
 
+/// With its standard error.
+pub fn mean(values: &[f64]) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt() / count)
+}
+
 fn empty_usage() -> libc::rusage {
     // SAFETY: the structure holds only integers.
     unsafe { std::mem::zeroed() }

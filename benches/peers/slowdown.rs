@@ -3,7 +3,7 @@
 //! A shared machine's speed wanders by more than that within seconds. So four pairs of workers, three
 //! of them under a recorder, take short turns, in changing orders.
 
-use crate::measure::{PYTHON, SAMPLERS, state};
+use crate::measure::{mean, PYTHON, SAMPLERS, state};
 use crate::support::{Running, Scratch};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -22,13 +22,6 @@ fn speed(pair: &mut Running) -> f64 {
     pair.0.stdin.as_mut().unwrap().write_all(b"..").unwrap();
     let speeds = BufReader::new(pair.0.stdout.as_mut().unwrap()).lines().take(2);
     speeds.map(|speed| speed.unwrap().parse::<f64>().unwrap()).sum()
-}
-
-/// With its standard error.
-fn mean(values: &[f64]) -> (f64, f64) {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
-    (mean, values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt() / count)
 }
 
 pub fn run() {

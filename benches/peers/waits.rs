@@ -1,23 +1,30 @@
 //! What measuring waits costs: a program that only switches, a server, and a pool of idle threads.
 
-use crate::measure::{median, state};
+use crate::measure::{mean, median, state};
 use crate::support::{Running, Scratch, has, pty::Pty, wait_until};
 use std::time::Duration;
 
 const ROUNDS: usize = 7;
+/// Many short ones, as its speed varies by a fifth from run to run.
+const SERVER_ROUNDS: usize = 60;
 const IDLE_LENGTH: Duration = Duration::from_secs(10);
 
-/// In percent. `speed` is given what to put before its command.
-fn slowdown(user: &str, speed: impl Fn(&str) -> f64) -> f64 {
+/// A hundred times the logarithm of each ratio. `speed` is given what to put before its command.
+fn slowdowns(rounds: usize, user: &str, speed: impl Fn(&str) -> f64) -> Vec<f64> {
     let recorder = format!("{user} ./pmctop -O /dev/null -d -P wall-clock");
-    median((0..ROUNDS).map(|_| 100.0 * (1.0 - speed(&recorder) / speed(user))))
+    (0..rounds).map(|_| 100.0 * (speed(user) / speed(&recorder)).ln()).collect()
+}
+
+/// Ratios are averaged as logarithms, or noise alone would look like a gain.
+fn percent(logarithm: f64) -> f64 {
+    100.0 * (1.0 - (-logarithm / 100.0).exp())
 }
 
 fn redis_requests(scratch: &Scratch, prefix: &str) -> f64 {
     let line = format!("exec {prefix} redis-server --port 0 --unixsocket socket --save '' >/dev/null");
     let mut server = Running::start(&mut scratch.shell(&line));
     wait_until("redis listens", || scratch.sh("redis-cli -s socket ping").status == 0);
-    let table = scratch.sh("redis-benchmark -s socket -t get -n 300000 --csv").ok();
+    let table = scratch.sh("redis-benchmark -s socket -t get -n 60000 --csv").ok();
     scratch.sh("redis-cli -s socket shutdown");
     server.wait();
     table.lines().last().unwrap().split('"').nth(3).unwrap().parse().unwrap()
@@ -36,10 +43,12 @@ pub fn run() {
     let user = scratch.as_a_user();
     let trips =
         |prefix: &str| scratch.sh(&format!("exec {prefix} ./service switch 1")).ok().trim().parse().unwrap();
-    state("waits: slowdown of a program that only switches: %", slowdown("", trips), Some(15.0));
-    state("  as an ordinary user: %", slowdown(&user, trips), Some(40.0));
+    state("waits: slowdown of a program that only switches: %", percent(median(slowdowns(ROUNDS, "", trips))), Some(15.0));
+    state("  as an ordinary user: %", percent(median(slowdowns(ROUNDS, &user, trips))), Some(40.0));
     assert!(has("redis-server"), "redis-server is not installed");
-    state("  of redis-server: %", slowdown("", |prefix| redis_requests(&scratch, prefix)), Some(5.0));
+    let (server, error) = mean(&slowdowns(SERVER_ROUNDS, "", |prefix| redis_requests(&scratch, prefix)));
+state("  of redis-server: %", percent(server), Some(5.0));
+state("  its standard error: points", error, None);
 
     let pool = Running::ready(&mut scratch.shell("exec ./service deadlock 600 5000"));
     let mut top = Pty::pmctop(&scratch, &format!("--wall -t {}", pool.pid()));
