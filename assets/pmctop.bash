@@ -101,7 +101,7 @@ _pmctop() {
 
     case "${cmd}" in
         pmctop)
-            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
+            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --native --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -467,7 +467,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__diff)
-            opts="-o -h --sort --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --sort --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -563,7 +563,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__export)
-            opts="-o -h --format --weight --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --format --weight --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -995,7 +995,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__report)
-            opts="-o -h --by --format --threshold --output --inline --no-inline --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --by --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_pmctop_global_optspecs
-    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
+    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline native history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
 end
 
 function __fish_pmctop_needs_command
@@ -95,6 +95,7 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l accumulate -d 'Start by a
 complete -c pmctop -n "__fish_pmctop_needs_command" -l no-merge -d 'Keep each CPU\'s copy of an event apart'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l no-inline -d 'Charge inlined code to the function that holds it'
+complete -c pmctop -n "__fish_pmctop_needs_command" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l columns -d 'Print the counting columns, also of a recording'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s g -l gmon -d 'Write EVENT/IMAGE.gmon files for gprof'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s e -l wide-gmon -d 'Use 64-bit gmon counters, which only FreeBSD\'s gprof reads'
@@ -226,6 +227,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l kallsyms -d 'A co
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l no-inline -d 'Charge inlined code to the function that holds it'
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l cpu -d 'Only these CPUs' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l event -d 'Only these events' -r
@@ -288,6 +290,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l kallsyms -d 'A 
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l no-inline -d 'Charge inlined code to the function that holds it'
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d 'What to write [default: by the output\'s ending .svg, .pb.gz, .pprof or .json; else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
 pprof\t'Compressed protocol buffers, for go tool pprof, Pyroscope and Parca'
@@ -319,6 +322,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l kallsyms -d 'A 
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l no-inline -d 'Charge inlined code to the function that holds it'
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s a -l all -d 'Also the generic events that this machine lacks, and every tracepoint'
 complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s h -l help -d 'Print help'

@@ -22,7 +22,8 @@ const PARTS: [(&str, fn()); 10] = [
     ("slowdown", slowdown::run),
     ("whole", whole_stacks::run),
     ("waits", waits::run),
-    ("python", python::run),("keys", keys::run),
+    ("python", python::run),
+    ("keys", keys::run),
     ("cpus", many_cpus::run),
 ];
 

@@ -26,7 +26,12 @@ fn cost(scratch: &Scratch) {
     let runs: Vec<_> = (0..ROUNDS).map(round).collect();
     let seconds = |top: usize| median(runs.iter().map(|run| run[top]));
     for (top, sampler) in SAMPLERS.into_iter().enumerate() {
-        compare(&format!("{sampler}: top on Python, against py-spy: CPU, s"), seconds(top), seconds(2), Some(1.0));
+        compare(
+            &format!("{sampler}: top on Python, against py-spy: CPU, s"),
+            seconds(top),
+            seconds(2),
+            Some(1.0),
+        );
         compare("  against perf top", seconds(top), seconds(3), Some(0.4));
     }
 }
@@ -48,18 +53,28 @@ fn shares<'a>(stacks: &'a Stacks, known: &BTreeSet<&str>) -> BTreeMap<&'a str, f
 
 /// Both watch the same process at once.
 fn agreement(scratch: &Scratch, sampler: &str) {
-    let line = format!("exec {REAL_PYTHON}/bin/python -m lib2to3 {REAL_PYTHON}/lib/python3.12 >/dev/null 2>&1");
+    let line =
+        format!("exec {REAL_PYTHON}/bin/python -m lib2to3 {REAL_PYTHON}/lib/python3.12 >/dev/null 2>&1");
     let target = Running::start(&mut scratch.shell(&line));
     std::thread::sleep(Duration::from_secs(2));
     let pid = target.pid();
     let peer = format!("py-spy record --format raw --rate 300 --duration 20 --pid {pid} -o peer");
-    scratch.sh(&format!("{peer} & $PMCTOP --sampler {sampler} -P cpu-clock -t {pid} -l 20 -O run.log && wait $!")).ok();
+    scratch
+        .sh(&format!(
+            "{peer} & $PMCTOP --sampler {sampler} -P cpu-clock -t {pid} -l 20 -O run.log && wait $!"
+        ))
+        .ok();
     let (ours, theirs) = (scratch.stacks("run.log"), Stacks::parse(&scratch.sh("cat peer").ok()));
     let known = theirs.0.iter().flat_map(|(stack, _)| functions(stack)).collect();
     let (ours, mut theirs) = (shares(&ours, &known), Vec::from_iter(shares(&theirs, &known)));
     theirs.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let gaps = theirs[..10].iter().map(|(function, share)| (ours.get(function).unwrap_or(&0.0) - share).abs());
-    state(&format!("{sampler}: 2to3, widest gap in py-spy's top ten: points"), gaps.fold(0.0, f64::max), Some(3.0));
+    let gaps =
+        theirs[..10].iter().map(|(function, share)| (ours.get(function).unwrap_or(&0.0) - share).abs());
+    state(
+        &format!("{sampler}: 2to3, widest gap in py-spy's top ten: points"),
+        gaps.fold(0.0, f64::max),
+        Some(3.0),
+    );
 }
 
 pub fn run() {

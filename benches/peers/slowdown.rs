@@ -3,7 +3,7 @@
 //! A shared machine's speed wanders by more than that within seconds. So four pairs of workers, three
 //! of them under a recorder, take short turns, in changing orders.
 
-use crate::measure::{mean, PYTHON, SAMPLERS, state};
+use crate::measure::{PYTHON, SAMPLERS, mean, state};
 use crate::support::{Running, Scratch};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

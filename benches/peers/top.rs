@@ -10,7 +10,8 @@ pub const PERF_TOP: &str = "perf top -e cpu-clock -F 997 --no-children --call-gr
 const TOPS: [&str; 3] = [
     "$PMCTOP --native --sampler bpf -S cpu-clock --freq 997",
     "$PMCTOP --native --sampler perf -S cpu-clock --freq 997",
-    PERF_TOP,];
+    PERF_TOP,
+];
 
 /// CPU seconds, peak MiB, and seconds to the first rows.
 pub fn watch(scratch: &Scratch, command: &str, row: &str) -> [f64; 3] {

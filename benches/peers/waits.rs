@@ -43,12 +43,16 @@ pub fn run() {
     let user = scratch.as_a_user();
     let trips =
         |prefix: &str| scratch.sh(&format!("exec {prefix} ./service switch 1")).ok().trim().parse().unwrap();
-    state("waits: slowdown of a program that only switches: %", percent(median(slowdowns(ROUNDS, "", trips))), Some(15.0));
+    state(
+        "waits: slowdown of a program that only switches: %",
+        percent(median(slowdowns(ROUNDS, "", trips))),
+        Some(15.0),
+    );
     state("  as an ordinary user: %", percent(median(slowdowns(ROUNDS, &user, trips))), Some(40.0));
     assert!(has("redis-server"), "redis-server is not installed");
     let (server, error) = mean(&slowdowns(SERVER_ROUNDS, "", |prefix| redis_requests(&scratch, prefix)));
-state("  of redis-server: %", percent(server), Some(5.0));
-state("  its standard error: points", error, None);
+    state("  of redis-server: %", percent(server), Some(5.0));
+    state("  its standard error: points", error, None);
 
     let pool = Running::ready(&mut scratch.shell("exec ./service deadlock 600 5000"));
     let mut top = Pty::pmctop(&scratch, &format!("--wall -t {}", pool.pid()));

@@ -1,7 +1,11 @@
 //! A frame in a program's own language, and the location that it is given.
 
 use crate::model::*;
-use std::{cell::Cell, hash::BuildHasher, rc::Rc};
+use std::{
+    cell::{Cell, RefCell},
+    hash::BuildHasher,
+    rc::Rc,
+};
 
 const LINES: u64 = 1 << LINE_BITS;
 
@@ -18,6 +22,34 @@ pub struct RuntimeFrame {
     /// Each function with its line. Those that were inlined come first. Empty if the frame cannot be read.
     levels: Vec<(Rc<SourceFunction>, u32)>,
     location: Cell<PerSegment<Option<LocationId>>>,
+}
+
+impl PartialEq for RuntimeFrame {
+    fn eq(&self, other: &Self) -> bool {
+        self.levels == other.levels
+    }
+}
+
+/// The frames that have been made for one piece of code, so that each finds its location once.
+#[derive(Default)]
+pub(super) struct FrameTable(RefCell<HashMap<usize, Rc<RuntimeFrame>>>);
+
+impl FrameTable {
+    pub fn get(
+        &self,
+        image: &'static str,
+        key: usize,
+        levels: impl FnOnce() -> Vec<(Rc<SourceFunction>, u32)>,
+    ) -> Rc<RuntimeFrame> {
+        self.0.borrow_mut().entry(key).or_insert_with(|| RuntimeFrame::new(image, levels())).clone()
+    }
+}
+
+/// It follows from the rest of its owner.
+impl PartialEq for FrameTable {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// A frame of a stack that has a runtime in it.

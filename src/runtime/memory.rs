@@ -59,6 +59,23 @@ pub fn number_in(bytes: &[u8], offset: u64, size: usize) -> Option<u64> {
     Some(field.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
 }
 
+/// A made-up memory, from address 0.
+impl Memory for Vec<u8> {
+    fn gather(&self, pieces: &[(u64, usize)], buffer: &mut [u8]) -> usize {
+        let mut read = 0;
+        for &(address, size) in pieces {
+            let bytes = self.get(address as usize..).unwrap_or_default();
+            let bytes = &bytes[..size.min(bytes.len())];
+            buffer[read..][..bytes.len()].copy_from_slice(bytes);
+            read += bytes.len();
+            if bytes.len() < size {
+                break;
+            }
+        }
+        read
+    }
+}
+
 pub struct ProcessMemory(Pid);
 
 impl ProcessMemory {

@@ -3,9 +3,13 @@
 //! All is read from the running process's memory, which is untrusted and changes while it is read. So
 //! every walk is bounded, and whatever does not add up gives a frame without a name.
 
+mod cache;
 mod frame;
+mod java;
 mod memory;
+mod node;
 mod python;
+mod x86;
 
 pub use frame::{MergedFrame, RuntimeFrame};
 pub use memory::{Memory, ProcessMemory};
@@ -40,6 +44,10 @@ pub struct Unwinding<'a> {
     pub site: Site<Address>,
     /// Whether the code is in no file.
     pub is_generated: bool,
+    /// Whether it is in a binary that holds a runtime.
+    pub is_in_runtime: bool,
+    /// Whether an address is mapped as code.
+    pub is_code: &'a dyn Fn(u64) -> bool,
     pub stack: Stack<'a>,
     pub clock: Clock,
 }
@@ -62,6 +70,10 @@ pub struct Step {
 }
 
 impl Step {
+    fn of(frame: &Rc<RuntimeFrame>, caller: Caller) -> Self {
+        Self { frame: Some(frame.clone()), ..Self::glue(caller) }
+    }
+
     fn glue(caller: Caller) -> Self {
         Self { caller, frame: None, is_compiled: false, notice: None }
     }
@@ -92,8 +104,12 @@ fn unreadable(runtime: impl std::fmt::Display) -> String {
 /// Goes by what a binary exports, as many programs embed a runtime. The error is a notice.
 pub fn recognise(binary: &Arc<Binary>) -> Option<Result<Rc<dyn Build>, String>> {
     let elf = binary.elf()?;
-    python::recognise(binary).or_else(|| {
-        let (_, language, remedy) = OTHERS.into_iter().find(|(symbol, ..)| elf.export(symbol).is_some())?;
-        Some(Err(format!("{language} is shown only by its interpreter's native frames: {remedy}")))
-    })
+    [python::recognise, java::recognise, node::recognise]
+        .iter()
+        .find_map(|recognise| recognise(binary))
+        .or_else(|| {
+            let (_, language, remedy) =
+                OTHERS.into_iter().find(|(symbol, ..)| elf.export(symbol).is_some())?;
+            Some(Err(format!("{language} is shown only by its interpreter's native frames: {remedy}")))
+        })
 }

@@ -1,5 +1,5 @@
 use crate::support::*;
-use crate::{assert_split, attached};
+use crate::{assert_split, attached, only};
 
 fn build(scratch: &Scratch, go: &str, flags: &str, files: &str) {
     // The standard library takes long to compile, so the cache outlives the test.
@@ -43,12 +43,9 @@ fn stacks_are_whole_through_the_system_stack_the_vdso_and_cgo(version: &str) {
     needs_root!();
     let scratch = Scratch::new();
     build(&scratch, &format!("CGO_ENABLED=1 {go}"), "", "split.go cgo.go");
-    let only = |stacks: &Stacks, text| {
-        Stacks(stacks.0.clone().into_iter().filter(|(stack, _)| stack.contains(text)).collect())
-    };
     for sampler in ["bpf", "perf"] {
         let stacks = attached(&scratch, "", &format!("--sampler {sampler}"), "./program switches 3");
-        only(&stacks, ";runtime.nanotime1").assert_share(";[cut];", ..3.0);
+        only(&stacks, ";time.now").assert_share(";[cut];", ..3.0);
         only(&stacks, ";main.readClock;").assert_share(";main.main;main.readClock;time.Now;", 85.0..);
         only(&stacks, ";runtime.(*mheap).allocSpan;")
             .assert_share(";runtime.(*mheap).alloc;runtime.systemstack", 50.0..);

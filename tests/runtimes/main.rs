@@ -27,6 +27,8 @@ macro_rules! for_each {
 }
 
 mod go;
+mod java;
+mod node;
 mod python;
 
 use support::*;
@@ -37,6 +39,17 @@ fn attached(scratch: &Scratch, user: &str, flags: &str, command: &str) -> Stacks
     scratch.as_a_user();
     let target = Running::ready(&mut scratch.shell(&format!("exec {user} {command}")));
     scratch.record_attached(target, &format!("{user} ./pmctop {flags}"))
+}
+
+/// The stacks that have this text.
+fn only(stacks: &Stacks, text: &str) -> Stacks {
+    Stacks(stacks.0.iter().filter(|(stack, _)| format!(";{stack};").contains(text)).cloned().collect())
+}
+
+/// Leaves out the threads of a runtime's compilers and collector.
+fn of_busiest_thread(scratch: &Scratch, flags: &str) -> Stacks {
+    let tid = &scratch.report("run.log --by tid")["events"][0]["rows"][0]["tid"];
+    scratch.stacks(&format!("run.log {flags} --tid {tid}"))
 }
 
 /// The 60/30/10 answer, as shares of the samples of one thread. Each path ends with the function that works.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -14,6 +15,12 @@ var inC = func() {}
 
 func mix(total, turn int) int {
 	return (total*31 + turn) % 1000003 // the hot line
+}
+
+func spent() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 type Index struct{ total int }
@@ -40,22 +47,22 @@ func checksum() {
 }
 
 //go:noinline
-func indexFile(until time.Time) {
-	for index := new(Index); time.Now().Before(until); {
+func indexFile(until time.Duration) {
+	for index := new(Index); spent() < until; {
 		index.hashBlock()
 	}
 }
 
 //go:noinline
-func loadConfig(until time.Time) {
-	for time.Now().Before(until) {
+func loadConfig(until time.Duration) {
+	for spent() < until {
 		parseLine()
 	}
 }
 
 //go:noinline
-func verify(until time.Time) {
-	for time.Now().Before(until) {
+func verify(until time.Duration) {
+	for spent() < until {
 		checksum()
 	}
 }
@@ -94,11 +101,11 @@ func grow() {
 func main() {
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
 	fmt.Println("ready")
-	for start := time.Now(); time.Since(start).Seconds() < seconds; {
+	for spent().Seconds() < seconds {
 		if os.Args[1] == "split" {
-			indexFile(time.Now().Add(60 * time.Millisecond))
-			loadConfig(time.Now().Add(30 * time.Millisecond))
-			verify(time.Now().Add(10 * time.Millisecond))
+			indexFile(spent() + 60*time.Millisecond)
+			loadConfig(spent() + 30*time.Millisecond)
+			verify(spent() + 10*time.Millisecond)
 		} else {
 			readClock()
 			allocate()

@@ -87,7 +87,14 @@ pub fn unwind(
             None => {
                 let clock =
                     *clock.get_or_insert_with(|| Clock { sampled: shared.now, present: shared.present() });
-                let at = Unwinding { site: frame.site, is_generated: module.is_none(), stack, clock };
+                let at = Unwinding {
+                    site: frame.site,
+                    is_generated: module.is_none(),
+                    is_in_runtime: module.is_some_and(|module| module.runtime().is_some()),
+                    is_code: &|address| space.find(Address(address)).is_some(),
+                    stack,
+                    clock,
+                };
                 runtimes.step(frames.len() - 1, &at, &mut registers)
             }
         };
