@@ -67,8 +67,8 @@ fn perf_s_switch_records_and_stacks_give_off_cpu() {
     let scratch = Scratch::with("service");
     let record =
         "perf record -q --no-buildid-cache --switch-events -e context-switches -c 1 --call-graph dwarf,4096";
-    let out = scratch.sh(&format!("{record} ./service mixed 2")).ok();
-    // perf may add warnings.
+    let out =
+        scratch.sh(&format!("{record} -m 16M sh -c 'exec ./service mixed 2 >spent' >&2 && cat spent")).ok();
     let spent: Vec<f64> = out.split_whitespace().take(3).map(|seconds| seconds.parse().unwrap()).collect();
     let stacks = scratch.stacks("perf.data --event off-cpu --no-inline");
     for (function, seconds) in [";long_wait;", ";short_waits;"].into_iter().zip(spent) {

@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-/// An object that is gone still names the samples taken so soon after it was last seen.
-const GRACE: Duration = Duration::from_millis(500);
+/// A sample so soon after an object was seen may still be of that object.
+pub const GRACE: Duration = Duration::from_millis(500);
 const MAX_BYTES: usize = 16 << 20;
 const ENTRY_BYTES: usize = 256;
 
@@ -46,6 +46,9 @@ impl Memory for Watch {
 
 /// A value that can be cached.
 pub trait Decoded: PartialEq {
+    /// Whether another sample may decode what this one could not.
+    const DEPENDS_ON_SAMPLE: bool = false;
+
     /// About how many it holds on the heap.
     fn bytes(&self) -> usize {
         0
@@ -95,19 +98,18 @@ impl<T: Decoded> Cache<T> {
         let seen = watch.seen.into_inner().ok()?;
         // It may have been freed while it was read.
         let value = value.filter(|_| seen.is_unchanged(&*self.memory));
-        let since = match (self.entries.get(&address), &value) {
-            (Some(old @ Entry { value: Some(_), .. }), None) if clock.sampled.since(old.checked) <= GRACE => {
+        let mut since = Time::default();
+        if let Some(old) = self.entries.get(&address) {
+            let is_recent = old.value.is_some() && clock.sampled.since(old.checked) <= GRACE;
+            if is_recent && self.memory.number(address, 0, 1).is_none() {
+                // The process has ended.
                 return old.value.clone().filter(|_| clock.sampled >= old.since);
             }
-            // The new object is sure only of the samples from now on.
-            (Some(old @ Entry { value: Some(_), .. }), _)
-                if old.value != value && clock.sampled.since(old.checked) <= GRACE =>
-            {
-                clock.present
-            }
-            (Some(old), _) => old.since,
-            (None, _) => Time::default(),
-        };
+            since = if is_recent && old.value != value { clock.present } else { old.since };
+        }
+        if value.is_none() && T::DEPENDS_ON_SAMPLE {
+            return None;
+        }
         if self.bytes > MAX_BYTES {
             (self.entries, self.bytes) = Default::default();
         }

@@ -60,6 +60,7 @@ pub fn number_in(bytes: &[u8], offset: u64, size: usize) -> Option<u64> {
 }
 
 /// A made-up memory, from address 0.
+#[cfg(test)]
 impl Memory for Vec<u8> {
     fn gather(&self, pieces: &[(u64, usize)], buffer: &mut [u8]) -> usize {
         let mut read = 0;

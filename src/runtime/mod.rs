@@ -4,6 +4,7 @@
 //! every walk is bounded, and whatever does not add up gives a frame without a name.
 
 mod cache;
+mod code_map;
 mod frame;
 mod java;
 mod memory;
@@ -57,6 +58,13 @@ pub struct Clock {
     pub sampled: Time,
     /// Memory is read at this time or later.
     pub present: Time,
+}
+
+impl Clock {
+    /// For what is reached from an object that has just been read.
+    fn now(self) -> Self {
+        Self { sampled: self.present, ..self }
+    }
 }
 
 /// The native frame is replaced.

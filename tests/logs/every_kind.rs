@@ -131,7 +131,7 @@ pub fn read(bytes: &[u8]) -> pmctop::failure::Result<Vec<Record>> {
 }
 
 /// With the fields that version 1.1 added: the sampler, kinds of notice, a count that is incomplete
-/// for a second, and the lengths of waits.
+/// for a second, the lengths of waits, and a location that a runtime's frame replaces.
 pub fn records_of_1_1() -> Vec<Record> {
     let count = |second: u64, reading| {
         let (time, thread) = (Time((SEGMENTS - 1) * MINUTE + second * 1_000_000), Some(ThreadId::at(0)));
@@ -153,5 +153,6 @@ pub fn records_of_1_1() -> Vec<Record> {
     let time = Time((SEGMENTS - 1) * MINUTE + 3_000_000);
     let waits = [EndedWaits { count: 3, nanos: 25_000, waker: Some(ThreadId::at(0)) }, EndedWaits::default()]
         .map(|ended| Record::Fact(Fact::Sample(Sample { time, ended, ..sample })));
-    [records(), added.into(), waits.into()].concat()
+    let replaced = Location { is_replaced: true, ..Location::at(ImageId::at(0), FileOffset(0x4321)) };
+    [records(), added.into(), waits.into(), vec![Record::Define(Definition::Location(replaced))]].concat()
 }

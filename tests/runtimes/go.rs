@@ -1,7 +1,7 @@
 use crate::support::*;
 use crate::{assert_split, attached, only};
 
-fn build(scratch: &Scratch, go: &str, flags: &str, files: &str) {
+pub fn build(scratch: &Scratch, go: &str, flags: &str, files: &str) {
     // The standard library takes long to compile, so the cache outlives the test.
     let cache = format!("{}/go-cache", env!("CARGO_TARGET_TMPDIR"));
     let line = format!(
@@ -44,7 +44,8 @@ fn stacks_are_whole_through_the_system_stack_the_vdso_and_cgo(version: &str) {
     let scratch = Scratch::new();
     build(&scratch, &format!("CGO_ENABLED=1 {go}"), "", "split.go cgo.go");
     for sampler in ["bpf", "perf"] {
-        let stacks = attached(&scratch, "", &format!("--sampler {sampler}"), "./program switches 3");
+        let stacks =
+            attached(&scratch, "", &format!("--sampler {sampler} --freq 4000"), "./program switches 3");
         only(&stacks, ";time.now").assert_share(";[cut];", ..3.0);
         only(&stacks, ";main.readClock;").assert_share(";main.main;main.readClock;time.Now;", 85.0..);
         only(&stacks, ";runtime.(*mheap).allocSpan;")

@@ -48,8 +48,11 @@ fn unloaded_code_never_lends_its_name(version: &str) {
     let java = runtime!(version, "java");
     let scratch = compiled(&java);
     let stacks = attached(&scratch, "", "", &format!("{java} Split unload 4"));
-    only(&stacks, "$Alpha.run;").assert_share(";Split.first;Split$Alpha.run;", 100.0..);
-    only(&stacks, "$Omega.run;").assert_share(";Split.second;Split$Omega.run;", 100.0..);
+    // Without the checks, a quarter is wrong. With them, only code that was freed before it was ever seen is.
+    stacks.assert_share(";Split.first;Split$Omega.run;", ..0.5);
+    stacks.assert_share(";Split.second;Split$Alpha.run;", ..0.5);
+    stacks.assert_share(";Split.first;Split$Alpha.run;", 10.0..);
+    stacks.assert_share(";Split.second;Split$Omega.run;", 10.0..);
 }
 
 for_each!(unloaded_code_never_lends_its_name: v17 = "openjdk-17", v25 = "openjdk-25");

@@ -26,6 +26,7 @@ macro_rules! for_each {
     };
 }
 
+mod fuzzing;
 mod go;
 mod java;
 mod node;

@@ -284,6 +284,18 @@ pub fn raw_samples(
     sampler: pmctop::source::live::SamplerChoice,
     stack_bytes: Option<u32>,
 ) -> (Vec<pmctop::model::Raw>, Instant) {
+    let mut raws = Vec::new();
+    let started = while_it_runs(command, sampler, stack_bytes, |batch| raws.extend(batch));
+    (raws, started)
+}
+
+/// The same, in batches as they come.
+pub fn while_it_runs(
+    command: Command,
+    sampler: pmctop::source::live::SamplerChoice,
+    stack_bytes: Option<u32>,
+    mut visit: impl FnMut(Vec<pmctop::model::Raw>),
+) -> Instant {
     use pmctop::source::{Source, live};
     let held = live::Held::fork(command, true).unwrap();
     let event = live::EventRequest {
@@ -306,9 +318,12 @@ pub fn raw_samples(
     let mut source = live::Prepared::open(&request).unwrap().start(stopped).unwrap();
     let command = held.release(move || _ = stop.send(())).unwrap();
     let mut raws = Vec::new();
-    while source.read(&mut raws).unwrap() {}
+    while source.read(&mut raws).unwrap() {
+        visit(std::mem::take(&mut raws));
+    }
+    visit(raws);
     assert!(command.end().unwrap().success());
-    (raws, source.started())
+    source.started()
 }
 
 /// The percentage of an event's period in the rows of a JSON report whose `key` is `value`.

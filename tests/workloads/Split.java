@@ -64,8 +64,8 @@ public class Split {
         return (Runnable) loader.loadClass(name).getConstructor().newInstance();
     }
 
-    static void first() throws Exception { Runnable code = load("Split$Alpha"); for (int i = 0; i < 6; i++) code.run(); }
-    static void second() throws Exception { Runnable code = load("Split$Omega"); for (int i = 0; i < 6; i++) code.run(); }
+    static void first() throws Exception { Runnable code = load("Split$Alpha"); for (long end = after(500); after(0) < end; ) code.run(); }
+    static void second() throws Exception { Runnable code = load("Split$Omega"); for (long end = after(500); after(0) < end; ) code.run(); }
 
     static void nap() throws Exception { Thread.sleep(50); }
 

@@ -48,7 +48,7 @@ function second(turn) {
 // Code that is made, optimised and freed.
 function made(name, turn) {
   gc();
-  return new Function(`return function ${name}() { let v = ${turn}; for (let i = 0; i < 6e7; i++) v = v * 31 + i | 0; return v }`)();
+  return new Function(`return function ${name}() { let v = ${turn}; for (let i = 0; i < 3e8; i++) v = v * 31 + i | 0; return v }`)();
 }
 function third(turn) { sink = made("gamma", turn)(); }
 function fourth(turn) { sink = made("delta", turn)(); }

@@ -120,7 +120,9 @@ def main() -> None:
     sys.stdin.read()
     work, end = globals()[sys.argv[1]], time.process_time() + float(sys.argv[2])
     while time.process_time() < end:
-        work()
+        # Reading that clock is where a busy machine takes the CPU away, so a late look would often be there.
+        for _ in range(30 if work is split else 1):
+            work()
 
 
 main()

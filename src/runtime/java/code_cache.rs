@@ -32,6 +32,7 @@ impl Place {
     }
 }
 
+#[derive(PartialEq)]
 pub struct Blob {
     pub range: Range<u64>,
     /// With the return address. 0 if it has no fixed size.
@@ -39,7 +40,9 @@ pub struct Blob {
     pub compiled: Option<Compiled>,
 }
 
+#[derive(PartialEq)]
 pub struct Compiled {
+    id: u64,
     pub method: u64,
     code: u64,
     pub entry: u64,
@@ -133,7 +136,7 @@ impl CodeCache {
     }
 
     /// Each byte of the segment map says how far to go back towards the start of its block.
-    fn block(&self, memory: &(dyn Memory + 'static), address: u64) -> Option<u64> {
+    pub fn block(&self, memory: &(dyn Memory + 'static), address: u64) -> Option<u64> {
         let heap = self.heaps.iter().find(|heap| heap.range.contains(&address))?;
         let mut segment = (address - heap.range.start) >> heap.segment_bits;
         for _ in 0..MAX_HOPS {
@@ -151,28 +154,30 @@ impl CodeCache {
         &self,
         memory: &(dyn Memory + 'static),
         watched: &(dyn Memory + 'static),
-        address: u64,
+        block: u64,
     ) -> Option<Blob> {
-        let block = self.block(memory, address)?;
         let blob = block.checked_add(self.block_bytes)?;
         (self.is_used.read(watched, block)? == 1).then_some(())?;
         let range = blob..blob.checked_add(self.size.read(watched, blob)?)?;
-        let name = memory.c_string(self.name.read(watched, blob).filter(|_| range.contains(&address))?, 16);
+        let name = memory.c_string(self.name.read(watched, blob)?, 16);
         let is_compiled = matches!(name.as_deref(), Some(b"nmethod" | b"native nmethod"));
-        if is_compiled {
-            self.compile_id.read(watched, blob)?;
-        }
+
         let header = memory.bytes_up_to(blob, self.header_bytes as usize);
         let frame_bytes =
             u64::try_from(self.frame_words.signed_within(&header)?).unwrap_or(0).checked_mul(8)?;
-        let compiled = if is_compiled { Some(self.compiled(blob, &header)?) } else { None };
+        let compiled = if is_compiled {
+            Some(self.compiled(self.compile_id.read(watched, blob)?, blob, &header)?)
+        } else {
+            None
+        };
         Some(Blob { range, frame_bytes, compiled })
     }
 
-    fn compiled(&self, blob: u64, header: &[u8]) -> Option<Compiled> {
+    fn compiled(&self, id: u64, blob: u64, header: &[u8]) -> Option<Compiled> {
         let find = |place: Place| place.find(blob, header);
         let code = find(self.code)?;
         Some(Compiled {
+            id,
             method: self.method.within(header)?,
             code,
             entry: find(self.entry)?,

@@ -1,13 +1,14 @@
 //! Unwinds the frames of a running machine on x86-64: interpreted ones, compiled ones and stubs.
 
 use super::IMAGE;
-use super::code_cache::{Blob, CodeCache, Compiled};
+use super::code_cache::CodeCache;
+use super::generated::{Code, Generated};
 use super::layout::{Heap, Tables};
-use super::method::{Method, MethodReader};
+use super::method::Methods;
 use crate::image::Caller;
 use crate::model::{Address, Registers, Site};
-use crate::runtime::cache::{Cache, Decoded};
-use crate::runtime::x86::{self, Call, FRAME_POINTER, STACK_POINTER, Shape};
+
+use crate::runtime::x86::{Call, FRAME_POINTER, STACK_POINTER, Shape};
 use crate::runtime::{Clock, Memory, RuntimeFrame, Step, Unwinding};
 use std::{ops::Range, rc::Rc, sync::Arc};
 
@@ -22,61 +23,12 @@ const RAX: u16 = 0;
 const RBX: u16 = 3;
 const R13: u16 = 13;
 
-/// What is known of one address in the code cache.
-#[derive(PartialEq)]
-struct Code {
-    blob: Range<u64>,
-    /// `None` in a stub, where it depends on the stack.
-    shape: Option<Shape>,
-    /// The call that returns here.
-    call: Option<Call>,
-    /// For the handler that a deoptimised frame returns to: where on the stack its true address is.
-    original_slot: Option<u64>,
-    /// Absent in a stub.
-    frame: Option<Rc<RuntimeFrame>>,
-}
-
-impl Decoded for Code {}
-
-struct Methods {
-    reader: MethodReader,
-    cache: Cache<Method>,
-}
-
-impl Methods {
-    fn get(&mut self, method: u64, clock: Clock) -> Option<Rc<Method>> {
-        self.cache.get(method, clock, |memory| self.reader.read(memory, method))
-    }
-}
-
 pub struct Machine {
-    memory: Arc<dyn Memory>,
     interpreter: Range<u64>,
-    code_cache: CodeCache,
+    generated: Generated,
     methods: Methods,
-    code: Cache<Code>,
+
     unknown: Rc<RuntimeFrame>,
-}
-
-fn whole_frame(blob: &Blob) -> Option<Shape> {
-    (blob.frame_bytes >= 16)
-        .then(|| Shape::Fixed { bytes: blob.frame_bytes - 8, has_saved_frame_pointer: true })
-}
-
-/// At an instruction that was interrupted.
-fn shape_in_method(
-    memory: &(dyn Memory + 'static),
-    blob: &Blob,
-    compiled: &Compiled,
-    address: u64,
-) -> Option<Shape> {
-    if address <= compiled.entry || address >= compiled.stubs && compiled.stubs > compiled.frame_complete {
-        Some(Shape::BARE)
-    } else if address < compiled.frame_complete.min(compiled.entry.saturating_add(x86::MAX_PROLOGUE_BYTES)) {
-        x86::after_prologue(&memory.bytes(compiled.entry, (address - compiled.entry) as usize)?)
-    } else {
-        x86::at_edge(memory, address).or(whole_frame(blob))
-    }
 }
 
 impl Machine {
@@ -88,55 +40,16 @@ impl Machine {
         heaps: Vec<Heap>,
     ) -> Option<Self> {
         Some(Self {
-            memory: memory.clone(),
             interpreter,
-            code_cache: CodeCache::new(tables, heaps)?,
-            methods: Methods { reader: MethodReader::new(tables, version)?, cache: Cache::new(memory) },
-            code: Cache::new(memory),
+            generated: Generated::new(memory, CodeCache::new(tables, heaps)?),
+            methods: Methods::new(memory, tables, version)?,
+
             unknown: RuntimeFrame::unknown(IMAGE),
         })
     }
 
     fn code(&mut self, site: Site<Address>, clock: Clock) -> Option<Rc<Code>> {
-        let Self { memory, code_cache, methods, code, .. } = self;
-        let (memory, address) = (&**memory, site.at.0);
-        code_cache.contains(address).then_some(())?;
-        code.get(address << 1 | u64::from(site.is_return), clock, |watched| {
-            let blob = code_cache.blob(memory, watched, site.instruction().0)?;
-            let shape = match &blob.compiled {
-                _ if site.is_return => whole_frame(&blob).or(Some(Shape::FramePointer)),
-                Some(compiled) => shape_in_method(memory, &blob, compiled, address),
-                None => x86::at_edge(memory, address),
-            };
-            let handler = blob
-                .compiled
-                .as_ref()
-                .filter(|code| site.is_return && code.deopt_handlers.contains(&address));
-            let frame = blob.compiled.as_ref().map(|compiled| {
-                // An address is described where its instruction ends.
-                let end = address.saturating_add((!site.is_return).into());
-                let scopes = code_cache.scopes(memory, compiled, end, methods.reader.excludes_zero);
-                let mut level = |method, index: Option<u32>| {
-                    let method = methods.get(method, clock)?;
-                    Some((method.function.clone(), index.map_or(0, |index| method.line(index))))
-                };
-                let levels = scopes.and_then(|scopes| {
-                    scopes.into_iter().map(|(method, index)| level(method, Some(index))).collect()
-                });
-                let levels = levels.or_else(|| Some(vec![level(compiled.method, None)?]));
-                levels.map(|levels| RuntimeFrame::new(IMAGE, levels))
-            });
-            Some(Code {
-                shape,
-                call: site.is_return.then(|| x86::call_before(memory, address)).flatten(),
-                original_slot: handler.map(|compiled| compiled.original_slot),
-                frame: match frame {
-                    Some(frame) => Some(frame?),
-                    None => None,
-                },
-                blob: blob.range,
-            })
-        })
+        self.generated.at(site, clock, &mut self.methods)
     }
 
     /// The code that a word returns to, if it is a return address in generated code.
@@ -145,16 +58,16 @@ impl Machine {
     }
 
     pub fn step(&mut self, at: &Unwinding, registers: &mut Registers) -> Option<Step> {
-        self.code_cache.contains(at.site.at.0).then_some(())?;
+        self.generated.contains(at.site.at.0).then_some(())?;
         let step = if self.interpreter.contains(&at.site.at.0) {
             self.interpreted(at, registers)
         } else {
-            self.generated(at, registers)
+            self.compiled(at, registers)
         };
         Some(step.unwrap_or_else(|| Step::of(&self.unknown, Caller::Unknown)))
     }
 
-    fn generated(&mut self, at: &Unwinding, registers: &mut Registers) -> Option<Step> {
+    fn compiled(&mut self, at: &Unwinding, registers: &mut Registers) -> Option<Step> {
         let mut code = self.code(at.site, at.clock)?;
         if let Some(slot) = code.original_slot {
             let original = at.stack.word(registers.get(STACK_POINTER)?.checked_add(slot)?);

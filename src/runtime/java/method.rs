@@ -4,11 +4,11 @@ use super::layout::{Field, Tables};
 use super::stream::Stream;
 use crate::model::Text;
 use crate::runtime::{
-    Memory,
-    cache::Decoded,
+    Clock, Memory,
+    cache::{Cache, Decoded},
     frame::{FrameTable, RuntimeFrame, SourceFunction},
 };
-use std::{ops::Range, rc::Rc};
+use std::{ops::Range, rc::Rc, sync::Arc};
 
 const HAS_LINES: u64 = 1;
 const MAX_LINE_TABLE_BYTES: u64 = 64 << 10;
@@ -42,8 +42,8 @@ impl Decoded for Method {
     }
 }
 
-pub struct MethodReader {
-    pub excludes_zero: bool,
+struct MethodReader {
+    excludes_zero: bool,
     constant_part: Field,
     pool: Field,
     words: Field,
@@ -60,7 +60,7 @@ pub struct MethodReader {
 }
 
 impl MethodReader {
-    pub fn new(tables: &Tables, version: u64) -> Option<Self> {
+    fn new(tables: &Tables, version: u64) -> Option<Self> {
         let field = |name| tables.field(name);
         Some(Self {
             excludes_zero: version >= 20,
@@ -88,7 +88,7 @@ impl MethodReader {
         )
     }
 
-    pub fn read(&self, memory: &(dyn Memory + 'static), method: u64) -> Option<Method> {
+    fn read(&self, memory: &(dyn Memory + 'static), method: u64) -> Option<Method> {
         let address = self.constant_part.read(memory, method)?;
         let part = memory.bytes(address, self.constant_part_bytes as usize)?;
         let pool = self.pool.within(&part)?;
@@ -124,5 +124,24 @@ impl MethodReader {
             lines,
             frames: FrameTable::default(),
         })
+    }
+}
+
+pub struct Methods {
+    reader: MethodReader,
+    cache: Cache<Method>,
+}
+
+impl Methods {
+    pub fn new(memory: &Arc<dyn Memory>, tables: &Tables, version: u64) -> Option<Self> {
+        Some(Self { reader: MethodReader::new(tables, version)?, cache: Cache::new(memory) })
+    }
+
+    pub fn excludes_zero(&self) -> bool {
+        self.reader.excludes_zero
+    }
+
+    pub fn get(&mut self, method: u64, clock: Clock) -> Option<Rc<Method>> {
+        self.cache.get(method, clock, |memory| self.reader.read(memory, method))
     }
 }

@@ -1,6 +1,7 @@
 //! Java on HotSpot. All of its frames are on the thread's stack, so unwinding them is enough.
 
 mod code_cache;
+mod generated;
 mod layout;
 mod machine;
 mod method;
@@ -18,9 +19,9 @@ const UNREADABLE: &str =
     "the frames of this version of Java cannot be read by this pmctop, so only native frames are shown";
 
 /// The linker's addresses of the exports.
-pub struct JavaBuild {
-    pub fields: [u64; 7],
-    pub types: [u64; 4],
+struct JavaBuild {
+    fields: [u64; 7],
+    types: [u64; 4],
 }
 
 pub fn recognise(binary: &Arc<Binary>) -> Option<Result<Rc<dyn Build>, String>> {

@@ -5,7 +5,7 @@ use super::function::{Function, Scripts, bytecode_of};
 use super::heap::{Heap, Object};
 use super::positions::{Position, Positions};
 use crate::runtime::frame::{FrameTable, RuntimeFrame};
-use crate::runtime::{Clock, cache::Decoded, memory::number_in, x86};
+use crate::runtime::{Clock, cache::Decoded, code_map::Placed, memory::number_in, x86};
 use std::{ops::Range, rc::Rc};
 
 const PAGE_BYTES: u64 = 4096;
@@ -29,6 +29,8 @@ pub struct Bytecode {
 }
 
 impl Decoded for Bytecode {
+    const DEPENDS_ON_SAMPLE: bool = true;
+
     fn bytes(&self) -> usize {
         8 * self.positions.bytes()
     }
@@ -147,6 +149,12 @@ impl Decoded for Code {
     fn bytes(&self) -> usize {
         let Kind::Optimised(code) = &self.kind else { return 0 };
         8 * code.positions.bytes() + 128 * code.calls.len()
+    }
+}
+
+impl Placed for Code {
+    fn range(&self) -> &Range<u64> {
+        &self.range
     }
 }
 

@@ -10,10 +10,11 @@ use super::heap::{Heap, Object, small_integer};
 use super::layout::Layout;
 use crate::model::{HashMap, HashSet, Registers, Time};
 use crate::runtime::cache::{Cache, Decoded};
+use crate::runtime::code_map::CodeMap;
 use crate::runtime::frame::SourceFunction;
 use crate::runtime::x86::{self, FRAME_POINTER, STACK_POINTER, Shape};
 use crate::runtime::{Clock, Memory, Runtime, RuntimeFrame, Step, Unwinding};
-use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
 /// A frame's slots, in bytes below its frame pointer. A frame that is no function's has a number first.
 const CONTEXT: u64 = 8;
@@ -62,11 +63,10 @@ pub struct Node {
     memory: Arc<dyn Memory>,
     layout: Layout,
     scripts: Scripts,
-    code: Cache<Code>,
+    code: CodeMap<Code>,
     bytecode: Cache<Bytecode>,
     closures: Cache<Closure>,
-    /// The end of the code that was met under each header.
-    headers: BTreeMap<u64, u64>,
+
     /// The pages in which no header was found, and when.
     searched: HashMap<u64, Time>,
     /// The addresses at which the interpreter calls.
@@ -79,11 +79,11 @@ impl Node {
         Self {
             layout,
             scripts: Scripts::new(&memory),
-            code: Cache::new(&memory),
+            code: CodeMap::new(&memory),
             bytecode: Cache::new(&memory),
             closures: Cache::new(&memory),
             memory,
-            headers: BTreeMap::new(),
+
             searched: HashMap::default(),
             interpreter: HashSet::default(),
             unknown: RuntimeFrame::unknown(IMAGE),
@@ -94,37 +94,24 @@ impl Node {
         Heap { memory: &*self.memory, layout: &self.layout }
     }
 
-    fn code_under(&mut self, header: u64, address: u64, clock: Clock) -> Option<Rc<Code>> {
-        let heap = Heap { memory: &*self.memory, layout: &self.layout };
-        let read =
-            |memory: &_| Code::read(Heap { memory, ..heap }, heap, &mut self.scripts, Object(header), clock);
-        self.code.get(header, clock, read).filter(|code| code.range.contains(&address))
-    }
-
     fn code(&mut self, address: u64, clock: Clock) -> Option<Rc<Code>> {
-        if self.headers.len() + self.searched.len() + self.interpreter.len() > MAX_ADDRESSES {
-            (self.headers, self.searched, self.interpreter) = Default::default();
+        if self.searched.len() + self.interpreter.len() > MAX_ADDRESSES {
+            (self.searched, self.interpreter) = Default::default();
         }
-        if let Some((&header, _)) =
-            self.headers.range(..=address).next_back().filter(|(_, end)| address < **end)
-        {
-            let code = self.code_under(header, address, clock);
-            if code.is_some() {
-                return code;
-            }
-            // This sample may be of the code that was here, so what is here now cannot name it.
-            self.searched.insert(address >> 12, clock.present);
-            self.headers.remove(&header);
-        }
-        self.searched.get(&(address >> 12)).is_none_or(|&searched| clock.sampled > searched).then_some(())?;
-        let header = Code::header_before(self.heap(), address);
-        let found =
-            header.and_then(|Object(header)| Some((header, self.code_under(header, address, clock)?)));
-        match &found {
-            Some((header, code)) => _ = self.headers.insert(*header, code.range.end),
-            None => _ = self.searched.insert(address >> 12, clock.present),
-        }
-        Some(found?.1)
+        let heap = Heap { memory: &*self.memory, layout: &self.layout };
+        let find = || {
+            self.searched
+                .get(&(address >> 12))
+                .is_none_or(|&searched| clock.sampled > searched)
+                .then_some(())?;
+            let header = Code::header_before(heap, address);
+            self.searched.extend(header.is_none().then_some((address >> 12, clock.present)));
+            Some(header?.0)
+        };
+
+        self.code.get(address, clock, find, |memory, header| {
+            Code::read(Heap { memory, ..heap }, heap, &mut self.scripts, Object(header), clock)
+        })
     }
 
     fn bytecode(&mut self, slots: Slots) -> Option<Rc<Bytecode>> {

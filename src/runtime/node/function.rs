@@ -103,15 +103,15 @@ impl Scripts {
         let script =
             if heap.is(script, types.debug_info) { heap.find(script, 4, types.script)? } else { script };
         // The function leads to it now, so it is the script of now.
-        let now = Clock { sampled: clock.present, ..clock };
-        let script = self
-            .cache
-            .get(script.0, now, |memory| Script::read(Heap { memory, layout }, &*self.memory, script))?;
+
+        let script = self.cache.get(script.0, clock.now(), |memory| {
+            Script::read(Heap { memory, layout }, &*self.memory, script)
+        })?;
         let (file, first_line) = (script.file.clone(), script.line(start).unwrap_or(0));
         let name = match &file {
             _ if !name.is_empty() => name,
-            Some(file) => format!("<anonymous {}:{first_line}>", file.rsplit('/').next()?),
-            None => "<anonymous>".to_owned(),
+            Some(file) => format!("(anonymous {}:{first_line})", file.rsplit('/').next()?),
+            None => "(anonymous)".to_owned(),
         };
         Some(Function { source: SourceFunction { name: name.into(), file, first_line }.into(), script })
     }

@@ -7,11 +7,10 @@ mod heap;
 mod layout;
 mod positions;
 
-pub use layout::Layout as NodeBuild;
-
 use super::{Build, Memory, Runtime, unreadable};
 use crate::image::Binary;
 use crate::model::Architecture;
+use layout::Layout;
 use std::{rc::Rc, sync::Arc};
 
 const IMAGE: &str = "[node]";
@@ -23,13 +22,13 @@ pub fn recognise(binary: &Arc<Binary>) -> Option<Result<Rc<dyn Build>, String>> 
     if elf.architecture != Some(Architecture::X86_64) {
         return Some(Err(unreadable("Node on this architecture")));
     }
-    Some(match NodeBuild::new(major, |name| exported(&format!("v8dbg_{name}"))) {
+    Some(match Layout::new(major, |name| exported(&format!("v8dbg_{name}"))) {
         Some(layout) => Ok(Rc::new(layout)),
         None => Err(unreadable(format_args!("JavaScript on V8 {major}"))),
     })
 }
 
-impl Build for NodeBuild {
+impl Build for Layout {
     fn language(&self) -> &'static str {
         "Node"
     }
