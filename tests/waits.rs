@@ -65,8 +65,7 @@ fn the_threads_that_ended_the_waits_are_named() {
 fn perf_s_switch_records_and_stacks_give_off_cpu() {
     needs_root!("perf");
     let scratch = Scratch::with("service");
-    let record =
-        "perf record -q --no-buildid-cache --switch-events -e context-switches -c 1 --call-graph dwarf,4096";
+    let record = "perf record -q -o perf.data --no-buildid-cache --switch-events -e context-switches -c 1 --call-graph dwarf,4096";
     let out =
         scratch.sh(&format!("{record} -m 16M sh -c 'exec ./service mixed 2 >spent' >&2 && cat spent")).ok();
     let spent: Vec<f64> = out.split_whitespace().take(3).map(|seconds| seconds.parse().unwrap()).collect();

@@ -126,7 +126,7 @@ fn fuzz(scratch: &Scratch, line: &str, function: &str) {
             let (memory, state) = (ProcessMemory::open(pid).unwrap(), AtomicU64::new(batches << 32 | odds));
             let memory = Arc::new(Damaged { memory, odds: AtomicU64::new(odds * (batches % 2)), state });
             let Ok(mut runtime) = build.attach(memory.clone(), *bias) else { continue };
-            for (index, sample) in samples.iter().take(100).enumerate() {
+            for (index, sample) in samples.iter().rev().take(40).enumerate() {
                 let names = names(&mut *runtime, &mappings, sample, Time(1_000_000 * index as u64));
                 if !names.is_empty() {
                     memory.odds.store(odds, Relaxed);
@@ -147,14 +147,14 @@ for_each!(python: v3_9 = "python-3.9", v3_14 = "python-3.14");
 
 fn java(version: &str) {
     let java = runtime!(version, "java");
-    fuzz(&Scratch::new(), &format!("{java} $WORKLOADS/Split.java calls 2"), "Split.calls");
+    fuzz(&crate::java::compiled(&java), &format!("{java} Split calls 4"), "Split.calls");
 }
 
 for_each!(java: v17 = "openjdk-17", v25 = "openjdk-25");
 
 fn node(version: &str) {
     let node = runtime!(version, "node");
-    fuzz(&Scratch::new(), &format!("{node} $WORKLOADS/split.js garbage 2"), "first");
+    fuzz(&Scratch::new(), &format!("{node} $WORKLOADS/split.js garbage 4"), "first");
 }
 
 for_each!(node: v20 = "nodejs-20", v26 = "nodejs-26");

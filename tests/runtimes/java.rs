@@ -1,7 +1,7 @@
 use crate::support::*;
 use crate::{assert_split, attached, of_busiest_thread, only};
 
-fn compiled(java: &str) -> Scratch {
+pub fn compiled(java: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.sh(&format!("{java}c -d . $WORKLOADS/Split.java")).ok();
     scratch

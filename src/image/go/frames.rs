@@ -18,8 +18,8 @@ pub enum GoFrame {
     Switches(u32),
     /// It has left a goroutine at a function's start, and no frame pointer leads back.
     GrowsStack,
-    /// A suspended goroutine is made to look as if it had called this.
-    StandIn,
+    /// A suspended goroutine is made to look as if it had called this. Since Go 1.21 it has a frame.
+    StandIn(u32),
     Outermost,
 }
 
@@ -34,7 +34,7 @@ impl GoTable {
             Some("sigtramp" | "cgocallback") => GoFrame::Called(size),
             Some("asyncPreempt") => GoFrame::Injected(size),
             Some("morestack") => GoFrame::GrowsStack,
-            Some("systemstack_switch") if size == 0 => GoFrame::StandIn,
+            Some("systemstack_switch") => GoFrame::StandIn(size),
             // The scheduler never returns to the goroutine that it came from.
             Some("mcall") => GoFrame::Outermost,
             _ if flags & IS_OUTERMOST != 0 => GoFrame::Outermost,
@@ -56,8 +56,8 @@ impl GoFrame {
     pub(in crate::image) fn rule(self, architecture: Architecture) -> Rule {
         let (stub, (sp, fp)) = (Rule::of_stub(architecture), architecture.stack_and_frame_pointer());
         let size = match self {
-            Self::Called(size) | Self::Injected(size) => i64::from(size),
-            Self::StandIn => 0,
+            Self::Called(size) | Self::Injected(size) | Self::StandIn(size) => i64::from(size),
+
             Self::Switches(_) | Self::GrowsStack => {
                 return Rule { frame_address: RuleValue::Undefined, ..stub };
             }

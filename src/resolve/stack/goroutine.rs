@@ -53,7 +53,7 @@ impl Gap<'_> {
         let suspended = self.dump.suspended.as_deref().filter(|suspended| {
             match (last, self.frame(Site::exact(suspended.ip), space, shared)) {
                 (GoFrame::GrowsStack, Some(GoFrame::Called(0))) => true,
-                (GoFrame::Switches(_), Some(GoFrame::StandIn)) => !calls_from_own_stack,
+                (GoFrame::Switches(_), Some(GoFrame::StandIn(_))) => !calls_from_own_stack,
                 _ => false,
             }
         });
@@ -72,7 +72,7 @@ impl Gap<'_> {
             match last {
                 GoFrame::GrowsStack | GoFrame::Outermost => break,
                 // The chain skips the caller of a function that has no frame.
-                GoFrame::Called(0) | GoFrame::Switches(0) | GoFrame::Injected(0) | GoFrame::StandIn => {
+                GoFrame::Called(0) | GoFrame::Switches(0) | GoFrame::Injected(0) | GoFrame::StandIn(0) => {
                     add(Site::exact(self.callee(address, space, shared).unwrap_or(Address(0))))
                 }
                 _ => {}
