@@ -173,6 +173,18 @@ fn a_long_wait_is_in_every_interval_that_it_covers() {
 }
 
 #[test]
+fn a_range_has_its_own_part_of_the_waits_of_many_threads() {
+    needs!();
+    let scratch = Scratch::with("service");
+    let pool = Running::ready(&mut scratch.shell("exec ./service deadlock 60 397"));
+    scratch.pmctop(&format!("-O run.log -P wall-clock -l 3 -t {}", pool.pid())).ok();
+    for (from, to) in [(0.5, 1.5), (1.2, 1.7), (0.9, 1.1), (2.5, 3.0)] {
+        let total = scratch.stacks(&format!("run.log --from {from} --to {to}")).total() as f64;
+        assert_near(total * PERIOD_SECONDS / 400.0, to - from, 0.01, (from, to));
+    }
+}
+
+#[test]
 fn a_stopped_thread_is_not_taken_to_wait_for_its_timer() {
     needs!();
     let scratch = Scratch::new();
@@ -188,7 +200,7 @@ fn a_contended_lock_is_named_first_and_an_idle_pool_is_folded() {
     needs!();
     let scratch = Scratch::with("service");
     let mut top = Pty::pmctop(&scratch, "--wall ./service lock 60 50");
-    top.sees("50 threads were blocked throughout");
+    top.sees("50 threads that were blocked throughout (50 other)");
     top.until("the lock to come first", |screen| {
         let first = screen.lines().skip_while(|line| !line.contains("CALLERS")).nth(1).unwrap_or_default();
         first.contains("[blocked: lock]") && first.contains("update_account")
@@ -210,7 +222,7 @@ fn a_slow_peer_s_waits_have_their_true_length() {
     );
     let mut top = Pty::pmctop(&scratch, "-R run.log");
     top.sees_line(&["[blocked: network]", "fetch_price"]);
-    top.sees("3 threads were blocked throughout");
+    top.sees("3 threads that were blocked throughout");
     let screen = top.press("\r").sees("waits ended");
     let figures = regex_lite::Regex::new(r"~(\d+) waits ended: median ([\d.]+)ms").unwrap();
     let [count, median] =

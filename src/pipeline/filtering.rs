@@ -48,7 +48,33 @@ impl Filtered {
             .because(format!("the recording has no event '{}': it has {known}", Text::new(unknown))))
     }
 
-    fn pass(&mut self, record: Record, out: &mut Vec<Record>) {
+    /// A wait that goes on among many threads is recorded seldom, so its sample may reach into the range.
+    fn part_in_range(&self, sample: &Sample) -> Option<Sample> {
+        let event = self.catalog.about.event(sample.event);
+        let (Unit::WaitingNanoseconds, Rate::Period(step @ 1..)) = (event.unit, event.rate) else {
+            return None;
+        };
+        (!self.filter.exclude && sample.period > WAIT_WINDOW.0.saturating_add(step)).then_some(())?;
+        let end = Nanos::from(sample.time);
+        let from = (end - Nanos(sample.period)).max(self.filter.from.map_or(Nanos(0), Nanos::from));
+        let to = end.min(self.filter.to.map_or(Nanos::MAX, Nanos::from));
+        let period =
+            Some((to - from).0.saturating_add(step / 2) / step * step).filter(|&period| period > 0)?;
+        match self.filter.to.filter(|&to| sample.time >= to) {
+            Some(to) => Some(Sample {
+                time: Time(to.0.saturating_sub(1)),
+                period,
+                ended: EndedWaits::default(),
+                ..*sample
+            }),
+            None => self.filter.from.map(|_| Sample { period, ..*sample }),
+        }
+    }
+
+    fn pass(&mut self, mut record: Record, out: &mut Vec<Record>) {
+        if let Record::Fact(Fact::Sample(sample)) = &mut record {
+            *sample = self.part_in_range(sample).unwrap_or(*sample);
+        }
         if let Record::Meta(Meta::Event(_, event)) = &record
             && event.unit == Unit::WaitingNanoseconds
             && [self.filter.from, self.filter.to]

@@ -59,7 +59,7 @@ pub struct Engine {
     /// Of the profile, and of the other recording that is its baseline.
     path_caches: [PathCache; 2],
     /// With the number of idle threads.
-    tally: Memo<TallyKey, (Tally, usize)>,
+    tally: Memo<TallyKey, (Tally, waits::IdleThreads)>,
     baseline: Memo<(u32, Option<EventId>), Tally>,
     tree: Memo<TreeKey, (Tree, Summary)>,
     inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
@@ -130,15 +130,15 @@ impl Engine {
             summary: summary.clone(),
             owner: query.owner_of.as_ref().and_then(|label| functions::owner(data, query, label)),
             timeline: Timeline::of(profile, query),
-            waiting: is_of_waits.then(|| Waiting::of(data, query, *idle_threads)),
+            waiting: is_of_waits.then(|| Waiting::of(data, query, idle_threads.clone())),
             body,
         }
     }
 }
 
-fn tally_of(profile: &Profile, span: &Span, folded: Option<EventId>) -> (Tally, usize) {
+fn tally_of(profile: &Profile, span: &Span, folded: Option<EventId>) -> (Tally, waits::IdleThreads) {
     let mut tally = profile.tally(span);
-    let idle_threads = folded.map_or(0, |event| waits::fold_idle(profile, &mut tally, event));
+    let idle_threads = folded.map_or(Vec::new(), |event| waits::fold_idle(profile, &mut tally, event));
     (tally, idle_threads)
 }
 

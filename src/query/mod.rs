@@ -31,7 +31,7 @@ pub use flame::{Flame, FlameBox};
 pub use functions::{FunctionRow, Functions, Neighbours};
 pub use label::{Label, Labeller, Leaves, Naming};
 pub use processes::{Amount, Owner, ProcessRow, Processes};
-pub use report::{EventReport, Key, Value, report};
+pub use report::{EventReport, Key, Value, report, word};
 pub use share::{Hidden, Share};
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::PathId;

@@ -24,7 +24,7 @@ impl Key {
     }
 }
 
-fn word(value: impl std::fmt::Debug) -> String {
+pub fn word(value: impl std::fmt::Debug) -> String {
     format!("{value:?}").to_lowercase()
 }
 

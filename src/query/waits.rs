@@ -41,10 +41,12 @@ const SYSTEM_NAMES: [&str; 13] = [
 /// The share of its time that an idle thread may take to start and to exit.
 const IDLE_SLACK: f64 = 0.01;
 
+/// How many threads are left out, as they were blocked throughout. By their reason, rarest first.
+pub type IdleThreads = Vec<(Option<Reason>, usize)>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Waiting {
-    /// How many threads are left out, as they were blocked throughout.
-    pub idle_threads: usize,
+    pub idle_threads: IdleThreads,
     /// Of the waits under the function that is opened.
     pub lengths: Option<WaitLengths>,
     /// In the processes view.
@@ -90,6 +92,7 @@ pub(super) fn is_asked(profile: &Profile, query: &Query) -> bool {
 struct Life {
     time: f64,
     awake: f64,
+    reason: Option<Reason>,
     ended: WaitTotals,
 }
 
@@ -102,8 +105,8 @@ impl Life {
     }
 }
 
-/// Takes out the threads that were blocked throughout, unless no other is left. Returns how many.
-pub(super) fn fold_idle(profile: &Profile, tally: &mut Tally, event: EventId) -> usize {
+/// Takes out the threads that were blocked throughout, unless no other is left.
+pub(super) fn fold_idle(profile: &Profile, tally: &mut Tally, event: EventId) -> IdleThreads {
     let tables = profile.tables();
     let key = |thread| (tables.process_of(thread).lifetime, tables.threads[thread].tid);
     let mut lives = HashMap::<_, Life>::default();
@@ -111,24 +114,32 @@ pub(super) fn fold_idle(profile: &Profile, tally: &mut Tally, event: EventId) ->
         tally.costs.iter().map(|&(id, cost)| (profile.cell(id), cost)).filter(|(cell, _)| cell.event == event)
     {
         let life = lives.entry(key(cell.thread)).or_default();
-        let is_blocked = ThreadState::of_stack(cell.stack, tables).kind() == StateKind::Blocked;
+        let state = ThreadState::of_stack(cell.stack, tables);
+        let is_blocked = state.kind() == StateKind::Blocked;
+        life.reason = state.reason().filter(|_| cost.period as f64 > life.time).or(life.reason);
         life.time += cost.period as f64;
         life.awake += if is_blocked { 0.0 } else { cost.period as f64 };
     }
     for (&(_, thread), &ended) in tally.counters.waits.iter().filter(|((of, _), _)| *of == event) {
         lives.entry(key(thread)).and_modify(|life| life.ended += ended);
     }
-    let is_idle: HashMap<_, _> = lives.into_iter().map(|(key, life)| (key, life.is_idle())).collect();
-    let idle = is_idle.values().filter(|is_idle| **is_idle).count();
-    if idle == is_idle.len() {
-        return 0;
+    let threads = lives.len();
+    lives.retain(|_, life| life.is_idle());
+    if lives.len() == threads {
+        return Vec::new();
     }
-    tally.costs.retain(|&(id, _)| profile.cell(id).event != event || !is_idle[&key(profile.cell(id).thread)]);
-    idle
+    tally.costs.retain(|&(id, _)| {
+        profile.cell(id).event != event || !lives.contains_key(&key(profile.cell(id).thread))
+    });
+    let mut counts = HashMap::<_, usize>::default();
+    lives.values().for_each(|life| *counts.entry(life.reason).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(reason, count)| (count, reason.map(|reason| reason as u8)));
+    counts
 }
 
 impl Waiting {
-    pub(super) fn of(data: Data, query: &Query, idle_threads: usize) -> Self {
+    pub(super) fn of(data: Data, query: &Query, idle_threads: IdleThreads) -> Self {
         let mut waiting = Self { idle_threads, ..Self::default() };
         match &query.question {
             Question::Neighbours(label) => waiting.lengths = lengths(data, query, label),

@@ -1,6 +1,6 @@
 //! Unwinds generated x86-64 code, by looking at the instructions around an address.
 
-use super::Memory;
+use super::{Memory, memory::number_in};
 use crate::image::{Caller, Stack};
 use crate::model::Registers;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
@@ -126,9 +126,13 @@ pub enum Call {
 
 /// The call that ends at an address. Without one, it is no return address.
 pub fn call_before(memory: &(dyn Memory + 'static), address: u64) -> Option<Call> {
-    let code = memory.bytes(address.checked_sub(8)?, 8)?;
+    let code = memory.bytes(address.checked_sub(13)?, 13)?;
+    // A far call: mov r10, TARGET; call r10
+    if let [0x49, 0xba, ref target @ .., 0x41, 0xff, 0xd2] = code[..] {
+        return number_in(target, 0, 8).map(Call::To);
+    }
     [5, 2, 3, 6, 7, 4, 8].into_iter().find_map(|size| {
-        let call = instructions(&code[8 - size..]).next().filter(|call| call.len() == size)?;
+        let call = instructions(&code[13 - size..]).next().filter(|call| call.len() == size)?;
         match call.flow_control() {
             FlowControl::Call if call.is_call_near() => {
                 Some(Call::To(address.wrapping_sub(size as u64).wrapping_add(call.near_branch_target())))
@@ -164,10 +168,10 @@ mod tests {
 
     #[test]
     fn a_return_address_follows_a_call() {
-        let code = [&[0x90; 8][..], &[0xe8, 0x10, 0, 0, 0, 0x41, 0xff, 0xd2, 0x90]].concat();
+        let code = [&[0x90; 16][..], &[0xe8, 0x10, 0, 0, 0, 0x41, 0xff, 0xd2, 0x90]].concat();
         assert_eq!(
-            [13, 16, 17].map(|at| call_before(&code, at)),
-            [Some(Call::To(0x1d)), Some(Call::Indirect), None]
+            [21, 24, 25].map(|at| call_before(&code, at)),
+            [Some(Call::To(0x25)), Some(Call::Indirect), None]
         );
     }
 }

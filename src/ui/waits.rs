@@ -2,7 +2,7 @@
 
 use super::{format, style};
 use crate::model::{StateKind, Unit};
-use crate::query::{Answer, Body, StateTimes, WaitLengths, Wakers, percent};
+use crate::query::{Answer, Body, StateTimes, WaitLengths, Wakers, percent, word};
 use ratatui::text::{Line, Span};
 
 pub const STATE_TITLES: &str = " RUNNING RUNNABLE BLOCKED";
@@ -26,15 +26,21 @@ pub fn trailer(answer: &Answer) -> Vec<Line<'static>> {
                 [median, p99, longest].map(|nanos| format::amount(nanos as f64, Unit::Nanoseconds));
             format!("~{count} waits ended: median {median}, p99 {p99}, longest {longest}")
         }
-        None => "no wait ended in this time".to_owned(),
+        None => "no wait ended in this time; waits for a CPU are not counted".to_owned(),
     });
     let wakers = waiting.lengths.as_ref().filter(|lengths| !lengths.wakers.is_empty()).map(|lengths| {
         format!("ended by {}", Vec::from_iter(lengths.wakers.iter().take(MAX_WAKERS).map(wakers)).join(", "))
     });
-    let idle = match waiting.idle_threads {
+    let reasons = waiting
+        .idle_threads
+        .iter()
+        .filter_map(|(reason, count)| Some(format!("{count} {}", word((*reason)?))));
+    let reasons = Some(Vec::from_iter(reasons).join(", ")).filter(|reasons| !reasons.is_empty());
+    let reasons = reasons.map_or(String::new(), |reasons| format!(" ({reasons})"));
+    let idle = match waiting.idle_threads.iter().map(|(_, count)| count).sum::<usize>() {
         0 => None,
-        1 => Some("1 thread was blocked throughout, and is left out: W shows it".to_owned()),
-        count => Some(format!("{count} threads were blocked throughout, and are left out: W shows them")),
+        1 => Some(format!("W shows 1 thread that was blocked throughout{reasons}")),
+        count => Some(format!("W shows {count} threads that were blocked throughout{reasons}")),
     };
     let lines = [(lengths, style::ACCENT), (wakers, style::ACCENT), (idle, style::FAINT)].into_iter();
     lines.filter_map(|(text, style)| Some(Line::styled(format!(" {}", text?), style))).collect()

@@ -40,6 +40,8 @@ fn stacks_are_whole_through_prologues_stubs_and_deoptimisation(version: &str) {
     stacks.assert_share(";[cut];", ..3.0);
     stacks.assert_share(";Split.main;Split.calls;", 93.0..);
     only(&stacks, ";Split.fibonacci;").assert_share(";Split.calls;Split.fibonacci;", 98.0..);
+    attached(&scratch, "", "", &format!("{java} Split powers 1"));
+    of_busiest_thread(&scratch, "").assert_share(";Split.main;Split.powers;", 93.0..);
 }
 
 for_each!(stacks_are_whole_through_prologues_stubs_and_deoptimisation: v17 = "openjdk-17", v21 = "openjdk-21", v25 = "openjdk-25");

@@ -67,6 +67,9 @@ public class Split {
     static void first() throws Exception { Runnable code = load("Split$Alpha"); for (long end = after(500); after(0) < end; ) code.run(); }
     static void second() throws Exception { Runnable code = load("Split$Omega"); for (long end = after(500); after(0) < end; ) code.run(); }
 
+    /** In stubs that have frames. */
+    static void powers() { double v = 1; for (int i = 0; i < 20000; i++) v = Math.pow(v + 1.5, 0.7) + Math.sin(v); sink = (long) v; }
+
     static void nap() throws Exception { Thread.sleep(50); }
 
     public static void main(String[] arguments) throws Exception {
@@ -77,6 +80,7 @@ public class Split {
             switch (arguments[0]) {
                 case "split" -> { indexFile(); loadConfig(); verify(); }
                 case "calls" -> calls(turn);
+                case "powers" -> powers();
                 case "unload" -> { first(); second(); }
                 default -> nap();
             }

@@ -78,6 +78,10 @@ impl Generated {
         self.code_cache.contains(address)
     }
 
+    pub fn call_before(&self, address: u64) -> Option<Call> {
+        x86::call_before(&*self.memory, address)
+    }
+
     pub fn at(&mut self, site: Site<Address>, clock: Clock, methods: &mut Methods) -> Option<Rc<Code>> {
         if self.sites > MAX_SITES {
             (self.blobs, self.sites) = (CodeMap::new(&self.memory), 0);
@@ -125,7 +129,7 @@ impl Generated {
         Some(Code {
             blob: blob.range.clone(),
             shape,
-            call: site.is_return.then(|| x86::call_before(memory, address)).flatten(),
+            call: site.is_return.then(|| self.call_before(address)).flatten(),
             original_slot: handler.map(|compiled| compiled.original_slot),
             frame,
         })

@@ -88,18 +88,16 @@ impl Machine {
     fn shape_in_stub(&mut self, stub: &Code, at: &Unwinding, registers: &Registers) -> Option<Shape> {
         let [framed, bare] = [Shape::FramePointer, Shape::BARE].map(|shape| {
             let word = shape.return_address(registers, at.stack)?;
-            let is_interpreter = self.interpreter.contains(&word);
-            let call =
-                if is_interpreter { Call::Indirect } else { self.returns_to(Some(word), at.clock)?.call? };
-            Some((
-                matches!(call, Call::To(target) if stub.blob.contains(&target)),
-                is_interpreter || call == Call::Indirect,
-            ))
+            if self.interpreter.contains(&word) {
+                Some(self.generated.call_before(word).unwrap_or(Call::Indirect))
+            } else {
+                self.returns_to(Some(word), at.clock)?.call
+            }
         });
         match (framed, bare) {
-            (Some((true, _)), _) => Some(Shape::FramePointer),
+            (Some(Call::To(target)), _) if stub.blob.contains(&target) => Some(Shape::FramePointer),
             (_, Some(_)) => Some(Shape::BARE),
-            (Some((_, true)), _) => Some(Shape::FramePointer),
+            (Some(Call::Indirect), _) => Some(Shape::FramePointer),
             _ => None,
         }
     }

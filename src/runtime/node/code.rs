@@ -111,6 +111,11 @@ impl Optimised {
         Some(Self { function, calls, positions, frames: FrameTable::default() })
     }
 
+    /// The Maglev compiler records none before V8 14.
+    pub fn has_lines(&self) -> bool {
+        self.positions.get(0).is_some()
+    }
+
     pub fn frame(&self, offset: u64) -> Rc<RuntimeFrame> {
         let index = self.positions.index(offset);
         self.frames.get(IMAGE, index, || {

@@ -28,6 +28,8 @@ const BYTECODE_REGISTER: u16 = 12;
 const MAX_PUSHED_BYTES: u64 = 128;
 const MAX_ADDRESSES: usize = 1 << 16;
 
+const NO_LINES: &str = "some of Node's optimised code has no lines, and the functions inlined into it count as their callers: 'node --no-maglev' avoids that";
+
 /// A closure: with a frame if it is a builtin that has a name.
 #[derive(PartialEq)]
 enum Closure {
@@ -71,6 +73,7 @@ pub struct Node {
     searched: HashMap<u64, Time>,
     /// The addresses at which the interpreter calls.
     interpreter: HashSet<u64>,
+    has_met_code_without_lines: bool,
     unknown: Rc<RuntimeFrame>,
 }
 
@@ -86,6 +89,7 @@ impl Node {
 
             searched: HashMap::default(),
             interpreter: HashSet::default(),
+            has_met_code_without_lines: false,
             unknown: RuntimeFrame::unknown(IMAGE),
         }
     }
@@ -126,9 +130,9 @@ impl Node {
             let mut functions = by_closure
                 .into_iter()
                 .chain(feedback.filter_map(|feedback| heap.find(feedback, 6, types.shared)));
-            functions.find_map(|shared| {
-                Bytecode::read(Heap { memory, ..heap }, &mut self.scripts, bytecode, shared, clock)
-            })
+            let shared = functions.find(|&shared| bytecode_of(heap, shared) == Some(bytecode));
+            let shared = shared.or_else(|| self.scripts.owner(heap, bytecode))?;
+            Bytecode::read(Heap { memory, ..heap }, &mut self.scripts, bytecode, shared, clock)
         })
     }
 
@@ -201,6 +205,7 @@ impl Node {
             .filter(|code| !at.site.is_return && address <= code.frameless_to)
             .map(|_| Shape::BARE));
         if let Some(Code { range, kind: Kind::Optimised(code), .. }) = code.as_deref() {
+            self.has_met_code_without_lines |= !code.has_lines();
             return Some((edge.unwrap_or(Shape::FramePointer), Some(code.frame(address - range.start))));
         } else if let Some(edge) = edge {
             return Some((edge, None));
@@ -231,7 +236,7 @@ impl Runtime for Node {
             caller: shape.unwind(registers, at.stack),
             frame,
             is_compiled: at.is_generated,
-            notice: None,
+            notice: self.has_met_code_without_lines.then_some(NO_LINES),
         })
     }
 }

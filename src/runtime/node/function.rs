@@ -8,6 +8,8 @@ use crate::runtime::{Clock, Memory, frame::SourceFunction};
 use std::{rc::Rc, sync::Arc};
 
 const MAX_SOURCE_UNITS: u64 = 16 << 20;
+const SCRIPT_FIELDS: u64 = 12;
+const MAX_FUNCTIONS: usize = 1024;
 /// With so many, a scope keeps their names in a table of its own.
 const MANY_VARIABLES: u64 = 75;
 
@@ -87,11 +89,28 @@ fn name_and_start(heap: Heap, scope: Object) -> Option<(String, u32)> {
 pub struct Scripts {
     memory: Arc<dyn Memory>,
     cache: Cache<Script>,
+    /// That of the last function read.
+    latest: Option<Object>,
 }
 
 impl Scripts {
     pub fn new(memory: &Arc<dyn Memory>) -> Self {
-        Self { memory: memory.clone(), cache: Cache::new(memory) }
+        Self { memory: memory.clone(), cache: Cache::new(memory), latest: None }
+    }
+
+    /// Bytecode does not lead to its function. But a caller is often in the script of its callee.
+    pub fn owner(&self, heap: Heap, bytecode: Object) -> Option<Object> {
+        let functions = heap.find(self.latest?, SCRIPT_FIELDS, heap.layout.types.weak_array)?;
+        let count = usize::try_from(heap.integer(functions, 8)?).ok()?.min(MAX_FUNCTIONS);
+        let words = heap.memory.bytes(functions.0 + 16, 8 * count)?;
+        let functions = words.as_chunks().0.iter().filter_map(|&word| Object::of(u64::from_le_bytes(word)));
+        let functions = Vec::from_iter(functions.filter(|function| function.0 > 0));
+        let mut data = vec![0; 8 * functions.len()];
+        heap.memory.gather(&Vec::from_iter(functions.iter().map(|function| (function.0 + 8, 8))), &mut data);
+        let mut pairs = functions.into_iter().zip(data.as_chunks().0);
+        pairs
+            .find(|&(_, &word)| Object::of(u64::from_le_bytes(word)) == Some(bytecode))
+            .map(|(function, _)| function)
     }
 
     pub fn function(&mut self, heap: Heap, shared: Object, clock: Clock) -> Option<Function> {
@@ -102,6 +121,7 @@ impl Scripts {
         let script = heap.field(shared, layout.shared_script)?;
         let script =
             if heap.is(script, types.debug_info) { heap.find(script, 4, types.script)? } else { script };
+        self.latest = Some(script);
         // The function leads to it now, so it is the script of now.
 
         let script = self.cache.get(script.0, clock.now(), |memory| {

@@ -20,6 +20,7 @@ pub struct Types {
     pub script: u16,
     pub shared: u16,
     pub shared_wrapper: Option<u16>,
+    pub weak_array: u16,
     pub byte_arrays: [Option<u16>; 2],
 }
 
@@ -62,6 +63,7 @@ impl Layout {
                 functions: first_function..=last_function,
                 instructions: kind("InstructionStream__INSTRUCTION_STREAM")?,
                 interpreter_data: kind("InterpreterData__INTERPRETER_DATA")?,
+                weak_array: kind("WeakFixedArray__WEAK_FIXED_ARRAY")?,
                 oddball: kind("Oddball__ODDBALL")?,
                 scope: kind("ScopeInfo__SCOPE_INFO")?,
                 script: kind("Script__SCRIPT")?,

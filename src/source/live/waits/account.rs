@@ -1,14 +1,15 @@
 //! One thread's elapsed time, from its switches and from the looks at it while it is blocked.
 //!
-//! A long wait is sure to be looked at, and gets its own length. Short waits are looked at in proportion to
-//! their length, so their total is shared among those that were, by the number of looks.
+//! A long wait is sure to be looked at, and gets its own length. Short ones share their total.
 
+use super::short_waits::{Share, ShortWaits};
 use crate::model::*;
 use crate::source::live::bpf::TracedWait;
 
 /// A wait so many times as long as a sure one, and still missed, is no part of the short ones.
 const MISSED_FACTOR: u64 = 4;
 
+#[derive(Clone)]
 pub struct Sighting {
     pub state: ThreadState,
     pub dump: Option<Box<StackDump>>,
@@ -42,14 +43,6 @@ pub struct Piece {
     pub ended: EndedWaits,
     pub waker: Option<Waker>,
     pub stack: WaitStack,
-}
-
-#[derive(Default)]
-struct ShortWaits {
-    nanos: u64,
-    count: u64,
-    /// Each with its number of looks, and its length.
-    seen: Vec<(Sighting, u64, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -185,13 +178,7 @@ impl Account {
             (Some(known), _) => Piece::continued(at, known, nanos),
             (None, Some(sighting)) if length >= sure => Piece::of_sighting(sighting, nanos, false),
             (None, None) if length >= MISSED_FACTOR * sure => Piece::unseen(at, nanos),
-            (None, sighting) => {
-                (self.short.nanos, self.short.count) = (self.short.nanos + nanos, self.short.count + 1);
-                return self
-                    .short
-                    .seen
-                    .extend(sighting.map(|sighting| (sighting, wait.looks, length.max(1))));
-            }
+            (None, sighting) => return self.short.add(nanos, length, sighting, wait.looks),
         };
         self.pieces.push(piece.ending(1, length));
     }
@@ -328,29 +315,11 @@ impl Account {
     }
 
     fn share_short_waits(&mut self, now: Nanos, limits: Limits, is_last: bool) {
-        let ShortWaits { nanos, count, ref seen } = self.short;
-        if count == 0 || seen.is_empty() && !is_last && nanos < MISSED_FACTOR * limits.sure {
-            return;
-        }
-        let seen = std::mem::take(&mut self.short).seen;
-        if seen.is_empty() {
-            return self.pieces.push(Piece::unseen(now, nanos).ending(count, nanos / count));
-        }
-        // A shorter wait is seen less often, so it stands for more of them.
-        let weights =
-            |&(_, looks, length): &(Sighting, u64, u64)| [looks as f64, looks as f64 / length as f64];
-        let mut weights_left =
-            seen.iter().map(weights).fold([0.0; 2], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
-        let mut left = [nanos, count];
-        for wait in seen {
-            let [nanos, count] = [0, 1].map(|which| {
-                let weight = weights(&wait)[which];
-                let part = (left[which] as f64 * (weight / weights_left[which]).min(1.0)).round() as u64;
-                (left[which], weights_left[which]) =
-                    (left[which] - part.min(left[which]), weights_left[which] - weight);
-                part
-            });
-            self.pieces.push(Piece::of_sighting(wait.0, nanos, false).ending(count, wait.2));
+        let most_held = if is_last { 0 } else { MISSED_FACTOR * limits.sure };
+        for Share { sighting, nanos, count, length } in self.short.share(now, most_held) {
+            let piece = sighting
+                .map_or(Piece::unseen(now, nanos), |sighting| Piece::of_sighting(sighting, nanos, false));
+            self.pieces.push(piece.ending(count, length));
         }
     }
 

@@ -8,6 +8,7 @@ mod probe;
 mod reason;
 mod records;
 mod running_time;
+mod short_waits;
 mod threads;
 mod watcher;
 

@@ -50,7 +50,9 @@ pub fn of_call(
         | SYS_sendmsg | SYS_sendmmsg => Reason::Network,
         SYS_fsync | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_msync | SYS_io_getevents => Reason::Disk,
         SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_write | SYS_writev
-        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 => return of_file(file_type(first as u32)?),
+        | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_sendfile => {
+            return of_file(file_type(first as u32)?);
+        }
         _ => return of_old_call(number, first, second),
     })
 }
