@@ -51,17 +51,17 @@ fn shares<'a>(stacks: &'a Stacks, known: &BTreeSet<&str>) -> BTreeMap<&'a str, f
     shares
 }
 
-/// Both watch the same process at once.
+/// Both watch the same process at once. py-spy has its default rate: at 300 Hz it overweights deep stacks.
 fn agreement(scratch: &Scratch, sampler: &str) {
     let line =
         format!("exec {REAL_PYTHON}/bin/python -m lib2to3 {REAL_PYTHON}/lib/python3.12 >/dev/null 2>&1");
     let target = Running::start(&mut scratch.shell(&line));
     std::thread::sleep(Duration::from_secs(2));
     let pid = target.pid();
-    let peer = format!("py-spy record --format raw --rate 300 --duration 20 --pid {pid} -o peer");
+    let peer = format!("py-spy record --format raw --duration 40 --pid {pid} -o peer");
     scratch
         .sh(&format!(
-            "{peer} & $PMCTOP --sampler {sampler} -P cpu-clock -t {pid} -l 20 -O run.log && wait $!"
+            "{peer} & $PMCTOP --sampler {sampler} -P cpu-clock -t {pid} -l 40 -O run.log && wait $!"
         ))
         .ok();
     let (ours, theirs) = (scratch.stacks("run.log"), Stacks::parse(&scratch.sh("cat peer").ok()));

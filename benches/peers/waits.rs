@@ -4,15 +4,16 @@ use crate::measure::{mean, median, state};
 use crate::support::{Running, Scratch, has, pty::Pty, wait_until};
 use std::time::Duration;
 
+const RECORDER: &str = "./pmctop -O /dev/null -d -P wall-clock";
 const ROUNDS: usize = 7;
 /// Many short ones, as its speed varies by a fifth from run to run.
 const SERVER_ROUNDS: usize = 60;
 const IDLE_LENGTH: Duration = Duration::from_secs(10);
 
 /// A hundred times the logarithm of each ratio. `speed` is given what to put before its command.
-fn slowdowns(rounds: usize, user: &str, speed: impl Fn(&str) -> f64) -> Vec<f64> {
-    let recorder = format!("{user} ./pmctop -O /dev/null -d -P wall-clock");
-    (0..rounds).map(|_| 100.0 * (speed(user) / speed(&recorder)).ln()).collect()
+fn slowdowns(user: &str, speed: impl Fn(&str) -> f64) -> Vec<f64> {
+    let recorder = format!("{user} {RECORDER}");
+    (0..ROUNDS).map(|_| 100.0 * (speed(user) / speed(&recorder)).ln()).collect()
 }
 
 /// Ratios are averaged as logarithms, or noise alone would look like a gain.
@@ -20,14 +21,26 @@ fn percent(logarithm: f64) -> f64 {
     100.0 * (1.0 - (-logarithm / 100.0).exp())
 }
 
-fn redis_requests(scratch: &Scratch, prefix: &str) -> f64 {
-    let line = format!("exec {prefix} redis-server --port 0 --unixsocket socket --save '' >/dev/null");
-    let mut server = Running::start(&mut scratch.shell(&line));
-    wait_until("redis listens", || scratch.sh("redis-cli -s socket ping").status == 0);
-    let table = scratch.sh("redis-benchmark -s socket -t get -n 60000 --csv").ok();
-    scratch.sh("redis-cli -s socket shutdown");
-    server.wait();
-    table.lines().last().unwrap().split('"').nth(3).unwrap().parse().unwrap()
+/// Two servers run throughout, so that pmctop's start is no part of the figure.
+fn redis_slowdowns(scratch: &Scratch) -> Vec<f64> {
+    let sockets = [("", "plain"), (RECORDER, "recorded")];
+    let servers = sockets.map(|(prefix, socket)| {
+        let line = format!("exec {prefix} redis-server --port 0 --unixsocket {socket} --save '' >/dev/null");
+        let server = Running::start(&mut scratch.shell(&line));
+        wait_until("redis listens", || scratch.sh(&format!("redis-cli -s {socket} ping")).status == 0);
+        server
+    });
+    let requests = |socket: &str| -> f64 {
+        let table = scratch.sh(&format!("redis-benchmark -s {socket} -t get -n 60000 --csv")).ok();
+        table.lines().last().unwrap().split('"').nth(3).unwrap().parse().unwrap()
+    };
+    let slowdowns =
+        (0..SERVER_ROUNDS).map(|_| 100.0 * (requests("plain") / requests("recorded")).ln()).collect();
+    for ((_, socket), mut server) in sockets.into_iter().zip(servers) {
+        scratch.sh(&format!("redis-cli -s {socket} shutdown"));
+        server.wait();
+    }
+    slowdowns
 }
 
 /// Of all the threads of a process.
@@ -45,12 +58,12 @@ pub fn run() {
         |prefix: &str| scratch.sh(&format!("exec {prefix} ./service switch 1")).ok().trim().parse().unwrap();
     state(
         "waits: slowdown of a program that only switches: %",
-        percent(median(slowdowns(ROUNDS, "", trips))),
+        percent(median(slowdowns("", trips))),
         Some(15.0),
     );
-    state("  as an ordinary user: %", percent(median(slowdowns(ROUNDS, &user, trips))), Some(40.0));
+    state("  as an ordinary user: %", percent(median(slowdowns(&user, trips))), Some(40.0));
     assert!(has("redis-server"), "redis-server is not installed");
-    let (server, error) = mean(&slowdowns(SERVER_ROUNDS, "", |prefix| redis_requests(&scratch, prefix)));
+    let (server, error) = mean(&redis_slowdowns(&scratch));
     state("  of redis-server: %", percent(server), Some(5.0));
     state("  its standard error: points", error, None);
 

@@ -118,6 +118,8 @@ pub fn recognise(binary: &Arc<Binary>) -> Option<Result<Rc<dyn Build>, String>> 
         .or_else(|| {
             let (_, language, remedy) =
                 OTHERS.into_iter().find(|(symbol, ..)| elf.export(symbol).is_some())?;
+            // Many servers embed Lua and never run it.
+            (!language.contains("Lua") || binary.image.path.contains("lua")).then_some(())?;
             Some(Err(format!("{language} is shown only by its interpreter's native frames: {remedy}")))
         })
 }
