@@ -1,8 +1,10 @@
 // split SECONDS: 60% in hashBlock, 30% in parseLine, 10% in checksum. switches SECONDS: leaves its stack all the time.
+// It starts when its input ends.
 package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"syscall"
@@ -25,47 +27,43 @@ func spent() time.Duration {
 
 type Index struct{ total int }
 
+// Each of the three reads the clock itself, so that the time for that is part of its share.
+//
 //go:noinline
-func (index *Index) hashBlock() {
-	for turn := 0; turn < 20000; turn++ {
-		index.total = mix(index.total, turn)
-	}
-}
-
-//go:noinline
-func parseLine() {
-	for turn := 0; turn < 20000; turn++ {
-		sink = (sink*37 + turn) % 1000003
-	}
-}
-
-//go:noinline
-func checksum() {
-	for turn := 0; turn < 20000; turn++ {
-		sink = (sink*41 + turn) % 1000003
-	}
-}
-
-//go:noinline
-func indexFile(until time.Duration) {
-	for index := new(Index); spent() < until; {
-		index.hashBlock()
-	}
-}
-
-//go:noinline
-func loadConfig(until time.Duration) {
+func (index *Index) hashBlock(until time.Duration) {
 	for spent() < until {
-		parseLine()
+		for turn := 0; turn < 20000; turn++ {
+			index.total = mix(index.total, turn)
+		}
 	}
 }
 
 //go:noinline
-func verify(until time.Duration) {
+func parseLine(until time.Duration) {
 	for spent() < until {
-		checksum()
+		for turn := 0; turn < 20000; turn++ {
+			sink = (sink*37 + turn) % 1000003
+		}
 	}
 }
+
+//go:noinline
+func checksum(until time.Duration) {
+	for spent() < until {
+		for turn := 0; turn < 20000; turn++ {
+			sink = (sink*41 + turn) % 1000003
+		}
+	}
+}
+
+//go:noinline
+func indexFile() { new(Index).hashBlock(spent() + 60*time.Millisecond) }
+
+//go:noinline
+func loadConfig() { parseLine(spent() + 30*time.Millisecond) }
+
+//go:noinline
+func verify() { checksum(spent() + 10*time.Millisecond) }
 
 //go:noinline
 func readClock() {
@@ -101,11 +99,12 @@ func grow() {
 func main() {
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
 	fmt.Println("ready")
+	io.ReadAll(os.Stdin)
 	for spent().Seconds() < seconds {
 		if os.Args[1] == "split" {
-			indexFile(spent() + 60*time.Millisecond)
-			loadConfig(spent() + 30*time.Millisecond)
-			verify(spent() + 10*time.Millisecond)
+			indexFile()
+			loadConfig()
+			verify()
 		} else {
 			readClock()
 			allocate()
