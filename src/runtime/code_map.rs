@@ -62,6 +62,9 @@ impl<T: Placed> CodeMap<T> {
             self.places.range(..end).next_back().filter(|(_, place)| place.end > start)
         {
             self.places.remove(&old);
+            // The rest of its place keeps its history, for whatever code is found there next.
+            self.places.extend((old < start).then_some((old, Place { end: start, ..place })));
+            self.places.extend((end < place.end).then_some((end, place)));
             since =
                 since.max(if clock.sampled.since(place.used) <= GRACE { clock.present } else { place.since });
         }
@@ -85,13 +88,30 @@ mod tests {
         }
     }
 
-    #[test]
-    fn code_that_covers_other_code_does_not_name_its_last_samples() {
+    /// From the code that is there now, an address and the clock in milliseconds, to the start of the code.
+    fn lookup() -> impl FnMut(Range<u64>, u64, u64, u64) -> Option<u64> {
         let mut map = CodeMap::new(&(Arc::new(Vec::new()) as Arc<dyn Memory>));
-        let mut at = |now: Range<u64>, address, sampled: u64, present: u64| {
+        move |now, address, sampled, present| {
             let clock = Clock { sampled: Time(1000 * sampled), present: Time(1000 * present) };
             map.get(address, clock, || Some(now.start), |_, _| Some(now.clone())).map(|code| code.start)
-        };
+        }
+    }
+
+    #[test]
+    fn code_that_shares_a_freed_place_does_not_name_its_last_samples() {
+        let mut at = lookup();
+        assert_eq!(at(100..400, 150, 10, 100), Some(100));
+        assert_eq!(at(50..120, 60, 110, 200), None);
+        assert_eq!(at(380..500, 450, 111, 200), None);
+        for (now, address) in [(130..200, 150), (300..370, 350)] {
+            assert_eq!(at(now.clone(), address, 120, 200), None);
+            assert_eq!(at(now.clone(), address, 210, 300), Some(now.start));
+        }
+    }
+
+    #[test]
+    fn code_that_covers_other_code_does_not_name_its_last_samples() {
+        let mut at = lookup();
         assert_eq!(at(100..200, 150, 10, 100), Some(100));
         assert_eq!(at(50..180, 60, 110, 200), None);
         assert_eq!(at(50..180, 160, 120, 200), None);
