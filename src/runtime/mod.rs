@@ -95,14 +95,20 @@ pub trait Build {
     fn attach(&self, memory: Arc<dyn Memory>, bias: u64) -> Result<Box<dyn Runtime>, String>;
 }
 
-/// A runtime that cannot be read, and what a user can do about that.
-const OTHERS: [(&str, &str, &str); 6] = [
-    ("ruby_init", "Ruby", "rbspy shows its methods, and 'ruby --yjit-perf' names its JIT code here"),
-    ("zend_execute", "PHP", "phpspy shows its functions, and opcache.jit_debug=0x10 names its JIT code here"),
-    ("Perl_runops_standard", "Perl", "Devel::NYTProf shows its subroutines"),
-    ("lua_pcall", "LuaJIT or Lua 5.1", "'luajit -jp' shows its functions"),
-    ("lua_pcallk", "Lua", "a hook of debug.sethook can sample its functions"),
-    ("Rf_eval", "R", "Rprof shows its functions"),
+/// Runtimes that cannot be read: an exported symbol, what the binary's path must contain, the language, and
+/// what a user can do. Lua needs the path, as many servers embed it and never run it.
+const OTHERS: [(&str, &str, &str, &str); 6] = [
+    ("ruby_init", "", "Ruby", "rbspy shows its methods, and 'ruby --yjit-perf' names its JIT code here"),
+    (
+        "zend_execute",
+        "",
+        "PHP",
+        "phpspy shows its functions, and opcache.jit_debug=0x10 names its JIT code here",
+    ),
+    ("Perl_runops_standard", "", "Perl", "Devel::NYTProf shows its subroutines"),
+    ("lua_pcall", "lua", "LuaJIT or Lua 5.1", "'luajit -jp' shows its functions"),
+    ("lua_pcallk", "lua", "Lua", "a hook of debug.sethook can sample its functions"),
+    ("Rf_eval", "", "R", "Rprof shows its functions"),
 ];
 
 fn unreadable(runtime: impl std::fmt::Display) -> String {
@@ -116,10 +122,9 @@ pub fn recognise(binary: &Arc<Binary>) -> Option<Result<Rc<dyn Build>, String>> 
         .iter()
         .find_map(|recognise| recognise(binary))
         .or_else(|| {
-            let (_, language, remedy) =
-                OTHERS.into_iter().find(|(symbol, ..)| elf.export(symbol).is_some())?;
-            // Many servers embed Lua and never run it.
-            (!language.contains("Lua") || binary.image.path.contains("lua")).then_some(())?;
+            let (.., language, remedy) = OTHERS.into_iter().find(|(symbol, path, ..)| {
+                binary.image.path.contains(path) && elf.export(symbol).is_some()
+            })?;
             Some(Err(format!("{language} is shown only by its interpreter's native frames: {remedy}")))
         })
 }

@@ -36,7 +36,7 @@ fn an_ordinary_user_gets_the_split_with_a_label(version: &str) {
     needs!("setpriv");
     let scratch = Scratch::new();
     let line =
-        format!("exec {} ./pmctop -O run.log -P cpu-clock {python} split.py split 4", scratch.as_a_user());
+        format!("exec {} ./pmctop -O run.log -P cpu-clock {python} split.py split 8", scratch.as_a_user());
     scratch.sh("cp $WORKLOADS/split.py .").ok();
     assert!(scratch.sh(&line).err.contains("Python frames are approximate"));
     assert_split(&scratch.stacks("run.log --no-inline --from 0.3"), paths(version));
@@ -162,5 +162,18 @@ fn an_unknown_version_and_another_interpreter_get_one_notice_and_native_frames()
         let err = scratch.pmctop("-O run.log -P cpu-clock ./split 0.3").err;
         assert_eq!(err.matches(notice).count(), 1, "{err}");
         scratch.stacks("run.log").assert_share(";main;index_file;", 50.0..);
+    }
+}
+
+#[test]
+fn lua_gets_a_notice_but_a_program_that_embeds_it_gets_none() {
+    needs!();
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("exports.c"), "int lua_pcallk;").unwrap();
+    for (program, notices) in [("lua5.4", 1), ("server", 0)] {
+        scratch.build("split", program, "-rdynamic exports.c");
+        let ran = scratch.pmctop(&format!("-O run.log -P cpu-clock ./{program} 0.3"));
+        assert_eq!(ran.err.matches("Lua is shown only").count(), notices, "{}", ran.err);
+        ran.ok();
     }
 }
