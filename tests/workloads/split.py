@@ -2,31 +2,32 @@
 
 import asyncio
 import os
+import random
 import sys
 import threading
 import time
 import zlib
 from typing import Callable, Iterator
 
-UNIT = 3000
+unit = 3000
 
 
 class Index:
     def hash_block(self) -> None:
         total = 0
-        for turn in range(6 * UNIT):
+        for turn in range(6 * unit):
             total = (total * 31 + turn) % 1000003  # the hot line
 
 
 def parse_line() -> None:
     total = 0
-    for turn in range(3 * UNIT):
+    for turn in range(3 * unit):
         total = (total * 31 + turn) % 1000003
 
 
 def prüfsumme_和() -> None:
     total = 0
-    for turn in range(UNIT):
+    for turn in range(unit):
         total = (total * 31 + turn) % 1000003
 
 
@@ -43,6 +44,9 @@ def verify() -> None:
 
 
 def split() -> None:
+    # A round of fixed length can fall into step with the samples or the scheduler's tick.
+    global unit
+    unit = int(2000 + 2000 * random.random())
     index_file()
     load_config()
     verify()
@@ -118,6 +122,7 @@ def hang() -> None:
 def main() -> None:
     print("ready", flush=True)
     sys.stdin.read()
+    random.seed(1)
     work, end = globals()[sys.argv[1]], time.process_time() + float(sys.argv[2])
     while time.process_time() < end:
         # Reading that clock is where a busy machine takes the CPU away, so a late look would often be there.
