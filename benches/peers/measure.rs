@@ -70,6 +70,11 @@ pub fn in_turns<const N: usize>(scratch: &Scratch, rounds: usize, lines: [&str; 
     })
 }
 
+/// A hundred times the logarithm of the ratio of two speeds. Averaging plain ratios would turn noise into a gain.
+pub fn log_slowdown(alone: f64, recorded: f64) -> f64 {
+    100.0 * (alone / recorded).ln()
+}
+
 pub fn heading() {
     println!("{:<58}{:>10}{:>10}{:>8}{:>8}", "MEASURE", "PMCTOP", "PEER", "RATIO", "AT MOST");
 }

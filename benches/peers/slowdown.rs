@@ -3,7 +3,7 @@
 //! A shared machine's speed wanders by more than that within seconds. So four pairs of workers, three
 //! of them under a recorder, take short turns, in changing orders.
 
-use crate::measure::{PYTHON, SAMPLERS, mean, state};
+use crate::measure::{PYTHON, SAMPLERS, log_slowdown, mean, state};
 use crate::support::{Running, Scratch};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -34,7 +34,7 @@ pub fn run() {
     for order in ORDERS.into_iter().cycle().take(ROUNDS) {
         let mut speeds = [0.0; 4];
         order.into_iter().for_each(|which| speeds[which] = speed(&mut pairs[which]));
-        (0..3).for_each(|which| lost[which].push(100.0 * (speeds[0] / speeds[which + 1]).ln()));
+        (0..3).for_each(|which| lost[which].push(log_slowdown(speeds[0], speeds[which + 1])));
     }
     let means = lost.map(|lost| mean(&lost));
     for (sampler, (percent, _)) in SAMPLERS.into_iter().zip(means) {

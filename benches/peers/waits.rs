@@ -1,6 +1,6 @@
 //! What measuring waits costs: a program that only switches, a server, and a pool of idle threads.
 
-use crate::measure::{mean, median, state};
+use crate::measure::{log_slowdown, mean, median, state};
 use crate::support::{Running, Scratch, has, pty::Pty, wait_until};
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ const ROUNDS: usize = 7;
 const SERVER_ROUNDS: usize = 60;
 const IDLE_LENGTH: Duration = Duration::from_secs(10);
 
-/// A hundred times the logarithm of each ratio. `speed` is given what to put before its command.
+/// `speed` is given what to put before its command.
 fn slowdowns(user: &str, speed: impl Fn(&str) -> f64) -> Vec<f64> {
     let recorder = format!("{user} {RECORDER}");
-    (0..ROUNDS).map(|_| 100.0 * (speed(user) / speed(&recorder)).ln()).collect()
+    (0..ROUNDS).map(|_| log_slowdown(speed(user), speed(&recorder))).collect()
 }
 
-/// Ratios are averaged as logarithms, or noise alone would look like a gain.
+/// The share of speed that is lost, from a [`log_slowdown`].
 fn percent(logarithm: f64) -> f64 {
     100.0 * (1.0 - (-logarithm / 100.0).exp())
 }
@@ -35,7 +35,7 @@ fn redis_slowdowns(scratch: &Scratch) -> Vec<f64> {
         table.lines().last().unwrap().split('"').nth(3).unwrap().parse().unwrap()
     };
     let slowdowns =
-        (0..SERVER_ROUNDS).map(|_| 100.0 * (requests("plain") / requests("recorded")).ln()).collect();
+        (0..SERVER_ROUNDS).map(|_| log_slowdown(requests("plain"), requests("recorded"))).collect();
     for ((_, socket), mut server) in sockets.into_iter().zip(servers) {
         scratch.sh(&format!("redis-cli -s {socket} shutdown"));
         server.wait();
