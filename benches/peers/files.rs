@@ -1,7 +1,7 @@
 //! Reading perf.data, and the size of a log.
 
 use crate::measure::{Spent, compare, in_turns, state, work};
-use crate::support::Scratch;
+use crate::support::{Scratch, has};
 
 const READERS: [&str; 3] = [
     "$PMCTOP export --no-inline perf.data",
@@ -20,6 +20,7 @@ fn perf_record(scratch: &Scratch, flags: &str, seconds: f64) -> f64 {
 
 /// Each reader on a recording of ten seconds, and ours on one with `tenfold` flags and length too.
 fn read(what: &str, flags: &str, tenfold: (&str, f64), most: [Option<f64>; 2]) {
+    assert!(has("samply"), "samply is not installed");
     let scratch = Scratch::new();
     let count = perf_record(&scratch, flags, 10.0);
     let [ours, perf, samply] = in_turns(&scratch, 7, READERS);

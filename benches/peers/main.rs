@@ -32,7 +32,7 @@ fn main() {
     let names = PARTS.map(|(name, _)| name);
     assert!(wanted.iter().all(|name| names.contains(&&**name)), "the parts are {names:?}");
     assert!(support::is_root(), "it needs root");
-    for program in ["perf", "samply", measure::PYTHON] {
+    for program in ["perf", measure::PYTHON] {
         assert!(support::has(program), "{program} is not installed");
     }
     measure::heading();
