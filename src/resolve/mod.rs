@@ -117,7 +117,7 @@ impl Resolver {
         self.shared.jit_reader = background;
     }
 
-    /// For a live run. The samplers are told there how to capture an interpreter's frames.
+    /// For a live run. The samplers learn there how to capture an interpreter's frames.
     pub fn read_runtimes(&mut self, captures: Captures) {
         self.shared.captures = Some(captures);
     }

@@ -25,7 +25,7 @@ impl IdlenessGuard {
         plan.waiting().next().is_none().then(|| Self { extent: event.scope.extent(), is_idle: false })
     }
 
-    /// The notice, or its withdrawal, if that is news.
+    /// The notice, or its withdrawal, if that has changed.
     pub fn compare(&mut self, elapsed: Nanos, usage: &Usage) -> Option<Notice> {
         let share = usage.cpu_time.get(&self.extent)?.total.0 as f64 / elapsed.0.max(1) as f64;
         let is_idle = elapsed >= LEAST_TIME && share < if self.is_idle { BUSY_ABOVE } else { IDLE_BELOW };
