@@ -111,6 +111,14 @@ pub fn read_memory(tid: Tid, pieces: &[(u64, usize)], buffer: &mut [u8]) -> std:
     copied.try_into().map_err(|_| std::io::Error::last_os_error())
 }
 
+/// By the class of its program's ELF file.
+pub fn is_32_bit(tid: Tid) -> bool {
+    let mut head = [0; 5];
+    let read = std::fs::File::open(format!("/proc/{tid}/exe"))
+        .and_then(|mut program| std::io::Read::read_exact(&mut program, &mut head));
+    read.is_ok() && head == *b"\x7fELF\x01"
+}
+
 /// The letter of a thread's state, and the CPU that it last ran on.
 pub fn scheduling(tid: Tid) -> Option<(u8, Cpu)> {
     // Without `task`, the kernel would add up all the threads of the process.

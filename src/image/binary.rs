@@ -6,7 +6,7 @@ use super::kernel::{Kallsyms, KernelSymbols};
 use super::plt::{self, Stub, Target};
 use super::symbols::SymbolTable;
 use super::unwind_tables::ScannedTables;
-use super::{Contents, Elf, Root};
+use super::{Analysis, Contents, Elf, Root};
 use crate::model::{Address, Architecture, HashMap, Image, ImageKind, LinkAddress, Mode, Position, Text};
 use std::path::Path;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
@@ -198,8 +198,10 @@ impl Binary {
         // A partly stripped file has a .symtab too, so one is no reason to stop looking.
         let mini = mini_debug_info(elf).map(Arc::new);
         let full = [self.debug_file(), Some(elf), mini.as_ref()].into_iter().flatten();
-        let mut tables: Vec<_> = full.filter_map(|elf| SymbolTable::load(elf, ".symtab")).collect();
-        tables.extend(SymbolTable::load(elf, ".dynsym"));
+        let (wanted, mut analysis) =
+            (full.map(|elf| (elf, ".symtab")).chain([(elf, ".dynsym")]), Analysis::new(elf));
+        let tables: Vec<_> =
+            wanted.filter_map(|(elf, name)| SymbolTable::load(elf, name, analysis.as_mut())).collect();
         let mut jumped_to = HashMap::default();
         if &*self.image.path == Image::VDSO && elf.architecture == Some(Architecture::X86_64) {
             let jump = |start: u64| {
@@ -229,8 +231,7 @@ impl Binary {
             return kernel.find(address, matches!(self.source, Source::Kallsyms(_, Some(_))));
         }
         let name_at = |start| symbols.tables.iter().find_map(|table| table.find(start, || Some(start)))?.name;
-        let stubs = &symbols.stubs[..symbols.stubs.partition_point(|stub| stub.start <= address)];
-        if let Some(stub) = stubs.last().filter(|stub| address - stub.start < stub.size) {
+        if let Some(stub) = plt::find(&symbols.stubs, address) {
             let target = match stub.target {
                 Target::Import(index) => plt::import_name(self.elf()?, index),
                 Target::Indirect(chooser) => name_at(chooser),

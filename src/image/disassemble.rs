@@ -14,7 +14,7 @@ pub struct Decoded {
 
 pub fn disassemble(architecture: Architecture, code: &[u8], start: u64) -> Vec<Decoded> {
     match architecture {
-        Architecture::X86_64 => x86(code, start),
+        Architecture::X86_64 | Architecture::X86 => x86(8 * architecture.word_bytes() as u32, code, start),
         Architecture::Aarch64 => code
             .as_chunks()
             .0
@@ -25,7 +25,7 @@ pub fn disassemble(architecture: Architecture, code: &[u8], start: u64) -> Vec<D
     }
 }
 
-fn x86(code: &[u8], start: u64) -> Vec<Decoded> {
+fn x86(bits: u32, code: &[u8], start: u64) -> Vec<Decoded> {
     let mut formatter = GasFormatter::new();
     let options = formatter.options_mut();
     options.set_first_operand_char_index(8);
@@ -35,10 +35,11 @@ fn x86(code: &[u8], start: u64) -> Vec<Decoded> {
     let decode = |instruction: iced_x86::Instruction| {
         let mut text = String::new();
         formatter.format(&instruction, &mut text);
-        let target = (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch64());
+        let target = matches!(instruction.op0_kind(), OpKind::NearBranch64 | OpKind::NearBranch32)
+            .then(|| instruction.near_branch_target());
         Decoded { address: instruction.ip(), text, target }
     };
-    Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter().map(decode).collect()
+    Decoder::with_ip(bits, code, start, DecoderOptions::NONE).into_iter().map(decode).collect()
 }
 
 fn arm(word: &[u8; 4], address: u64) -> Decoded {

@@ -86,6 +86,7 @@ impl Elf {
             is_64: header.is_type_64(),
             architecture: match machine {
                 elf::EM_X86_64 if header.is_type_64() => Some(Architecture::X86_64),
+                elf::EM_386 => Some(Architecture::X86),
                 elf::EM_AARCH64 if header.is_little_endian() => Some(Architecture::Aarch64),
                 _ => None,
             },

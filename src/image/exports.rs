@@ -9,7 +9,7 @@ const MAX_CHAIN: u64 = 256;
 impl Elf {
     /// The address and size. Only for 64-bit, little-endian files.
     pub fn export(&self, name: &str) -> Option<(LinkAddress, u64)> {
-        self.architecture?;
+        self.architecture.filter(|_| self.is_64)?;
         let (table, symbols) = (self.section(".gnu.hash")?, self.section(".dynsym")?);
         let word = |index: u64| {
             let mut bytes = [0; 4];

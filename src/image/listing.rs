@@ -75,7 +75,7 @@ fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
 
 fn instructions(binary: &Arc<Binary>, start: LinkAddress, size: u64) -> Result<Vec<Instruction>, String> {
     let elf = binary.elf().ok_or("the binary cannot be read")?;
-    let architecture = elf.architecture.ok_or("only x86-64 and aarch64 are disassembled")?;
+    let architecture = elf.architecture.ok_or("only x86 and aarch64 are disassembled")?;
     let code = elf
         .bytes_at(start.0, size.min(MAX_FUNCTION_BYTES))
         .ok_or_else(|| format!("{} has been overwritten", binary.image.path))?;

@@ -25,7 +25,7 @@ mod source;
 mod symbols;
 mod unwind_tables;
 
-pub use analysis::{branches_out, frame_pointer_distance};
+pub use analysis::{Analysis, Method};
 pub use binary::{Binary, Symbol};
 pub use bpf::loaded_programs;
 pub use elf::Elf;

@@ -57,6 +57,12 @@ pub fn stubs(elf: &Elf) -> Vec<Stub> {
     stubs
 }
 
+pub fn find(stubs: &[Stub], address: u64) -> Option<&Stub> {
+    stubs[..stubs.partition_point(|stub| stub.start <= address)]
+        .last()
+        .filter(|stub| address - stub.start < stub.size)
+}
+
 pub fn import_name(elf: &Elf, index: u32) -> Option<Text> {
     let table = elf.section(".dynsym")?;
     let size = size_of::<elf::Sym64<Endianness>>() as u64;
@@ -71,7 +77,7 @@ fn jumps(elf: &Elf, section: &Section) -> Vec<(u64, u64)> {
     let (step, decode): (_, Decoder) = match elf.architecture {
         Some(Architecture::X86_64) => (8, x86_slot),
         Some(Architecture::Aarch64) => (4, aarch64_slot),
-        None => return Vec::new(),
+        Some(Architecture::X86) | None => return Vec::new(),
     };
     let code = elf.bytes_of(section).unwrap_or_default();
     let jump = |at: usize| {

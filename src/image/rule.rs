@@ -3,6 +3,10 @@
 use crate::model::{Architecture, Registers, StackBlock, StackDump};
 use gimli::{EndianSlice, EvaluationResult, LittleEndian};
 
+const MAX_STACK_BYTES: u64 = 16 << 20;
+/// How far up the frame of a function that has moved its stack pointer is looked for.
+const MAX_SEARCHED_BYTES: u64 = 16 << 10;
+
 /// The copy of a thread's stack, from the address `base` up.
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
@@ -16,7 +20,7 @@ impl<'a> Stack<'a> {
         Self { base: dump.stack_pointer(), bytes: &dump.bytes, outer: &dump.outer }
     }
 
-    pub fn word(&self, address: u64) -> Option<u64> {
+    fn bytes_at<const BYTES: usize>(&self, address: u64) -> Option<[u8; BYTES]> {
         let bytes = match self.bytes.get(usize::try_from(address.checked_sub(self.base)?).ok()?..) {
             Some(bytes @ [_, ..]) => bytes,
             _ => {
@@ -26,7 +30,24 @@ impl<'a> Stack<'a> {
                 &self.outer[index].bytes[within as usize..]
             }
         };
-        bytes.first_chunk().copied().map(u64::from_le_bytes)
+        bytes.first_chunk().copied()
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.bytes_at(address).map(u64::from_le_bytes)
+    }
+
+    #[inline]
+    pub fn word_of(&self, architecture: Architecture, address: u64) -> Option<u64> {
+        match architecture {
+            Architecture::X86 => self.bytes_at(address).map(|bytes| u32::from_le_bytes(bytes).into()),
+            _ => self.word(address),
+        }
+    }
+
+    /// Whether an address may be of this stack, copied or not.
+    pub fn is_near(&self, address: u64) -> bool {
+        address.wrapping_sub(self.base) < MAX_STACK_BYTES
     }
 }
 
@@ -37,6 +58,20 @@ pub enum RuleValue {
     /// Saved at this distance from the canonical frame address.
     SavedAt(i64),
     FrameAddress(i64),
+    /// The word at an offset from a register, plus a number.
+    Loaded {
+        register: u16,
+        offset: i32,
+        added: i64,
+    },
+    /// A word that no register leads to, plus a number. It is an earlier stack pointer, and is known
+    /// by lying where it does: at `slot` from its own value, `lowered` and rounded down by `mask`.
+    Realigned {
+        lowered: i32,
+        mask: i32,
+        slot: i32,
+        added: i32,
+    },
     Expression(Box<[u8]>),
     SavedAtExpression(Box<[u8]>),
 }
@@ -56,6 +91,8 @@ pub enum Caller {
     At(u64),
     /// This is the thread's outermost frame.
     None,
+    /// The return address is at this place, which the copy lacks.
+    Uncopied(u64),
     Unknown,
 }
 
@@ -66,7 +103,9 @@ impl Rule {
     pub fn of_stub(architecture: Architecture) -> Self {
         let (sp, _) = architecture.stack_and_frame_pointer();
         let (pushed, return_address) = match architecture {
-            Architecture::X86_64 => (8, RuleValue::SavedAt(-8)),
+            Architecture::X86_64 | Architecture::X86 => {
+                (architecture.word_bytes(), RuleValue::SavedAt(-architecture.word_bytes()))
+            }
             Architecture::Aarch64 => (0, RuleValue::Register(LINK_REGISTER, 0)),
         };
         Self {
@@ -75,6 +114,13 @@ impl Rule {
             saved: [].into(),
             is_signal_frame: false,
         }
+    }
+
+    /// The rule for a system call through the 32-bit vDSO, which pushes three registers.
+    pub fn of_vsyscall() -> Self {
+        let (sp, fp) = Architecture::X86.stack_and_frame_pointer();
+        let saved = [(fp, RuleValue::SavedAt(-16))].into();
+        Self { frame_address: RuleValue::Register(sp, 16), saved, ..Self::of_stub(Architecture::X86) }
     }
 
     /// The rule for the kernel's signal frame, if `code` is a call of `rt_sigreturn`.
@@ -116,20 +162,30 @@ impl Rule {
         matches!(self.frame_address, RuleValue::Register(base, _) if base == register)
     }
 
-    /// Turns `registers` into the caller's.
+    pub fn switches_stacks(&self) -> bool {
+        self.frame_address == RuleValue::Undefined
+    }
+
+    /// Turns `registers` into the caller's, if `accepts` takes its address.
+    #[inline]
     pub fn apply(
         &self,
         architecture: Architecture,
         ip: u64,
         registers: &mut Registers,
         stack: Stack,
+        accepts: impl FnOnce(u64) -> bool,
     ) -> Caller {
         if matches!(self.return_address, RuleValue::Undefined) {
             return Caller::None;
         }
         let callee = Callee { architecture, ip, registers, stack };
         let Some(frame) = callee.value(&self.frame_address, None) else { return Caller::Unknown };
-        let Some(address) = callee.value(&self.return_address, Some(frame)) else { return Caller::Unknown };
+        let address = match (callee.value(&self.return_address, Some(frame)), &self.return_address) {
+            (None, RuleValue::SavedAt(_)) if stack.is_near(frame) => return Caller::Uncopied(frame),
+            (Some(address), _) if accepts(address) => address,
+            _ => return Caller::Unknown,
+        };
         // Most rules only name slots, and need no copy of the registers to work from.
         let needs_copy = self.saved.iter().any(|(_, value)| !matches!(value, RuleValue::SavedAt(_)));
         let copy = needs_copy.then(|| Box::new(*registers));
@@ -144,11 +200,20 @@ impl Rule {
                 // slot is below the copy, and the register has its value back.
                 RuleValue::SavedAt(distance) if frame.wrapping_add_signed(distance) < stack.base => {}
                 RuleValue::SavedAt(distance) => {
-                    registers.set(*number, stack.word(frame.wrapping_add_signed(distance)))
+                    registers.set(*number, stack.word_of(architecture, frame.wrapping_add_signed(distance)))
                 }
                 _ => {
                     let callee =
                         copy.as_deref().map(|registers| Callee { architecture, ip, registers, stack });
+                    // GCC's rules for an aligned frame go by the frame pointer even after that was popped.
+                    if let (RuleValue::SavedAtExpression(code), Some(callee)) = (value, &callee)
+                        && !self.is_signal_frame
+                        && callee
+                            .evaluate(code, Some(frame))
+                            .is_some_and(|slot| !(stack.base..frame).contains(&slot))
+                    {
+                        continue;
+                    }
                     registers.set(*number, callee.and_then(|callee| callee.value(value, Some(frame))));
                 }
             }
@@ -165,6 +230,10 @@ struct Callee<'a> {
 }
 
 impl Callee<'_> {
+    fn word(&self, address: u64) -> Option<u64> {
+        self.stack.word_of(self.architecture, address)
+    }
+
     #[inline(always)]
     fn value(&self, value: &RuleValue, frame: Option<u64>) -> Option<u64> {
         match value {
@@ -172,16 +241,35 @@ impl Callee<'_> {
             RuleValue::Register(number, offset) => {
                 Some(self.registers.get(*number)?.wrapping_add_signed(*offset))
             }
-            RuleValue::SavedAt(distance) => self.stack.word(frame?.wrapping_add_signed(*distance)),
+            RuleValue::SavedAt(distance) => self.word(frame?.wrapping_add_signed(*distance)),
             RuleValue::FrameAddress(distance) => Some(frame?.wrapping_add_signed(*distance)),
+            RuleValue::Loaded { register, offset, added } => {
+                let address = self.registers.get(*register)?.wrapping_add_signed((*offset).into());
+                Some(self.word(address)?.wrapping_add_signed(*added))
+            }
+            &RuleValue::Realigned { lowered, mask, slot, added } => Some(
+                self.find_realigned([lowered, mask, slot].map(i64::from))?.wrapping_add_signed(added.into()),
+            ),
             RuleValue::Expression(code) => self.evaluate(code, frame),
-            RuleValue::SavedAtExpression(code) => self.stack.word(self.evaluate(code, frame)?),
+            RuleValue::SavedAtExpression(code) => self.word(self.evaluate(code, frame)?),
         }
     }
 
     #[cold]
+    fn find_realigned(&self, [lowered, mask, slot]: [i64; 3]) -> Option<u64> {
+        let start = self.registers.get(self.architecture.stack_and_frame_pointer().0)?;
+        let addresses = (start..start.saturating_add(MAX_SEARCHED_BYTES))
+            .step_by(self.architecture.word_bytes() as usize);
+        let is_own_place = |kept: &u64, address| {
+            (kept.wrapping_add_signed(lowered) & mask as u64).wrapping_add_signed(slot) == address
+        };
+        { addresses }.find_map(|address| self.word(address).filter(|kept| is_own_place(kept, address)))
+    }
+
+    #[cold]
     fn evaluate(&self, code: &[u8], frame: Option<u64>) -> Option<u64> {
-        let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+        let address_size = self.architecture.word_bytes() as u8;
+        let encoding = gimli::Encoding { address_size, format: gimli::Format::Dwarf32, version: 4 };
         let mut evaluation = gimli::Expression(EndianSlice::new(code, LittleEndian)).evaluation(encoding);
         evaluation.set_max_iterations(64);
         if let Some(frame) = frame {
@@ -193,11 +281,15 @@ impl Callee<'_> {
                 EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
                 EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => evaluation
                     .resume_with_memory(gimli::Value::Generic(
-                        self.stack.word(address)? & u64::MAX >> (64 - 8 * size),
+                        self.word(address)? & u64::MAX >> (64 - 8 * size),
                     )),
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    let is_ip = self.architecture == Architecture::X86_64 && register == gimli::X86_64::RA;
-                    let value = if is_ip { self.ip } else { self.registers.get(register.0)? };
+                    let value = match (self.architecture, register) {
+                        (Architecture::X86_64, gimli::X86_64::RA) | (Architecture::X86, gimli::X86::RA) => {
+                            self.ip
+                        }
+                        _ => self.registers.get(self.architecture.general_register(register.0)?)?,
+                    };
                     evaluation.resume_with_register(gimli::Value::Generic(value))
                 }
                 _ => return None,

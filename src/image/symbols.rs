@@ -1,7 +1,7 @@
 //! The functions in an ELF symbol table. Their names stay in the file until they are wanted.
 
 use super::elf::{Elf, Section};
-use super::{Contents, Symbol, demangle::demangle};
+use super::{Analysis, Contents, Symbol, demangle::demangle};
 use crate::model::{HashMap, LinkAddress};
 use crate::shortage::has_room_for;
 use object::read::elf::Sym;
@@ -9,6 +9,8 @@ use object::{Endianness, elf};
 use std::sync::{Arc, Mutex};
 
 const MAX_NAME_BYTES: u64 = 16 << 10;
+/// Hand-written code has few symbols without a size, and each takes some analysis.
+const MAX_ANALYSED: usize = 4096;
 const MAX_CACHED_NAMES: usize = 1 << 14;
 /// With its slot in the cache.
 const USUAL_CACHED_NAME_BYTES: usize = 192;
@@ -21,6 +23,8 @@ struct Entry {
     is_local: bool,
     /// The table gave no size, so the symbol reaches to the next one.
     is_open_ended: bool,
+    /// Of an open-ended one: how far its own code is seen to reach. Functions without symbols may follow.
+    sure_size: u16,
 }
 
 #[derive(Debug)]
@@ -35,7 +39,8 @@ pub struct SymbolTable {
 }
 
 impl SymbolTable {
-    pub fn load(elf: &Arc<Elf>, name: &str) -> Option<Self> {
+    /// `analysis` is of the binary itself, as a debug file has no code.
+    pub fn load(elf: &Arc<Elf>, name: &str, analysis: Option<&mut Analysis>) -> Option<Self> {
         let section = elf
             .section(name)
             .filter(|section| section.size <= Contents::MAX_READ && has_room_for(2 * section.size))?;
@@ -51,14 +56,14 @@ impl SymbolTable {
             entries,
             named: Mutex::default(),
         };
-        table.bound_open_ends();
+        table.bound_open_ends(analysis);
         Some(table)
     }
 
     /// Drops the labels inside functions, and ends each other open symbol at the next.
-    fn bound_open_ends(&mut self) {
+    fn bound_open_ends(&mut self, analysis: Option<&mut Analysis>) {
         let mut entries = std::mem::take(&mut self.entries);
-        entries.sort_unstable_by_key(|entry| (entry.start, entry.is_open_ended));
+        entries.sort_unstable_by_key(|entry| (entry.start, entry.is_open_ended, entry.is_local));
         let mut covered = 0;
         entries.retain(|entry| {
             if entry.is_open_ended {
@@ -67,6 +72,7 @@ impl SymbolTable {
             covered = covered.max(entry.start.saturating_add(entry.size.into()));
             true
         });
+        self.drop_local_labels(&mut entries, analysis);
         let (mut here, mut next) = (u64::MAX, u64::MAX);
         for entry in entries.iter_mut().rev() {
             if entry.start < here {
@@ -78,6 +84,38 @@ impl SymbolTable {
         }
         entries.shrink_to_fit();
         self.entries = entries;
+    }
+
+    /// A local symbol without a size is a label of the function before it, if that function's code
+    /// runs on into it, or if it has that function's name and a dot, as nasm writes it.
+    fn drop_local_labels(&self, entries: &mut Vec<Entry>, mut analysis: Option<&mut Analysis>) {
+        let name = |entry: &Entry| read_name(&self.elf, &self.strings, entry.name).unwrap_or_default();
+        let is_label = |entry: &Entry| entry.is_open_ended && entry.is_local;
+        let (mut kept, mut analysed) = (0, 0);
+        let mut function: Option<(Entry, Vec<u8>)> = None;
+        for index in 0..entries.len() {
+            let mut entry = entries[index];
+            if let Some((function, prefix)) =
+                function.as_ref().filter(|(function, _)| is_label(&entry) && entry.start > function.start)
+                && (entry.start - function.start < function.sure_size.into()
+                    || name(&entry).starts_with(prefix))
+            {
+                continue;
+            }
+            function = (entry.is_open_ended && analysed < MAX_ANALYSED).then(|| {
+                analysed += 1;
+                let mut later = entries[index..].iter().take(MAX_ANALYSED);
+                let next = later.find(|later| later.start > entry.start && !is_label(later));
+                let room = next.map_or(u64::MAX, |next| next.start - entry.start).min(entry.size.into());
+                let size =
+                    analysis.as_mut().map_or(0, |code| code.function_size(LinkAddress(entry.start), room));
+                entry.sure_size = size.try_into().unwrap_or(u16::MAX);
+                (entry, [name(&entry), b".".to_vec()].concat())
+            });
+            entries[kept] = entry;
+            kept += 1;
+        }
+        entries.truncate(kept);
     }
 
     /// Arm's `$x` and `$d`, local labels, and the nameless.
@@ -97,7 +135,7 @@ impl SymbolTable {
             .filter(|entry| address - entry.start < entry.size.into())
             .peekable();
         let innermost = **holders.peek()?;
-        if innermost.is_open_ended {
+        if innermost.is_open_ended && address - innermost.start >= innermost.sure_size.into() {
             match unwind_start() {
                 Some(start) if start <= innermost.start => {}
                 None if self.is_complete => {}
@@ -154,6 +192,7 @@ fn gather<S: Sym<Endian = Endianness>>(elf: &Elf, bytes: &[u8], entries: &mut Ve
             name: symbol.st_name(elf.endian),
             is_local: symbol.is_local(),
             is_open_ended: size == 0,
+            sure_size: 0,
         })
     }));
 }

@@ -345,12 +345,16 @@ fn compile<'a, S: UnwindSection<Slice<'a>>>(
                 .into(),
         )
     };
+    // No register has the last number, so its value is never known.
+    let register = |dwarf: u16, offset| {
+        RuleValue::Register(architecture.general_register(dwarf).unwrap_or(u16::MAX), offset)
+    };
     let value = |number: u16, rule: &RegisterRule<usize>| {
         Some(match rule {
-            RegisterRule::SameValue => RuleValue::Register(number, 0),
+            RegisterRule::SameValue => register(number, 0),
             RegisterRule::Offset(distance) => RuleValue::SavedAt(*distance),
             RegisterRule::ValOffset(distance) => RuleValue::FrameAddress(*distance),
-            RegisterRule::Register(other) => RuleValue::Register(other.0, 0),
+            RegisterRule::Register(other) => register(other.0, 0),
             RegisterRule::Expression(expression) => RuleValue::SavedAtExpression(code(expression)?),
             RegisterRule::ValExpression(expression) => RuleValue::Expression(code(expression)?),
             _ => RuleValue::Undefined,
@@ -358,17 +362,16 @@ fn compile<'a, S: UnwindSection<Slice<'a>>>(
     };
     let link = entry.cie().return_address_register();
     let is_signal_frame = entry.is_signal_trampoline();
-    let general = if architecture == Architecture::X86_64 { 16 } else { 32 };
-    let saved = row.registers().filter(|(register, _)| register.0 < general && *register != link);
+    let saved = row.registers().filter(|(dwarf, _)| *dwarf != link);
+    let saved = saved
+        .filter_map(|(dwarf, rule)| Some((architecture.general_register(dwarf.0)?, value(dwarf.0, rule))));
     Some(Rule {
         frame_address: match row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => RuleValue::Register(register.0, *offset),
+            CfaRule::RegisterAndOffset { register: base, offset } => register(base.0, *offset),
             CfaRule::Expression(expression) => RuleValue::Expression(code(expression)?),
         },
         return_address: value(link.0, &row.register(link).unwrap_or(RegisterRule::SameValue))?,
-        saved: saved
-            .map(|(register, rule)| Some((register.0, value(register.0, rule)?)))
-            .collect::<Option<_>>()?,
+        saved: saved.map(|(number, value)| Some((number, value?))).collect::<Option<_>>()?,
         is_signal_frame,
     })
 }

@@ -155,6 +155,8 @@ pub enum WaitStack {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
     X86_64,
+    /// 32-bit x86. Its registers go by the numbers of their 64-bit namesakes.
+    X86,
     Aarch64,
 }
 
@@ -164,9 +166,31 @@ impl Architecture {
     /// The DWARF numbers of the stack pointer and the frame pointer.
     pub const fn stack_and_frame_pointer(self) -> (u16, u16) {
         match self {
-            Self::X86_64 => (7, 6),
+            Self::X86_64 | Self::X86 => (7, 6),
             Self::Aarch64 => (31, 29),
         }
+    }
+
+    pub fn is_x86(self) -> bool {
+        self != Self::Aarch64
+    }
+
+    pub fn word_bytes(self) -> i64 {
+        if self == Self::X86 { 4 } else { 8 }
+    }
+
+    /// Our number for a register that unwind tables name, if it is a general one.
+    pub fn general_register(self, dwarf: u16) -> Option<u16> {
+        match self {
+            Self::X86_64 => (dwarf < 16).then_some(dwarf),
+            Self::X86 => [0, 2, 1, 3, 7, 6, 4, 5].get(usize::from(dwarf)).copied(),
+            Self::Aarch64 => (dwarf < 32).then_some(dwarf),
+        }
+    }
+
+    /// Arm's pointer authentication keeps a signature in the upper bits of a return address.
+    pub fn without_signature(self, address: u64) -> Address {
+        Address(if self == Self::Aarch64 { address & ((1 << 48) - 1) } else { address })
     }
 }
 

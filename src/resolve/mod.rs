@@ -59,6 +59,13 @@ impl Shared {
         self.out.stack(caller, location)
     }
 
+    /// The outermost frame of a cut stack.
+    fn cut(&mut self, reason: Cut) -> StackId {
+        let image = self.out.image(&Image::marker(Image::CUT));
+        let (location, _) = self.out.location(Location::at(image, reason.offset()));
+        self.out.stack(None, location)
+    }
+
     fn emit_shortages(&mut self) {
         for notice in crate::shortage::notices() {
             self.out.meta(NoticeKind::Names.notice(notice).into());

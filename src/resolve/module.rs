@@ -1,7 +1,7 @@
 //! One binary in use, and its cached unwind rules.
 
 use super::background::Background;
-use crate::image::{Binary, GoFrame, Pending, Rule, UnwindTables, frame_pointer_distance};
+use crate::image::{Analysis, Binary, GoFrame, Method, Pending, Rule, UnwindTables};
 use crate::model::*;
 use crate::runtime::{self, Build};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -18,7 +18,7 @@ pub struct Module {
     rules: RefCell<HashMap<FileOffset, Option<Rc<Rule>>>>,
     /// Few rules differ, and one copy of each stays in the cache.
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
-    frame_pointer_distances: RefCell<HashMap<FileOffset, Option<u64>>>,
+    analysis: RefCell<Option<Analysis>>,
     go_frames: RefCell<HashMap<FileOffset, Option<GoFrame>>>,
     scan_asked: Cell<bool>,
     runtime: OnceCell<Option<Result<Rc<dyn Build>, String>>>,
@@ -38,7 +38,7 @@ impl Module {
             tables: None.into(),
             rules: RefCell::default(),
             distinct_rules: RefCell::default(),
-            frame_pointer_distances: RefCell::default(),
+            analysis: None.into(),
             go_frames: RefCell::default(),
             scan_asked: false.into(),
             runtime: OnceCell::new(),
@@ -72,6 +72,7 @@ impl Module {
     pub fn bytes(&self) -> usize {
         self.binary.loaded_bytes()
             + self.tables.borrow().as_ref().map_or(0, UnwindTables::bytes)
+            + self.analysis.borrow().as_ref().map_or(0, Analysis::bytes)
             + self.rules.borrow().capacity() * size_of::<(FileOffset, Option<Rc<Rule>>)>()
             + self.distinct_rules.borrow().len() * USUAL_RULE_BYTES
     }
@@ -90,7 +91,7 @@ impl Module {
     fn forget_rules(&self) {
         self.rules.take();
         self.distinct_rules.take();
-        self.frame_pointer_distances.take();
+        self.analysis.take();
         self.go_frames.take();
     }
 
@@ -119,9 +120,7 @@ impl Module {
     }
 
     fn compile(&self, offset: FileOffset) -> Result<Option<Rc<Rule>>, Pending> {
-        let Some(address) = CodeRange::address_of(&self.binary.image.segments, offset) else {
-            return Ok(None);
-        };
+        let Some(address) = self.address_of(offset) else { return Ok(None) };
         let Some(rule) = self.with_tables(|tables| tables.rule(address))?.map(Rc::new) else {
             return Ok(None);
         };
@@ -130,16 +129,47 @@ impl Module {
         Ok(distinct.get(&rule).cloned())
     }
 
-    /// For x86-64 code that has a rule.
-    pub fn frame_pointer_distance(&self, offset: FileOffset) -> Option<u64> {
-        *self.frame_pointer_distances.borrow_mut().entry(offset).or_insert_with(|| {
-            let address = CodeRange::address_of(&self.binary.image.segments, offset)?;
-            frame_pointer_distance(
-                self.binary.elf()?,
-                self.with_tables(|tables| tables.bounds(address))?,
-                address,
-            )
-        })
+    fn address_of(&self, offset: FileOffset) -> Option<LinkAddress> {
+        CodeRange::address_of(&self.binary.image.segments, offset)
+    }
+
+    /// Asks about the code at a site.
+    fn analysed<T>(
+        &self,
+        site: Site<FileOffset>,
+        ask: impl FnOnce(&mut Analysis, Site<LinkAddress>) -> T,
+    ) -> Option<T> {
+        let at = self.address_of(site.instruction())?.plus(site.is_return.into());
+        let mut analysis = self.analysis.borrow_mut();
+        if analysis.as_ref().is_none_or(Analysis::is_full) {
+            *analysis = Analysis::new(self.binary.elf()?);
+        }
+        Some(ask(analysis.as_mut()?, Site { at, is_return: site.is_return }))
+    }
+
+    /// A rule that the code itself suggests. Its result has yet to be verified.
+    pub fn analysed_rule(
+        &self,
+        site: Site<FileOffset>,
+        method: Method,
+        architecture: Architecture,
+    ) -> Option<Rc<Rule>> {
+        if self.binary.elf().is_none() {
+            let is_vdso = architecture == Architecture::X86 && &*self.binary.image.path == Image::VDSO;
+            return is_vdso.then(|| Rule::of_vsyscall().into());
+        }
+        // Go's table knows where its code changes stacks, and the code does not show it.
+        self.go_frame(site.instruction()).is_none().then_some(())?;
+        self.analysed(site, |analysis, site| {
+            analysis.rule(site, method, || self.with_tables(|tables| tables.bounds(site.instruction())))
+        })?
+    }
+
+    /// Whether a function can return here: after a call, or to the trampoline of a signal handler.
+    pub fn is_return_address(&self, offset: FileOffset, scanner: &mut Background) -> bool {
+        let site = Site::returned_to(offset);
+        self.analysed(site, |analysis, site| analysis.follows_call(site.at)) == Some(true)
+            || matches!(self.rule(site.instruction(), scanner), Ok(Some(rule)) if rule.is_signal_frame)
     }
 
     pub fn go_frame(&self, offset: FileOffset) -> Option<GoFrame> {
@@ -147,25 +177,29 @@ impl Module {
         if known.len() >= MAX_CACHED_RULES {
             known.clear();
         }
-        *known
-            .entry(offset)
-            .or_insert_with(|| go.frame(CodeRange::address_of(&self.binary.image.segments, offset)?))
+        *known.entry(offset).or_insert_with(|| go.frame(self.address_of(offset)?))
     }
 
-    /// Whether the offset is in a function's first instruction. Go before 1.18, whose table is not read,
-    /// ends each goroutine's stack with a return address there, though no call was made.
-    pub fn is_planted(&self, offset: FileOffset) -> bool {
-        let address = CodeRange::address_of(&self.binary.image.segments, offset);
-        let start = address.and_then(|address| self.with_tables(|tables| tables.bounds(address)));
-        address.zip(start).is_some_and(|(address, (start, _))| address.is_within(start, 4))
+    /// Whether a frame that has no caller is where its thread began.
+    pub fn is_outermost(&self, site: Site<FileOffset>) -> bool {
+        /// The few instructions at the entry point often have no rule.
+        const ENTRY_BYTES: u64 = 128;
+        let (Some(elf), Some(address)) = (self.binary.elf(), self.address_of(site.instruction())) else {
+            return false;
+        };
+        // Go before 1.18, whose table is not read, ends each goroutine's stack with a return address
+        // in a function's first instruction, though no call was made.
+        let is_planted = || {
+            self.with_tables(|tables| tables.bounds(address))
+                .is_some_and(|(start, _)| address.is_within(start, 4))
+        };
+        address.is_within(LinkAddress(elf.entry), ENTRY_BYTES)
+            || self.starts_thread(site)
+            || site.is_return && is_planted()
     }
 
-    /// Whether the offset is in the few instructions at the entry point, which often have no rule.
-    pub fn is_entry(&self, offset: FileOffset) -> bool {
-        let address = CodeRange::address_of(&self.binary.image.segments, offset);
-        self.binary
-            .elf()
-            .zip(address)
-            .is_some_and(|(elf, address)| address.is_within(LinkAddress(elf.entry), 128))
+    /// Whether a site is the call that a thread made by `clone` begins with.
+    pub fn starts_thread(&self, site: Site<FileOffset>) -> bool {
+        site.is_return && self.analysed(site, |analysis, site| analysis.starts_thread(site.at)) == Some(true)
     }
 }

@@ -131,8 +131,8 @@ impl LiveProcess {
     pub fn merge_runtime_frames(&mut self, stack: &mut WalkedStack, dump: &StackDump, out: &mut Emitter) {
         let is_listed = |site| self.jit.as_ref().is_some_and(|jit| jit.covers(site));
         stack.merged =
-            self.runtimes.merge((&stack.user, stack.is_cut), dump.captured.as_ref(), is_listed, out);
-        stack.is_cut |= stack.merged.len() > MAX_MERGED_FRAMES;
+            self.runtimes.merge((&stack.user, stack.cut.is_some()), dump.captured.as_ref(), is_listed, out);
+        stack.cut = stack.cut.or((stack.merged.len() > MAX_MERGED_FRAMES).then_some(Cut::TooDeep));
         stack.merged.truncate(MAX_MERGED_FRAMES);
     }
 

@@ -25,7 +25,7 @@ impl WaitResolver {
         let known = self.running.entry(sample.task.tid).or_default();
         known.user.clone_from(&walked.user);
         known.merged.clone_from(&walked.merged);
-        known.is_cut = walked.is_cut;
+        known.cut = walked.cut;
         sample.period == 0
     }
 

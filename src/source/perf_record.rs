@@ -36,7 +36,7 @@ const NO: u16 = 99;
 /// The registers to ask for in order to unwind: all the general ones.
 pub const fn register_mask(architecture: Architecture) -> u64 {
     match architecture {
-        Architecture::X86_64 => 0xff_01ff,
+        Architecture::X86_64 | Architecture::X86 => 0xff_01ff,
         Architecture::Aarch64 => (1 << 33) - 1,
     }
 }
@@ -270,9 +270,11 @@ impl RecordLayout {
             sample.cut = true;
             return Some(());
         };
+        let is_64 = abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64);
+        let values = values.map(|value| if is_64 { value } else { value & u64::from(u32::MAX) });
         let (mut ip, mut registers) = (Address(0), Registers::default());
         for (bit, value) in (0..64u16).filter(|bit| self.user_registers >> bit & 1 == 1).zip(values) {
-            match if architecture == Architecture::X86_64 {
+            match if architecture.is_x86() {
                 *X86_REGISTERS.get(usize::from(bit)).unwrap_or(&NO)
             } else {
                 bit
@@ -286,7 +288,8 @@ impl RecordLayout {
             Some(size @ 1..) => Some(&bytes.take(size)?[..bytes.u64()?.min(size) as usize]),
             size => size.map(|_| &[][..]),
         };
-        if abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64) {
+        if is_64 || architecture.is_x86() {
+            let architecture = if is_64 { architecture } else { Architecture::X86 };
             sample.dump = Some(StackDump::new(architecture, ip, registers, copy).into());
         } else if sample.frames.len() <= sample.kernel_frames.max(1) {
             sample.frames.extend((sample.kernel_frames > 0).then_some(ip));

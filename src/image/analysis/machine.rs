@@ -1,22 +1,23 @@
-//! Runs x86 instructions on symbols in place of values, as far as they bear on the stack.
+//! Registers and stack slots that hold symbols in place of values.
 
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use crate::image::LINK_REGISTER;
+use crate::model::Architecture;
 
-/// Registers go by their DWARF numbers on x86-64, in 32-bit code too.
-pub const STACK_POINTER: u16 = 7;
-pub const FRAME_POINTER: u16 = 6;
 const MAX_STORES: usize = 48;
 
 /// What an offset is added to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Base {
+    Zero,
     /// What the register held at the start.
     Register(u16),
     /// What memory held at the start, at an offset from that.
-    Loaded(u16, i64),
+    Loaded(u16, i32),
     /// Memory at an offset from such a loaded address.
-    LoadedTwice(u16, i64, i64),
-    /// The result of the instruction at this address, such as an aligned stack pointer.
+    LoadedTwice(u16, i32, i32),
+    /// The first stack pointer plus an offset, rounded down by a mask.
+    Aligned(i32, i32),
+    /// The result of the instruction at this address.
     Result(u64),
 }
 
@@ -31,53 +32,100 @@ impl Value {
         Self { base, offset: 0 }
     }
 
+    pub fn constant(offset: i64) -> Self {
+        Self { base: Base::Zero, offset }
+    }
+
     pub fn plus(self, bytes: i64) -> Self {
         Self { offset: self.offset.wrapping_add(bytes), ..self }
     }
+
+    /// How far it is above another, if that is known.
+    pub fn above(self, other: Self) -> Option<i64> {
+        (self.base == other.base).then_some(self.offset.wrapping_sub(other.offset))
+    }
 }
 
+/// Registers go by the numbers of [`crate::model::Registers`].
 #[derive(Clone)]
 pub struct Machine {
-    pub word: i64,
-    registers: [Value; 16],
+    pub architecture: Architecture,
+    registers: [Value; 32],
     /// Addresses, and the words that were stored there.
     pub stores: Vec<(Value, Value)>,
 }
 
-fn number(register: Register) -> Option<u16> {
-    const BY_ENCODING: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
-    register.is_gpr().then(|| BY_ENCODING[register.full_register().number()])
-}
-
 impl Machine {
-    pub fn new(word: i64) -> Self {
+    pub fn new(architecture: Architecture) -> Self {
         let registers = std::array::from_fn(|number| Value::of(Base::Register(number as u16)));
-        Self { word, registers, stores: Vec::new() }
+        Self { architecture, registers, stores: Vec::new() }
     }
 
     /// The registers that a function leaves as it found them, beside the stack pointer.
     pub fn preserved(&self) -> &'static [u16] {
-        if self.word == 8 { &[3, 6, 12, 13, 14, 15] } else { &[3, 4, 5, 6] }
+        match self.architecture {
+            Architecture::X86_64 => &[6, 3, 12, 13, 14, 15],
+            Architecture::X86 => &[6, 3, 4, 5],
+            Architecture::Aarch64 => &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+        }
+    }
+
+    /// How far a call moves the stack pointer.
+    pub fn pushed_by_call(&self) -> i64 {
+        if self.architecture.is_x86() { self.architecture.word_bytes() } else { 0 }
+    }
+
+    pub fn stack_register(&self) -> u16 {
+        self.architecture.stack_and_frame_pointer().0
+    }
+
+    pub fn stack_pointer(&self) -> Value {
+        self.get(self.stack_register())
+    }
+
+    /// How far the stack has grown since the start, if that is known.
+    pub fn depth(&self) -> Option<i64> {
+        Value::of(Base::Register(self.stack_register())).above(self.stack_pointer())
+    }
+
+    /// Where a return would lead now.
+    pub fn return_address(&self) -> Option<Value> {
+        if self.architecture.is_x86() {
+            self.load(self.stack_pointer())
+        } else {
+            Some(self.get(LINK_REGISTER))
+        }
     }
 
     pub fn get(&self, number: u16) -> Value {
         self.registers[usize::from(number)]
     }
 
-    fn set(&mut self, number: u16, value: Value) {
+    pub fn set(&mut self, number: u16, value: Value) {
         self.registers[usize::from(number)] = value;
+    }
+
+    /// The first slot that holds what a register did at the start.
+    pub fn slot_of(&self, number: u16) -> Option<Value> {
+        let original = Value::of(Base::Register(number));
+        let is_in_stack = |at: Value| {
+            matches!(at.base, Base::Aligned(..)) || at.base == Base::Register(self.stack_register())
+        };
+        self.stores.iter().find(|&&(at, value)| value == original && is_in_stack(at)).map(|&(at, _)| at)
     }
 
     pub fn load(&self, address: Value) -> Option<Value> {
         let stored = self.stores.iter().find(|(at, _)| *at == address).map(|&(_, value)| value);
-        stored.or(match address.base {
-            Base::Register(number) => Some(Value::of(Base::Loaded(number, address.offset))),
-            Base::Loaded(number, first) => Some(Value::of(Base::LoadedTwice(number, first, address.offset))),
+        stored.or_else(|| match (address.base, address.offset.try_into().ok()?) {
+            (Base::Register(number), offset) => Some(Value::of(Base::Loaded(number, offset))),
+            (Base::Loaded(number, first), offset) => {
+                Some(Value::of(Base::LoadedTwice(number, first, offset)))
+            }
             _ => None,
         })
     }
 
-    fn store(&mut self, address: Value, value: Value) {
+    pub fn store(&mut self, address: Value, value: Value) {
         self.stores.retain(|(at, _)| *at != address);
         // The first stores are those that save registers, and the last may be popped again.
         if self.stores.len() == MAX_STORES {
@@ -86,84 +134,16 @@ impl Machine {
         self.stores.push((address, value));
     }
 
-    fn push(&mut self, value: Value) {
-        let top = self.get(STACK_POINTER).plus(-self.word);
-        self.set(STACK_POINTER, top);
-        self.store(top, value);
+    /// The effect of a call that has returned, and has taken `popped` bytes of arguments off the stack.
+    pub fn call(&mut self, unknown: Value, popped: i64) {
+        let (preserved, stack) = (self.preserved(), self.stack_pointer().plus(popped));
+        (0..32).filter(|number| !preserved.contains(number)).for_each(|number| self.set(number, unknown));
+        self.set(self.stack_register(), stack);
     }
 
-    fn pop(&mut self) -> Option<Value> {
-        let top = self.get(STACK_POINTER);
-        self.set(STACK_POINTER, top.plus(self.word));
-        self.load(top)
-    }
-
-    fn whole_register(&self, instruction: &Instruction, operand: u32) -> Option<u16> {
-        let register = instruction.op_register(operand);
-        let is_whole =
-            instruction.op_kind(operand) == OpKind::Register && register.size() as i64 == self.word;
-        number(register).filter(|_| is_whole)
-    }
-
-    fn signed(&self, value: u64) -> i64 {
-        if self.word == 8 { value as i64 } else { i64::from(value as i32) }
-    }
-
-    fn address(&self, instruction: &Instruction) -> Option<Value> {
-        let base =
-            number(instruction.memory_base()).filter(|_| instruction.memory_index() == Register::None)?;
-        Some(self.get(base).plus(self.signed(instruction.memory_displacement64())))
-    }
-
-    fn operand(&self, instruction: &Instruction, operand: u32) -> Option<Value> {
-        match instruction.op_kind(operand) {
-            OpKind::Memory => self.load(self.address(instruction)?),
-            _ => Some(self.get(self.whole_register(instruction, operand)?)),
-        }
-    }
-
-    pub fn run(&mut self, instruction: &Instruction, effects: &mut InstructionInfoFactory) {
-        let unknown = Value::of(Base::Result(instruction.ip()));
-        let target = self.whole_register(instruction, 0);
-        let constant = instruction.try_immediate(1).ok().map(|value| self.signed(value));
-        let result = match (instruction.mnemonic(), target, constant) {
-            (Mnemonic::Push | Mnemonic::Pushfd | Mnemonic::Pushfq, ..) => {
-                return self.push(target.map_or(unknown, |number| self.get(number)));
-            }
-            (Mnemonic::Pop | Mnemonic::Popfd | Mnemonic::Popfq, ..) => self.pop(),
-            (Mnemonic::Leave, ..) => {
-                self.set(STACK_POINTER, self.get(FRAME_POINTER));
-                let saved = self.pop().unwrap_or(unknown);
-                return self.set(FRAME_POINTER, saved);
-            }
-            // 32-bit code finds its own address in this way.
-            (Mnemonic::Call, ..) if instruction.near_branch_target() == instruction.next_ip() => {
-                return self.push(unknown);
-            }
-            (Mnemonic::Call, ..) => {
-                let preserved = self.preserved();
-                let is_lost = |number: &u16| *number != STACK_POINTER && !preserved.contains(number);
-                return (0..16).filter(is_lost).for_each(|number| self.set(number, unknown));
-            }
-            (Mnemonic::Mov, None, _) if instruction.op0_kind() == OpKind::Memory => {
-                let value = self.operand(instruction, 1).unwrap_or(unknown);
-                return self.address(instruction).into_iter().for_each(|address| self.store(address, value));
-            }
-            (Mnemonic::Mov, Some(_), None) => self.operand(instruction, 1),
-            (Mnemonic::Lea, Some(_), _) => self.address(instruction),
-            (Mnemonic::Add, Some(number), Some(bytes)) => Some(self.get(number).plus(bytes)),
-            (Mnemonic::Sub, Some(number), Some(bytes)) => Some(self.get(number).plus(bytes.wrapping_neg())),
-            _ => {
-                let is_read_only = |access| matches!(access, OpAccess::Read | OpAccess::CondRead);
-                let used = effects.info(instruction).used_registers().iter();
-                let written = used.filter(|used| !is_read_only(used.access()));
-                return written
-                    .filter_map(|used| number(used.register()))
-                    .for_each(|number| self.set(number, unknown));
-            }
-        };
-        if let Some(number) = target {
-            self.set(number, result.unwrap_or(unknown));
-        }
+    /// A value rounded down by a mask.
+    pub fn aligned(&self, value: Value, mask: i64) -> Option<Value> {
+        (value.base == Base::Register(self.stack_register()) && mask < 0).then_some(())?;
+        Some(Value::of(Base::Aligned(value.offset.try_into().ok()?, mask.try_into().ok()?)))
     }
 }

@@ -65,7 +65,7 @@ impl GoFrame {
         };
         let rule = match architecture {
             _ if size == 0 => stub,
-            Architecture::X86_64 => Rule {
+            Architecture::X86_64 | Architecture::X86 => Rule {
                 frame_address: RuleValue::Register(sp, size + 8),
                 saved: [(fp, RuleValue::SavedAt(-16))].into(),
                 ..stub

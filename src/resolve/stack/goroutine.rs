@@ -5,7 +5,7 @@
 
 use super::unwind::{MAX_USER_FRAMES, UnwoundFrame, unwind};
 use crate::image::{GoFrame, Stack};
-use crate::model::{Address, CodeRange, Site, StackDump, Task};
+use crate::model::{Address, CodeRange, Cut, Site, StackDump, Task};
 use crate::resolve::{Shared, runtimes::Runtimes, space::Space};
 
 /// Where unwinding has stopped.
@@ -40,13 +40,13 @@ impl Gap<'_> {
             .get(1 + records.take(self.chain.len()).position(|record| Some(record) == self.frame_pointer)?..)
     }
 
-    /// Adds the outer frames, if the last is Go's, and says whether the stack is then whole.
+    /// Adds the outer frames, if the last is Go's, and says why if the stack is still cut.
     pub fn cross(
         &self,
         (space, runtimes): (&Space, &mut Runtimes),
         shared: &mut Shared,
         frames: &mut Vec<UnwoundFrame>,
-    ) -> Option<bool> {
+    ) -> Option<Result<(), Cut>> {
         let mut last = self.frame(frames.last()?.site, space, shared)?;
         let calls_from_own_stack =
             self.frame_pointer.is_some_and(|record| Stack::of(self.dump).word(record).is_some());
@@ -59,11 +59,11 @@ impl Gap<'_> {
         });
         if let Some(suspended) = suspended {
             let first = frames.len();
-            let is_whole = unwind(suspended, (space, runtimes), self.task, shared, frames, |_, _| false);
+            let end = unwind(suspended, (space, runtimes), self.task, shared, frames, |_, _| false);
             if last != GoFrame::GrowsStack && first < frames.len() {
                 frames.remove(first);
             }
-            return Some(is_whole);
+            return Some(end);
         }
         for &address in self.outer_chain()? {
             let mut add = |site| frames.push(UnwoundFrame { site, stack_pointer: 0 });
@@ -82,6 +82,6 @@ impl Gap<'_> {
         }
         let is_whole = last == GoFrame::Outermost && frames.len() <= MAX_USER_FRAMES;
         frames.truncate(MAX_USER_FRAMES);
-        Some(is_whole)
+        Some(is_whole.then_some(()).ok_or(Cut::OtherStack))
     }
 }

@@ -24,7 +24,7 @@ struct InternedFrame {
 struct Conditions {
     process_changes: u32,
     kernel_changes: u32,
-    is_cut: bool,
+    cut: Option<Cut>,
 }
 
 pub fn unknown(site: Site<Address>, mode: Mode, out: &mut Emitter) -> LocationId {
@@ -53,7 +53,7 @@ pub fn intern(
     let conditions = Conditions {
         process_changes: process.cache.changes,
         kernel_changes: kernel.cache.changes,
-        is_cut: walked.is_cut,
+        cut: walked.cut,
     };
     if std::mem::replace(&mut previous.valid_for, conditions) != conditions {
         previous.frames.clear();
@@ -61,9 +61,7 @@ pub fn intern(
     let is_repeated = |frame: &&InternedFrame| frames.next_if_eq(&(frame.site, frame.mode)).is_some();
     previous.frames.truncate(previous.frames.iter().take_while(is_repeated).count());
     let mut caller = previous.frames.last().map(|frame| frame.stack);
-    if walked.is_cut && caller.is_none() {
-        caller = Some(shared.marked(None, Image::CUT));
-    }
+    caller = caller.or_else(|| walked.cut.map(|cut| shared.cut(cut)));
     for (site, mode) in frames {
         let location = match mode {
             Mode::User => process.locate(site, false, task, shared),
@@ -85,7 +83,7 @@ fn intern_merged(
     kernel: &mut Kernel,
     shared: &mut Shared,
 ) -> StackId {
-    let mut caller = walked.is_cut.then(|| shared.marked(None, Image::CUT));
+    let mut caller = walked.cut.map(|cut| shared.cut(cut));
     for frame in walked.merged.iter().rev() {
         let location = match *frame {
             MergedFrame::Native(site) => process.locate(site, false, task, shared),

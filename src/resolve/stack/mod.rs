@@ -1,6 +1,7 @@
 //! From the addresses and stack copy of a sample to one interned stack, in two steps: walk, then
 //! intern. The frames of a language's runtime are merged in between them.
 
+mod frame_pointer;
 mod goroutine;
 mod intern;
 mod joiner;
@@ -13,7 +14,7 @@ pub use joiner::PreviousUnwind;
 pub use unchanged::UnchangedFrames;
 pub use walk::Walker;
 
-use crate::model::{Address, MAX_FRAMES, Site};
+use crate::model::{Address, Cut, MAX_FRAMES, Site};
 use crate::runtime::MergedFrame;
 
 /// Leaves room for the kernel's frames and two markers.
@@ -27,8 +28,8 @@ pub struct WalkedStack {
     pub user: Vec<Site<Address>>,
     /// In a process with a runtime, these stand for the user frames.
     pub merged: Vec<MergedFrame>,
-    /// Whether outer frames are missing.
-    pub is_cut: bool,
+    /// Why outer frames are missing.
+    pub cut: Option<Cut>,
     /// How many outer frames were taken from the thread's earlier stacks.
     pub joined: u16,
 }

@@ -1,13 +1,11 @@
-//! Walks a copy of a user stack: by the binaries' unwind rules, and by frame pointers where
-//! there are none.
+//! Walks a copy of a user stack: by the binaries' unwind rules, else by rules worked out from their
+//! code. Frame pointers are followed only through code made at run time.
 
-use crate::image::{Caller, LINK_REGISTER, Rule, Stack};
-use crate::model::{Address, Architecture, MAX_FRAMES, Registers, Site, StackDump, Task};
-use crate::resolve::{
-    Shared,
-    runtimes::Runtimes,
-    space::{Region, Space},
-};
+use super::frame_pointer::{by_frame_pointer, has_no_frame};
+use crate::image::{Caller, Method, Rule, Stack};
+use crate::model::{Address, Architecture, Cut, FileOffset, MAX_FRAMES, Registers, Site, StackDump, Task};
+use crate::resolve::space::{Region, Space};
+use crate::resolve::{Shared, module::Module, runtimes::Runtimes};
 use crate::runtime::{Clock, Unwinding};
 
 /// Leaves room for the kernel's frames and a marker.
@@ -20,7 +18,18 @@ pub struct UnwoundFrame {
     pub stack_pointer: u64,
 }
 
-/// Appends the frames, innermost first, and says whether the last is the thread's outermost. It
+/// The state of one walk.
+struct Unwinder<'a> {
+    architecture: Architecture,
+    registers: Registers,
+    stack: Stack<'a>,
+    space: &'a Space,
+    task: Task,
+    /// That of the caller that a rule has just found.
+    next_region: Option<&'a Region>,
+}
+
+/// Appends the frames, innermost first, and says why if the last is not the thread's outermost. It
 /// stops before the first frame that `is_known` from there on, given its frame pointer.
 pub fn unwind(
     dump: &StackDump,
@@ -29,51 +38,40 @@ pub fn unwind(
     shared: &mut Shared,
     frames: &mut Vec<UnwoundFrame>,
     mut is_known: impl FnMut(UnwoundFrame, Option<u64>) -> bool,
-) -> bool {
-    let architecture = dump.architecture;
-    let (sp, fp) = architecture.stack_and_frame_pointer();
-    let mut registers = dump.registers;
+) -> Result<(), Cut> {
+    let (sp, fp) = dump.architecture.stack_and_frame_pointer();
     let stack = Stack::of(dump);
+    let mut unwinder = Unwinder {
+        architecture: dump.architecture,
+        registers: dump.registers,
+        stack,
+        space,
+        task,
+        next_region: None,
+    };
     let mut frame = UnwoundFrame { site: Site::exact(dump.ip), stack_pointer: stack.base };
-    let mut following_frame_pointers = false;
-    let mut clock = None;
+    let (mut following_frame_pointers, mut clock) = (false, None);
     while frames.len() < MAX_USER_FRAMES {
-        if is_known(frame, registers.get(fp)) {
-            return true;
+        if is_known(frame, unwinder.registers.get(fp)) {
+            return Ok(());
         }
-        let Some(region) = space.find(frame.site.instruction()) else {
+        let Some(region) = unwinder.next_region.take().or_else(|| space.find(frame.site.instruction()))
+        else {
             // A sample in no mapping is still a fact. A return address in none is a wrong turn.
             frames.extend((!frame.site.is_return).then_some(frame));
-            return false;
+            return Err(if frame.site.is_return { Cut::GeneratedCode } else { Cut::NoBinary });
         };
-        let offset = region.offset_of(frame.site.instruction());
-        let module = region.module(task, shared);
+        let (module, site) = (region.module(task, shared), frame.site.map(|at| region.offset_of(at)));
         match module {
             Some(module) => runtimes.meet(module, region, task, shared),
             None => runtimes.search(space, task, shared),
         }
-        let Ok(rule) = module.map_or(Ok(None), |module| module.rule(offset, &mut shared.table_scanner))
+        let Ok(rule) =
+            module.map_or(Ok(None), |module| module.rule(site.instruction(), &mut shared.table_scanner))
         else {
-            // Its table is still being loaded, and following the frame pointer would be a guess.
             frames.push(frame);
-            return module.is_some_and(|module| module.is_entry(offset));
+            return module.is_some_and(|module| module.is_outermost(site)).then_some(()).ok_or(Cut::Loading);
         };
-        let rule = rule.or_else(|| {
-            let is_leaf =
-                !frame.site.is_return && has_no_frame(architecture, &registers, stack, region, space);
-            is_leaf.then(|| Rule::of_stub(architecture).into())
-        });
-        if let Some(rule) = rule.as_ref().filter(|_| registers.get(sp).is_none()) {
-            registers.set(sp, rule.stack_pointer(architecture, &registers));
-        }
-        // The kernel does not reveal a blocked thread's frame pointer.
-        if registers.get(fp).is_none()
-            && architecture == Architecture::X86_64
-            && rule.as_ref().is_some_and(|rule| rule.is_based_on(fp))
-        {
-            let distance = module.and_then(|module| module.frame_pointer_distance(offset));
-            registers.set(fp, distance.and_then(|distance| registers.get(sp)?.checked_add(distance)));
-        }
         let is_signal_frame = rule.as_ref().is_some_and(|rule| rule.is_signal_frame);
         // A handler returns to the start of the trampoline, which never called it.
         frames.push(if is_signal_frame {
@@ -81,8 +79,9 @@ pub fn unwind(
         } else {
             frame
         });
-        let by_rule = match &rule {
-            Some(rule) => Some(rule.apply(architecture, frame.site.at.0, &mut registers, stack)),
+
+        let listed = match &rule {
+            Some(rule) => Some(unwinder.apply(rule, frame.site, |_, _| true)),
             None if runtimes.is_empty() => None,
             None => {
                 let clock =
@@ -95,82 +94,119 @@ pub fn unwind(
                     stack,
                     clock,
                 };
-                runtimes.step(frames.len() - 1, &at, &mut registers)
+                runtimes.step(frames.len() - 1, &at, &mut unwinder.registers)
             }
         };
-        let (caller, stack_pointer, interrupted) = match by_rule {
-            Some(caller) => {
-                following_frame_pointers = false;
-                (caller, registers.get(sp).unwrap_or(0), is_signal_frame)
+        let was_following = std::mem::take(&mut following_frame_pointers);
+        let (caller, above) = match (listed, module) {
+            (None | Some(Caller::Unknown), Some(module)) => {
+                (unwinder.analyse(module, frame.site, site, shared), None)
             }
-            None if module.is_some_and(|module| module.is_entry(offset)) => return true,
-            // Nothing says that code which we could not read keeps a frame pointer.
-            None if module.is_some_and(|module| module.binary.elf().is_none()) => return false,
-            None => {
-                let (caller, above) =
-                    by_frame_pointer(architecture, &mut registers, stack, following_frame_pointers);
+            (Some(caller), _) => (caller, None),
+            (None, None)
+                if !frame.site.is_return
+                    && has_no_frame(dump.architecture, &unwinder.registers, stack, region, space) =>
+            {
+                (unwinder.apply(&Rule::of_stub(dump.architecture), frame.site, |_, _| true), None)
+            }
+            (None, None) => {
                 following_frame_pointers = true;
-                (caller, above, false)
+                let (caller, above) =
+                    by_frame_pointer(dump.architecture, &mut unwinder.registers, stack, was_following);
+                (caller, Some(above))
             }
         };
-        let address = match caller {
-            Caller::None => return true,
-            // A zero may be any word of a stack that we have misread, or of one that was switched to.
-            Caller::At(0) if !interrupted => {
-                return module.is_some_and(|module| module.is_entry(offset) || module.is_planted(offset));
-            }
-            Caller::Unknown => return false,
-            Caller::At(address) => without_signature(architecture, address),
-        };
+        let stack_pointer = above.or(unwinder.registers.get(sp)).unwrap_or(0);
         // A function that was called has a frame above its callee's. Only the innermost may have none.
-        if !interrupted && stack_pointer < frame.stack_pointer.saturating_add(frame.site.is_return.into()) {
-            return false;
-        }
-        frame = UnwoundFrame { site: Site { at: address, is_return: !interrupted }, stack_pointer };
+        let is_above = stack_pointer >= frame.stack_pointer.saturating_add(frame.site.is_return.into());
+        frame = match caller {
+            Caller::None => return Ok(()),
+            Caller::At(address) if is_signal_frame || address != 0 && is_above => {
+                let at = unwinder.architecture.without_signature(address);
+                UnwoundFrame { site: Site { at, is_return: !is_signal_frame }, stack_pointer }
+            }
+            Caller::Uncopied(address) if !module.is_some_and(|module| module.starts_thread(site)) => {
+                return Err(uncopied(dump, address));
+            }
+            _ if module.is_some_and(|module| module.is_outermost(site)) => return Ok(()),
+            Caller::At(1..) => return Err(Cut::OtherStack),
+            _ => return Err(unwinder.why_unknown(module.map(|module| &**module), rule.as_deref(), frame)),
+        };
     }
-    false
+    Err(Cut::TooDeep)
 }
 
-/// Whether Arm code without a rule, such as the vDSO's, has yet to save its return address. After
-/// any call the link register would point into the code itself.
-fn has_no_frame(
-    architecture: Architecture,
-    registers: &Registers,
-    stack: Stack,
-    code: &Region,
-    space: &Space,
-) -> bool {
-    let bare = |address| without_signature(architecture, address);
-    let Some(link) = registers.get(LINK_REGISTER).map(bare) else { return false };
-    let record = registers.get(architecture.stack_and_frame_pointer().1);
-    space.find(link).is_some_and(|caller| caller.start != code.start)
-        && record.and_then(|record| stack.word(record.wrapping_add(8))).map(bare) != Some(link)
+impl<'a> Unwinder<'a> {
+    /// Moves to the caller, if that is in code and `accepts` it too.
+    #[inline]
+    fn apply(
+        &mut self,
+        rule: &Rule,
+        site: Site<Address>,
+        accepts: impl FnOnce(&'a Region, Address) -> bool,
+    ) -> Caller {
+        let Self { architecture, registers, stack, space, next_region, .. } = self;
+        let sp = architecture.stack_and_frame_pointer().0;
+        if registers.get(sp).is_none() {
+            registers.set(sp, rule.stack_pointer(*architecture, registers));
+        }
+        rule.apply(*architecture, site.at.0, registers, *stack, |address| {
+            let address = architecture.without_signature(address);
+            let region = space.find(Site { at: address, is_return: !rule.is_signal_frame }.instruction());
+            *next_region = region.filter(|region| accepts(region, address));
+            next_region.is_some() || rule.is_signal_frame
+        })
+    }
+
+    /// For code whose tables are missing, wrong, or need what the sample lacks.
+    #[cold]
+    fn analyse(
+        &mut self,
+        module: &Module,
+        site: Site<Address>,
+        in_file: Site<FileOffset>,
+        shared: &mut Shared,
+    ) -> Caller {
+        let (task, mut outcome) = (self.task, Caller::Unknown);
+        for method in Method::ALL {
+            let Some(rule) = module.analysed_rule(in_file, method, self.architecture) else { continue };
+            let follows_call = |region: &Region, address| match region.module(task, shared) {
+                Some(caller) => {
+                    caller.is_return_address(region.offset_of(address), &mut shared.table_scanner)
+                }
+                // Code made at run time cannot be read.
+                None => true,
+            };
+            match self.apply(&rule, site, follows_call) {
+                Caller::Unknown => {}
+                uncopied @ Caller::Uncopied(_) => outcome = uncopied,
+                caller => return caller,
+            }
+        }
+        outcome
+    }
+
+    fn why_unknown(&self, module: Option<&Module>, rule: Option<&Rule>, frame: UnwoundFrame) -> Cut {
+        let fp = self.architecture.stack_and_frame_pointer().1;
+        match module {
+            _ if !self.stack.is_near(frame.stack_pointer) => Cut::OtherStack,
+            None => Cut::GeneratedCode,
+            Some(module) if module.binary.elf().is_none() => Cut::NoBinary,
+            _ if self.registers.get(fp).is_none() && rule.is_some_and(|rule| rule.is_based_on(fp)) => {
+                Cut::HiddenRegister
+            }
+            _ if rule.is_some_and(Rule::switches_stacks) => Cut::OtherStack,
+            _ => Cut::NoRule,
+        }
+    }
 }
 
-/// The caller, and the address just above the frame record. A zero frame pointer marks the
-/// outermost frame only if it came from another frame record: else it is any register at zero.
-fn by_frame_pointer(
-    architecture: Architecture,
-    registers: &mut Registers,
-    stack: Stack,
-    in_chain: bool,
-) -> (Caller, u64) {
-    let (sp, fp) = architecture.stack_and_frame_pointer();
-    let record = match registers.get(fp) {
-        Some(0) if in_chain => return (Caller::None, 0),
-        record => record.filter(|record| record % 8 == 0).unwrap_or(0),
-    };
-    let (Some(next), Some(address @ 1..)) = (stack.word(record), stack.word(record.wrapping_add(8))) else {
-        return (if in_chain && stack.word(record) == Some(0) { Caller::None } else { Caller::Unknown }, 0);
-    };
-    let above = record.wrapping_add(16);
-    *registers = Registers::default();
-    registers.set(fp, Some(next));
-    registers.set(sp, (architecture == Architecture::X86_64).then_some(above));
-    (Caller::At(address), above)
-}
-
-/// Arm's pointer authentication keeps a signature in the upper bits of a return address.
-fn without_signature(architecture: Architecture, address: u64) -> Address {
-    Address(if architecture == Architecture::Aarch64 { address & ((1 << 48) - 1) } else { address })
+fn uncopied(dump: &StackDump, address: u64) -> Cut {
+    /// The kernel shortens the largest copy by the rest of the sample.
+    const LARGEST_COPY_BYTES: u64 = 63 << 10;
+    match dump.is_of_fixed_size {
+        false => Cut::Unread,
+        true if address.wrapping_sub(dump.stack_pointer()) < LARGEST_COPY_BYTES => Cut::SmallCopy,
+        true => Cut::PastLargestCopy,
+    }
 }

@@ -32,10 +32,12 @@ impl Walker {
         self.stack.kernel.extend(sites(kernel).take(MAX_KERNEL_FRAMES));
         self.stack.user.clear();
         self.stack.merged.clear();
-        (self.stack.is_cut, self.stack.joined) = (false, 0);
+        (self.stack.cut, self.stack.joined) = (None, 0);
         match &sample.dump {
             Some(dump) => self.unwind(sample, dump, process, shared),
-            None => self.stack.is_cut = self.follow_chain(user, process) || sample.cut,
+            None => {
+                self.stack.cut = (self.follow_chain(user, process) || sample.cut).then_some(Cut::BrokenChain)
+            }
         }
         &mut self.stack
     }
@@ -71,26 +73,26 @@ impl Walker {
             frame_pointers = [Some((frame, frame_pointer)), frame_pointers[0]];
             !dump.is_of_fixed_size && known.meets(frame, frame_pointer)
         };
-        let mut is_whole =
+        let mut end =
             unwind(dump, (&process.space, &mut process.runtimes), sample.task, shared, unwound, is_known);
-        known.finish(unwound, is_whole && !process.runtimes.has_stepped());
+        known.finish(unwound, end.is_ok() && !process.runtimes.has_stepped());
         process.thread(sample.task.tid).unchanged_frames = known;
         let mut may_join = dump.is_of_fixed_size && !process.runtimes.has_stepped();
-        if !is_whole {
+        if end.is_err() {
             let last = frame_pointers.into_iter().flatten().find(|(frame, _)| Some(frame) == unwound.last());
             let chain = &sample.frames[sample.kernel_frames..];
             let gap = Gap { dump, chain, frame_pointer: last.and_then(|last| last.1), task: sample.task };
-            if let Some(has_crossed) = gap.cross((&process.space, &mut process.runtimes), shared, unwound) {
-                (is_whole, may_join) = (has_crossed, false);
+            if let Some(crossed) = gap.cross((&process.space, &mut process.runtimes), shared, unwound) {
+                (end, may_join) = (crossed, false);
             }
         }
         if may_join {
             let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
-            joiner.learn(thread.serial, unwound, is_whole, &mut thread.previous_unwind);
-            is_whole = is_whole || joiner.extend(thread.serial, unwound);
+            joiner.learn(thread.serial, unwound, end.is_ok(), &mut thread.previous_unwind);
+            end = end.or_else(|cut| joiner.extend(thread.serial, unwound).then_some(()).ok_or(cut));
             stack.joined = (unwound.len() - depth) as u16;
         }
-        stack.is_cut = !is_whole || unwound.len() > MAX_USER_FRAMES;
+        stack.cut = if unwound.len() > MAX_USER_FRAMES { Some(Cut::TooDeep) } else { end.err() };
         unwound.truncate(MAX_USER_FRAMES);
         stack.user.extend(unwound.iter().map(|frame| frame.site));
         if !in_kernel {

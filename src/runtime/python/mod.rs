@@ -9,7 +9,7 @@ mod offsets;
 mod trampoline;
 
 use super::{Build, Memory, MergedFrame, Runtime, RuntimeFrame, Step, Unwinding, unreadable};
-use crate::image::{Binary, Elf, UnwindTables, branches_out};
+use crate::image::{Analysis, Binary, Elf, UnwindTables};
 use crate::model::*;
 use capture::Interpreter;
 use code::Code;
@@ -48,8 +48,7 @@ fn loop_parts(binary: &Arc<Binary>, elf: &Elf) -> Option<Vec<Range<u64>>> {
     let (start, size) = elf.export("_PyEval_EvalFrameDefault")?;
     let (mut parts, mut tables) =
         (Vec::from_iter(Some(start.0..start.end_of(size).0)), UnwindTables::load(binary.clone()));
-    let is_x86 = elf.architecture == Some(Architecture::X86_64);
-    for target in if is_x86 { branches_out(elf, start, size) } else { Vec::new() } {
+    for target in Analysis::new(binary.elf()?)?.branches_out(start, size) {
         if parts.len() < MAX_LOOP_PARTS && !parts.iter().any(|part| part.contains(&target.0)) {
             parts.extend(tables.bounds(target).map(|(start, size)| start.0..start.end_of(size).0));
         }

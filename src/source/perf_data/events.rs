@@ -135,6 +135,7 @@ impl Events {
     pub fn set_architecture(&mut self, machine: &str) {
         let architecture = match machine {
             "x86_64" => Some(Architecture::X86_64),
+            "i386" | "i486" | "i586" | "i686" => Some(Architecture::X86),
             "aarch64" | "arm64" => Some(Architecture::Aarch64),
             _ => None,
         };

@@ -71,26 +71,28 @@ impl Prober {
             |fd| Some(FileType::from_raw_mode(stat(format!("/proc/{tid}/fd/{fd}")).ok()?.st_mode));
         // A thread of the kernel has no user registers, and so seems to be in the call 0.
         let has_user_part = call.ip != 0;
-        let reason = has_user_part.then(|| reason::of_call(call.number, call.arguments, file_type)).flatten();
+        // A 32-bit program has other numbers for its calls.
+        let is_narrow = has_user_part && Address(call.stack_pointer).fits_32_bits() && procfs::is_32_bit(tid);
+        let reason = (has_user_part && !is_narrow)
+            .then(|| reason::of_call(call.number, call.arguments, file_type))
+            .flatten();
         let reason = reason.unwrap_or_else(|| reason_by_state(tid));
-        let dump = has_user_part.then(|| self.dump(task, &call).into());
+        let dump = has_user_part.then(|| self.dump(task, &call, is_narrow).into());
         Some(Sighting { state: ThreadState::Blocked(reason), dump, until: now() })
     }
 
     /// The copy stops at the end of the stack's mapping.
-    fn dump(&mut self, Task { pid, tid }: Task, call: &Call) -> StackDump {
+    fn dump(&mut self, Task { pid, tid }: Task, call: &Call, is_narrow: bool) -> StackDump {
+        let architecture =
+            if is_narrow && Architecture::NATIVE.is_x86() { Architecture::X86 } else { Architecture::NATIVE };
         let copied =
             procfs::read_memory(tid, &[(call.stack_pointer, MAX_STACK_BYTES)], &mut self.copy).unwrap_or(0);
         let mut registers = Registers::default();
-        registers.set(Architecture::NATIVE.stack_and_frame_pointer().0, Some(call.stack_pointer));
+        registers.set(architecture.stack_and_frame_pointer().0, Some(call.stack_pointer));
         let bytes = self.copy[..copied].to_vec();
         let captured =
             self.captures.of(pid).and_then(|interpreter| interpreter.capture(tid, call.stack_pointer));
-        StackDump {
-            bytes,
-            captured,
-            ..StackDump::new(Architecture::NATIVE, Address(call.ip), registers, None)
-        }
+        StackDump { bytes, captured, ..StackDump::new(architecture, Address(call.ip), registers, None) }
     }
 }
 
