@@ -2,9 +2,10 @@
 
 use super::{Contents, Elf, Root, open_regular};
 use crate::model::BuildId;
+use gimli::Reader as _;
 use std::ffi::{CStr, OsStr};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
+use std::os::{fd::AsRawFd, unix::ffi::OsStrExt};
 use std::path::{Path, PathBuf};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
@@ -40,7 +41,7 @@ impl Home {
     }
 
     fn with_id(&self, path: &Path, id: &BuildId) -> Option<Elf> {
-        self.candidates(path).find(|elf| elf.build_id.as_ref() == Some(id))
+        self.candidates(path).find(|elf| has_id(elf, id))
     }
 
     fn by_build_id(&self, id: &BuildId) -> Option<Elf> {
@@ -60,9 +61,7 @@ impl Home {
     }
 
     fn link(&self, elf: &Elf) -> Option<Link> {
-        const SECTION: &str = ".gnu_debuglink";
-        (elf.unpacked_size(SECTION)? <= MAX_LINK_BYTES).then_some(())?;
-        let link = elf.section_bytes(SECTION)?;
+        let link = link_section(elf, ".gnu_debuglink")?;
         let name = leading_path(&link)?.file_name()?;
         let directory = self.directory();
         let mirrored = Path::new(DEBUG_DIRECTORY).join(directory.strip_prefix("/").unwrap_or(directory));
@@ -83,11 +82,53 @@ impl Home {
 
     /// The file into which `dwz` moved what several debug files have in common.
     pub fn supplement(&self, debug: &Elf) -> Option<Elf> {
-        let link = debug.section_bytes(".gnu_debugaltlink")?;
-        let path = leading_path(&link)?;
-        let id = BuildId(link[path.as_os_str().len() + 1..].to_vec());
-        self.with_id(&self.directory().join(path), &id).or_else(|| self.by_build_id(&id))
+        let (path, id) = wanted_supplement(debug)?;
+        let directories = self.directories_of(debug).into_iter().chain([self.directory().to_owned()]);
+        let mut paths = directories.map(|directory| directory.join(&path));
+        paths.find_map(|path| self.with_id(&path, &id)).or_else(|| self.by_build_id(&id))
     }
+
+    /// Where a file is once links are followed: as seen from the root, and as seen from ours.
+    fn directories_of(&self, elf: &Elf) -> Vec<PathBuf> {
+        let Contents::File(file, ..) = &elf.contents else { return Vec::new() };
+        let path = file.get().and_then(|file| path_of(&*file));
+        let Some(directory) = path.as_deref().and_then(Path::parent) else { return Vec::new() };
+        let inside = self.root.as_ref().and_then(|root| directory.strip_prefix(path_of(root)?).ok());
+        inside.map(|inside| Path::new("/").join(inside)).into_iter().chain([directory.to_owned()]).collect()
+    }
+}
+
+fn path_of(file: &impl AsRawFd) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+}
+
+fn link_section(elf: &Elf, name: &str) -> Option<Vec<u8>> {
+    (elf.unpacked_size(name)? <= MAX_LINK_BYTES).then(|| elf.section_bytes(name))?
+}
+
+/// The path and id of the supplement that a debug file refers to. The path may be relative to that file.
+fn wanted_supplement(debug: &Elf) -> Option<(PathBuf, BuildId)> {
+    debug_sup(debug, false).or_else(|| {
+        let link = link_section(debug, ".gnu_debugaltlink")?;
+        let path = leading_path(&link)?;
+        Some((path.to_owned(), BuildId(link[path.as_os_str().len() + 1..].to_vec())))
+    })
+}
+
+/// DWARF 5's link. Both of its ends have the section, with one checksum.
+fn debug_sup(elf: &Elf, is_supplement: bool) -> Option<(PathBuf, BuildId)> {
+    let link = link_section(elf, ".debug_sup")?;
+    let mut link = gimli::EndianSlice::new(&link, elf.byte_order());
+    (link.read_u16().ok()? == 5 && link.read_u8().ok()? == u8::from(is_supplement)).then_some(())?;
+    let path = OsStr::from_bytes(link.read_null_terminated_slice().ok()?.slice());
+    // Without a checksum, nothing would show a file to be the right one.
+    let size = link.read_uleb128().ok().filter(|&size| size > 0)?;
+    Some((path.into(), BuildId(link.get(..size as usize)?.to_vec())))
+}
+
+/// A supplement of DWARF 5 has no build id, and goes by its checksum.
+fn has_id(elf: &Elf, id: &BuildId) -> bool {
+    elf.build_id.as_ref() == Some(id) || debug_sup(elf, true).is_some_and(|(_, checksum)| checksum == *id)
 }
 
 fn path_of_id(id: &BuildId) -> Option<PathBuf> {

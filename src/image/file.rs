@@ -32,6 +32,12 @@ fn reopen(handle: OwnedFd) -> io::Result<File> {
 #[derive(Clone, Debug)]
 pub struct Root(Arc<File>);
 
+impl AsRawFd for Root {
+    fn as_raw_fd(&self) -> std::os::fd::RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
 impl Root {
     pub fn open(directory: &Path) -> io::Result<Self> {
         Ok(Self(Arc::new(
