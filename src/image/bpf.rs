@@ -1,13 +1,15 @@
 //! The BPF programs that are already loaded. kallsyms lists some, but without their sizes, and
 //! the nameless code of socket and seccomp filters lies between them.
 
-use super::Symbol;
-use crate::model::LinkAddress;
+use super::{Symbol, btf};
+use crate::model::{LinkAddress, Text};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 const PROG_GET_NEXT_ID: i32 = 11;
 const PROG_GET_FD_BY_ID: i32 = 13;
 const OBJ_GET_INFO_BY_FD: i32 = 15;
+const BTF_GET_FD_BY_ID: i32 = 19;
+const MAX_BTF_BYTES: usize = 16 << 20;
 const MAX_FUNCTIONS: usize = 256;
 
 /// The start of the kernel's `bpf_prog_info`.
@@ -23,6 +25,23 @@ struct ProgramInfo {
     size_count: u32,
     addresses: u64,
     sizes: u64,
+    btf_id: u32,
+    function_bytes: u32,
+    functions: u64,
+    function_count: u32,
+    line_count: u32,
+    before_tag_count: [u32; 7],
+    tag_count: u32,
+    tags: u64,
+}
+
+/// The start of the kernel's `bpf_btf_info`.
+#[repr(C)]
+#[derive(Default)]
+struct BtfInfo {
+    bytes: u64,
+    size: u32,
+    id: u32,
 }
 
 #[repr(C)]
@@ -41,7 +60,7 @@ unsafe fn bpf<T>(command: i32, request: &mut T) -> Option<i32> {
     i32::try_from(result).ok().filter(|&result| result >= 0)
 }
 
-/// Every compiled function, with its program's name as kallsyms spells it. Needs `CAP_SYS_ADMIN`.
+/// Every compiled function, with its name as kallsyms spells it. Needs `CAP_SYS_ADMIN`.
 pub fn loaded_programs() -> Vec<Symbol> {
     let ids = std::iter::successors(Some(0), |&id| {
         let mut request = [id, 0, 0u32];
@@ -51,30 +70,58 @@ pub fn loaded_programs() -> Vec<Symbol> {
     ids.skip(1).filter_map(functions).flatten().collect()
 }
 
-fn functions(id: u32) -> Option<Vec<Symbol>> {
+fn open(command: i32, id: u32) -> Option<OwnedFd> {
     // SAFETY: the request is an id and flags, and what comes back is a descriptor that nothing else owns.
-    let program = unsafe { OwnedFd::from_raw_fd(bpf(PROG_GET_FD_BY_ID, &mut [id, 0, 0u32])?) };
+    Some(unsafe { OwnedFd::from_raw_fd(bpf(command, &mut [id, 0, 0u32])?) })
+}
+
+/// # Safety
+/// `info` must be of the object's kind, and each address in it must have the room that it claims.
+unsafe fn describe<T>(object: &OwnedFd, info: &mut T) -> Option<i32> {
+    let (fd, size) = (object.as_raw_fd() as u32, size_of::<T>() as u32);
+    // SAFETY: the info has the size given, and the caller vouches for the rest.
+    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut InfoRequest { fd, size, info: std::ptr::from_mut(info) as u64 }) }
+}
+
+fn types(id: u32) -> Option<Vec<u8>> {
+    let (object, mut info) = (open(BTF_GET_FD_BY_ID, id)?, BtfInfo::default());
+    // SAFETY: the info has no address, and claims no room.
+    unsafe { describe(&object, &mut info) }?;
+    let mut bytes = vec![0; Some(info.size as usize).filter(|&size| size <= MAX_BTF_BYTES)?];
+    info.bytes = bytes.as_mut_ptr() as u64;
+    // SAFETY: the bytes outlive the call, and are as many as the info says.
+    unsafe { describe(&object, &mut info) }.map(|_| bytes)
+}
+
+fn functions(id: u32) -> Option<Vec<Symbol>> {
     let (mut addresses, mut sizes) = ([0u64; MAX_FUNCTIONS], [0u32; MAX_FUNCTIONS]);
+    // Each function's first instruction and type.
+    let (mut described, mut tags) = ([[0u32; 2]; MAX_FUNCTIONS], [[0u8; 8]; MAX_FUNCTIONS]);
     let mut info = ProgramInfo {
         address_count: MAX_FUNCTIONS as u32,
         size_count: MAX_FUNCTIONS as u32,
+        function_count: MAX_FUNCTIONS as u32,
+        tag_count: MAX_FUNCTIONS as u32,
+        function_bytes: size_of::<[u32; 2]>() as u32,
         addresses: addresses.as_mut_ptr() as u64,
         sizes: sizes.as_mut_ptr() as u64,
+        functions: described.as_mut_ptr() as u64,
+        tags: tags.as_mut_ptr() as u64,
         ..ProgramInfo::default()
     };
-    let mut request = InfoRequest {
-        fd: program.as_raw_fd() as u32,
-        size: size_of::<ProgramInfo>() as u32,
-        info: &raw mut info as u64,
+    // SAFETY: the arrays outlive the call, and have the sizes that the info gives.
+    unsafe { describe(&open(PROG_GET_FD_BY_ID, id)?, &mut info) }?;
+    // The first function is listed as the whole program.
+    tags[0] = info.tag;
+    let types = (info.btf_id != 0).then(|| types(info.btf_id)).flatten().unwrap_or_default();
+    let names = btf::function_names(&types);
+    let own_name = info.name.split(|&byte| byte == 0).next()?;
+    let symbol = |index: usize| {
+        let name =
+            names.get(&described[index][1]).copied().unwrap_or(if index == 0 { own_name } else { b"F" });
+        let (tag, joint) = (u64::from_be_bytes(tags[index]), if name.is_empty() { "" } else { "_" });
+        let name = format!("bpf_prog_{tag:016x}{joint}{}", Text::new(name));
+        Symbol { start: LinkAddress(addresses[index]), size: sizes[index].into(), name: Some(name.into()) }
     };
-    // SAFETY: the info and both arrays outlive the call, and have the sizes that it is given.
-    unsafe { bpf(OBJ_GET_INFO_BY_FD, &mut request) }?;
-    let own_name = String::from_utf8_lossy(info.name.split(|&byte| byte == 0).next()?);
-    let name = format!("bpf_prog_{:016x}_{own_name}", u64::from_be_bytes(info.tag));
-    let compiled = addresses.into_iter().zip(sizes).take_while(|&(start, _)| start != 0).enumerate();
-    let symbol = |(index, (start, size)): (usize, (u64, u32))| {
-        let name = if index == 0 { name.trim_end_matches('_').to_owned() } else { format!("{name}.{index}") };
-        Symbol { start: LinkAddress(start), size: size.into(), name: Some(name.into()) }
-    };
-    Some(compiled.map(symbol).collect())
+    Some((0..MAX_FUNCTIONS).take_while(|&index| addresses[index] != 0).map(symbol).collect())
 }

@@ -6,6 +6,7 @@
 mod analysis;
 mod binary;
 mod bpf;
+mod btf;
 mod debug_file;
 mod demangle;
 mod disassemble;
