@@ -20,6 +20,9 @@ const SAMPLE_BRANCH_STACK: u64 = 1 << 11;
 const SAMPLE_REGS_USER: u64 = 1 << 12;
 const SAMPLE_STACK_USER: u64 = 1 << 13;
 const SAMPLE_IDENTIFIER: u64 = 1 << 16;
+const BRANCH_USER: u64 = 1;
+const BRANCH_KERNEL: u64 = 1 << 1;
+const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
@@ -49,6 +52,8 @@ pub struct RecordLayout {
     pub architecture: Option<Architecture>,
     /// Whether a BPF program sends the stack that goes with the user registers.
     pub has_stack_apart: bool,
+    /// How many branches the CPU's LBR holds, if the recording says.
+    pub lbr_depth: Option<usize>,
     fields: u64,
     read_format: u64,
     branch_fields: u64,
@@ -90,6 +95,7 @@ impl RecordLayout {
             event,
             architecture,
             has_stack_apart: false,
+            lbr_depth: None,
             fields: attrs.sample_type,
             read_format: attrs.read_format,
             branch_fields: attrs.branch_sample_type,
@@ -191,6 +197,7 @@ impl RecordLayout {
             dump: None,
         };
         let length = self.optional(SAMPLE_CALLCHAIN, &mut bytes)?.unwrap_or(0);
+        let mut chain_again = bytes;
         let chain = bytes.words(length)?;
         if !in_kernel && mode != sys::PERF_RECORD_MISC_USER {
             // The address is a guest's or a hypervisor's, and would get the name of whatever is
@@ -200,8 +207,13 @@ impl RecordLayout {
         }
         self.take_chain(ip, chain, &mut sample);
         if self.has(SAMPLE_REGS_USER) && (self.has(SAMPLE_STACK_USER) || self.has_stack_apart) {
-            self.skip_raw_and_branches(&mut bytes)?;
+            self.branches(&mut bytes)?;
             self.take_dump(&mut bytes, &mut sample)?;
+        } else if self.has_user_calls()
+            // A kernel thread has no user frames, whatever is left in the LBR.
+            && (!in_kernel || chain_again.words(length)?.any(|address| address == CONTEXT_USER))
+        {
+            self.take_calls(self.branches(&mut bytes)?, &mut sample);
         }
         Some((origin, Parsed::Sample(sample, readings)))
     }
@@ -246,18 +258,42 @@ impl RecordLayout {
         sample.cut = walked >= self.max_stack;
     }
 
-    fn skip_raw_and_branches(&self, bytes: &mut Bytes) -> Option<()> {
+    /// Passes the raw data and the branch stack. Each branch is its source, its target and flags.
+    fn branches<'a>(&self, bytes: &mut Bytes<'a>) -> Option<&'a [[u8; 24]]> {
         if self.has(SAMPLE_RAW) {
             let size = bytes.u32()?;
             bytes.take(size.into())?;
         }
-        if let Some(count) = self.optional(SAMPLE_BRANCH_STACK, bytes)? {
-            let has = |field| u64::from(self.branch_fields & field != 0);
-            bytes.take(
-                count.checked_mul(24 + 8 * has(BRANCH_COUNTERS))?.checked_add(8 * has(BRANCH_HW_INDEX))?,
-            )?;
-        }
-        Some(())
+        let Some(count) = self.optional(SAMPLE_BRANCH_STACK, bytes)? else { return Some(&[]) };
+        let has = |field| u64::from(self.branch_fields & field != 0);
+        bytes.take(8 * has(BRANCH_HW_INDEX))?;
+        let branches = bytes.take(count.checked_mul(24)?)?;
+        bytes.take(count * 8 * has(BRANCH_COUNTERS))?;
+        Some(branches.as_chunks().0)
+    }
+
+    /// Whether the branches are the user's calls that have yet to return, as with `--call-graph lbr`.
+    fn has_user_calls(&self) -> bool {
+        self.has(SAMPLE_BRANCH_STACK)
+            && self.branch_fields & BRANCH_CALL_STACK != 0
+            && self.branch_fields & (BRANCH_USER | BRANCH_KERNEL) != BRANCH_KERNEL
+    }
+
+    /// Puts the calls, innermost first, in place of the callers that frame pointers gave.
+    fn take_calls(&self, branches: &[[u8; 24]], sample: &mut RawSample) {
+        let ends = branches.iter().filter_map(|branch| {
+            let mut branch = Bytes(branch);
+            branch.u64().zip(branch.u64())
+        });
+        // The kernel has the upper half of the addresses.
+        let mut calls = ends.filter(|&(from, to)| from as i64 > 0 && to as i64 > 0).peekable();
+        let Some(&(_, callee)) = calls.peek() else { return };
+        sample.frames.resize(sample.kernel_frames + 1, Address(callee));
+        // A caller is looked up one byte before its address, which is taken for a return address.
+        sample.frames.extend(calls.map(|(call, _)| Address(call + 1)));
+        // A full LBR has dropped the outermost calls. Where its depth is unknown, these are the usual ones.
+        sample.cut =
+            self.lbr_depth.map_or(matches!(branches.len(), 16 | 32..), |depth| branches.len() >= depth);
     }
 
     fn take_dump(&self, bytes: &mut Bytes, sample: &mut RawSample) -> Option<()> {

@@ -50,7 +50,7 @@ impl Header {
             session.events.add(attr, &Section::parse(&mut Bytes(ids))?.read(file)?, &mut session.timeline)?;
         }
         for entry in Section::parse(&mut bytes)?.read(file).unwrap_or_default().chunks_exact(72) {
-            session.events.name_tracepoint(Bytes(entry), &mut session.timeline);
+            session.events.take_event_type(Bytes(entry), &mut session.timeline);
         }
         let flags =
             Section { offset: BARE_HEADER_BYTES, size: if size > BARE_HEADER_BYTES { 32 } else { 0 } };

@@ -37,6 +37,7 @@ pub struct Events {
     attrs: Vec<Attr>,
     by_id: HashMap<u64, usize>,
     ids_listed: usize,
+    lbr_depth: Option<usize>,
 }
 
 /// Takes the fields that we use. Attributes have grown, and what an old one lacks is zero.
@@ -54,6 +55,13 @@ fn parse(bytes: &[u8]) -> Option<perf_event_attr> {
     attr.set_freq(flag(10));
     attr.set_sample_id_all(flag(18));
     (bytes.len() >= sys::PERF_ATTR_SIZE_VER0 as usize).then_some(attr)
+}
+
+impl Attr {
+    fn nameless_tracepoint(&self) -> Option<u64> {
+        (self.identity.kind == sys::PERF_TYPE_TRACEPOINT && self.name.is_none())
+            .then_some(self.identity.config)
+    }
 }
 
 impl Identity {
@@ -108,7 +116,8 @@ impl Events {
             0x1_ffff_ffff => Some(Architecture::Aarch64),
             _ => None,
         };
-        let layout = RecordLayout::new(event.unwrap_or(EventId::at(0)), &attr, architecture);
+        let mut layout = RecordLayout::new(event.unwrap_or(EventId::at(0)), &attr, architecture);
+        layout.lbr_depth = self.lbr_depth;
         self.by_id.extend(Bytes(ids).words(ids.len() as u64 / 8)?.map(|id| (id, self.attrs.len())));
         self.attrs.push(Attr { layout, event, is_inherited: attr.inherit() == 1, identity, pmu, name: None });
         Some(())
@@ -141,6 +150,12 @@ impl Events {
         self.attrs.iter_mut().for_each(|attr| attr.layout.architecture = architecture);
     }
 
+    /// Of several PMUs, the shallowest counts, so that no cut stack passes for whole.
+    pub fn set_lbr_depth(&mut self, depth: usize) {
+        self.lbr_depth = self.lbr_depth.into_iter().chain([depth]).filter(|&depth| depth > 0).min();
+        self.attrs.iter_mut().for_each(|attr| attr.layout.lbr_depth = self.lbr_depth);
+    }
+
     pub fn set_system_wide(&self, timeline: &mut FileTimeline) {
         self.attrs
             .iter()
@@ -149,7 +164,9 @@ impl Events {
     }
 
     pub fn name(&mut self, index: usize, name: &[u8], timeline: &mut FileTimeline) {
-        let Some(attr) = self.attrs.get_mut(index).filter(|_| !name.is_empty()) else { return };
+        // The second is what perf writes for a tracepoint that it has not looked up.
+        let is_name = !name.is_empty() && name != b"unknown tracepoint";
+        let Some(attr) = self.attrs.get_mut(index).filter(|_| is_name) else { return };
         let name = attr.name.insert(Text::new(name)).clone();
         let Some(id) = attr.event else { return };
         let copies = self.attrs.iter().filter(|attr| attr.event == Some(id));
@@ -163,15 +180,23 @@ impl Events {
         }
     }
 
+    /// The ids of the tracepoints that have no name yet.
+    pub fn nameless_tracepoints(&self) -> HashSet<u64> {
+        self.attrs.iter().filter_map(Attr::nameless_tracepoint).collect()
+    }
+
     /// Old files name events by their config, which only among tracepoints is unique.
-    pub fn name_tracepoint(&mut self, mut entry: Bytes, timeline: &mut FileTimeline) -> Option<()> {
-        let wanted = (sys::PERF_TYPE_TRACEPOINT, entry.u64()?);
-        if let Some(index) =
-            self.attrs.iter().position(|attr| (attr.identity.kind, attr.identity.config) == wanted)
-        {
-            self.name(index, entry.string(), timeline);
+    pub fn name_tracepoint(&mut self, id: u64, name: &[u8], timeline: &mut FileTimeline) {
+        for index in 0..self.attrs.len() {
+            if self.attrs[index].nameless_tracepoint() == Some(id) {
+                self.name(index, name, timeline);
+            }
         }
-        Some(())
+    }
+
+    /// Takes an entry of the table of names that old files have.
+    pub fn take_event_type(&mut self, mut entry: Bytes, timeline: &mut FileTimeline) -> Option<()> {
+        entry.u64().map(|id| self.name_tracepoint(id, entry.string(), timeline))
     }
 
     pub fn add_id(&mut self, index: u64, id: u64) {

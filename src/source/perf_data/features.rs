@@ -1,9 +1,10 @@
 //! What perf, simpleperf and hiperf say about a recording: after its records, or in a pipe before.
 
-use super::{record_reader::FileRecord, session::Session};
+use super::{record_reader::FileRecord, session::Session, tracepoints};
 use crate::model::*;
 use crate::source::{bytes::Bytes, timeline::MAX_CPUS};
 
+const TRACING_DATA: u64 = 1;
 const BUILD_IDS: u64 = 2;
 const HOST_NAME: u64 = 3;
 const RELEASE: u64 = 4;
@@ -13,14 +14,24 @@ const CPU_COUNT: u64 = 7;
 const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 pub const DIRECTORY: u64 = 24;
+const CPU_PMU_CAPS: u64 = 28;
 const CLOCK: u64 = 29;
+const PMU_CAPS: u64 = 31;
 const SIMPLEPERF_FACTS: u64 = 129;
 const HIPERF_TIME: u64 = 194;
 
 pub fn is_wanted(feature: u64) -> bool {
     matches!(
         feature,
-        BUILD_IDS..=CPU_COUNT | COMMAND_LINE | EVENT_NAMES | CLOCK | SIMPLEPERF_FACTS | HIPERF_TIME
+        TRACING_DATA
+            ..=CPU_COUNT
+                | COMMAND_LINE
+                | EVENT_NAMES
+                | CPU_PMU_CAPS
+                | CLOCK
+                | PMU_CAPS
+                | SIMPLEPERF_FACTS
+                | HIPERF_TIME
     )
 }
 
@@ -29,11 +40,22 @@ fn string<'a>(bytes: &mut Bytes<'a>) -> Option<&'a [u8]> {
     Some(Bytes(bytes.take(size.into())?).string())
 }
 
+/// What one PMU can do, as names and values.
+fn capabilities(bytes: &mut Bytes, session: &mut Session) -> Option<()> {
+    for _ in 0..bytes.u32()? {
+        if let (b"branches", depth) = (string(bytes)?, string(bytes)?) {
+            session.events.set_lbr_depth(str::from_utf8(depth).ok()?.parse().ok()?);
+        }
+    }
+    Some(())
+}
+
 /// `None` if the feature is malformed. Some writers leave one empty.
 pub fn take(feature: u64, mut data: &[u8], session: &mut Session) -> Option<()> {
     let (bytes, host) = (&mut Bytes(data), &mut session.timeline.host);
     match feature {
         _ if data.is_empty() => {}
+        TRACING_DATA => _ = tracepoints::name_from_formats(data, session),
         BUILD_IDS => {
             while !data.is_empty() {
                 session.build_id(&FileRecord::split(&mut data)?)?;
@@ -67,6 +89,12 @@ pub fn take(feature: u64, mut data: &[u8], session: &mut Session) -> Option<()> 
                     bytes.words(ids.into())?.find_map(|id| session.events.index_of(id)).unwrap_or(index);
                 session.events.name(index, name, &mut session.timeline);
             }
+        }
+        CPU_PMU_CAPS => _ = capabilities(bytes, session),
+        PMU_CAPS => {
+            // Each PMU's name follows its list.
+            let mut pmus = 0..bytes.u32()?;
+            pmus.try_for_each(|_| capabilities(bytes, session).and_then(|_| string(bytes)).map(drop));
         }
         CLOCK => {
             let (_version_and_clock, wall, then) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);

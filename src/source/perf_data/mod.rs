@@ -6,6 +6,7 @@ mod features;
 mod off_cpu;
 mod record_reader;
 mod session;
+mod tracepoints;
 
 use super::{Source, Window, timeline::JITTER_NANOS};
 use crate::failure::Result;

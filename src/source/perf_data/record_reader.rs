@@ -4,12 +4,14 @@ use crate::source::{Window, bytes::Bytes};
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 const HEADER_BYTES: usize = 8;
-const TRACING_DATA: u32 = 66;
+pub const TRACING_DATA: u32 = 66;
 pub const AUXTRACE: u32 = 71;
 const COMPRESSED: u32 = 81;
 const COMPRESSED_WITH_SIZE: u32 = 83;
 /// More than the largest record.
 const UNPACKED_BYTES: usize = 256 << 10;
+/// The formats of all of a kernel's tracepoints take some 2 MB, and come first.
+const MAX_TRACING_BYTES: usize = 16 << 20;
 
 pub struct FileRecord<'a> {
     pub kind: u32,
@@ -109,12 +111,16 @@ impl RecordReader {
             match record.kind {
                 COMPRESSED => self.unpacker.feed(body.0),
                 COMPRESSED_WITH_SIZE => self.unpacker.feed(body.u64().and_then(|size| body.take(size))?),
+                TRACING_DATA => {
+                    // The data follow the record, and are given as its body.
+                    let following = body.u32()? as usize;
+                    let wanted = following.min(MAX_TRACING_BYTES);
+                    self.to_skip = (following - wanted) as u64;
+                    let body = &self.input.next(size + wanted)?[size..];
+                    return Some(FileRecord { kind: TRACING_DATA, misc: 0, body });
+                }
                 kind => {
-                    self.to_skip = match kind {
-                        TRACING_DATA => body.u32()?.into(),
-                        AUXTRACE => body.u64()?,
-                        _ => 0,
-                    };
+                    self.to_skip = if kind == AUXTRACE { body.u64()? } else { 0 };
                     return FileRecord::split(&mut self.input.advance(size));
                 }
             }

@@ -1,8 +1,8 @@
 //! Turns the records of a perf recording into raw ones.
 
 use super::off_cpu::{self, SwitchedWaits};
-use super::record_reader::{AUXTRACE, FileRecord};
-use super::{events::Events, features};
+use super::record_reader::{AUXTRACE, FileRecord, TRACING_DATA};
+use super::{events::Events, features, tracepoints};
 use crate::model::*;
 use crate::source::perf_record::{Origin, Parsed};
 use crate::source::{bytes::Bytes, throttle::Throttles, timeline::FileTimeline};
@@ -44,6 +44,7 @@ pub struct Session {
     lost_so_far: u64,
     lost_in_sum: Vec<(EventId, u64)>,
     malformed: u64,
+    has_seen_kernel: bool,
     pub switched_waits: Option<SwitchedWaits>,
 }
 
@@ -76,7 +77,8 @@ impl Session {
                 let size = Bytes(record.body.get(4..)?).u32()?;
                 events.add(bytes.take(size.into())?, bytes.0, timeline)?;
             }
-            EVENT_TYPE => events.name_tracepoint(bytes, timeline)?,
+            EVENT_TYPE => events.take_event_type(bytes, timeline)?,
+            TRACING_DATA => _ = tracepoints::name_from_formats(record.body, self),
             BUILD_ID => self.build_id(record)?,
             FEATURE => features::take(bytes.u64()?, bytes.0, self)?,
             EVENT_UPDATE => {
@@ -213,6 +215,12 @@ impl Session {
     }
 
     fn track(&mut self, mut kind: RawKind) -> Option<()> {
+        if let RawKind::Map(Task::UNKNOWN, mapping) = &kind
+            && let Some(symbol) = mapping.path.as_os_str().as_bytes().strip_prefix(PERF_KERNEL.as_bytes())
+            && !std::mem::replace(&mut self.has_seen_kernel, true)
+        {
+            tracepoints::name_from_running_kernel(symbol, mapping, self);
+        }
         match &mut kind {
             // perf makes these up for running processes, which have long left their parents' mappings.
             RawKind::Fork { child, parent }
