@@ -2,7 +2,9 @@
 #![doc(hidden)]
 
 pub mod cli;
+pub mod debuginfod;
 pub mod failure;
+pub mod http;
 pub mod image;
 pub mod log;
 pub mod model;

@@ -5,16 +5,18 @@ use std::fs;
 use std::path::Path;
 
 /// What every module may use.
-const COMMON: [&str; 3] = ["failure", "shortage", "threads"];
-const LAYERS: [(&str, &[&str]); 17] = [
+const COMMON: [&str; 4] = ["failure", "http", "shortage", "threads"];
+const LAYERS: [(&str, &[&str]); 19] = [
     ("failure", &[]),
+    ("http", &[]),
     ("shortage", &[]),
     ("threads", &[]),
     ("model", &[]),
     ("procfs", &["model"]),
+    ("debuginfod", &["model"]),
     ("pmc", &["model", "procfs"]),
     ("source", &["model", "procfs", "pmc"]),
-    ("image", &["model", "procfs"]),
+    ("image", &["model", "procfs", "debuginfod"]),
     ("runtime", &["model", "procfs", "image"]),
     ("resolve", &["model", "procfs", "image", "runtime"]),
     ("log", &["model"]),
@@ -24,13 +26,36 @@ const LAYERS: [(&str, &[&str]); 17] = [
     ("ui", &["model", "query"]),
     (
         "pipeline",
-        &["model", "procfs", "pmc", "source", "image", "resolve", "log", "profile", "query", "output"],
+        &[
+            "model",
+            "procfs",
+            "debuginfod",
+            "pmc",
+            "source",
+            "image",
+            "resolve",
+            "log",
+            "profile",
+            "query",
+            "output",
+        ],
     ),
     (
         "cli",
         &[
-            "model", "procfs", "pmc", "source", "image", "resolve", "log", "profile", "query", "output",
-            "ui", "pipeline",
+            "model",
+            "procfs",
+            "debuginfod",
+            "pmc",
+            "source",
+            "image",
+            "resolve",
+            "log",
+            "profile",
+            "query",
+            "output",
+            "ui",
+            "pipeline",
         ],
     ),
 ];

@@ -114,8 +114,7 @@ fn load_with_timelines(recording: Recording, timelines: &mut Timelines) -> Resul
                 timelines.add(&sample, profile.tables());
             }
         }
-        progress.show();
     });
-    progress.erase();
+    progress.end();
     outcome.map(|()| Loaded::new(profile, filter))
 }

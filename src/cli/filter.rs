@@ -103,7 +103,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (path, excerpt) = (args.output.clone(), Excerpt::new(filter));
     let writing = Writing { path, draft, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
     let sinks: Vec<Box<dyn Sink>> = vec![Box::<Notices>::default(), Box::new(writing)];
-    let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, |_| recording.progress.show());
-    recording.progress.erase();
+    let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, drop);
+    recording.progress.end();
     outcome
 }

@@ -19,6 +19,7 @@ mod list;
 mod offline;
 mod out_of_memory;
 mod pmcstat;
+mod progress;
 mod queue;
 mod queues;
 mod reading;

@@ -307,10 +307,10 @@ impl Session<'_> {
         let sinks = self.sinks(None, print_stream, &inputs, run)?;
         if self.show != Show::Screen {
             if prints_to_terminal && matches!(self.show, Show::Dump | Show::Columns) {
-                recording.progress.silence();
+                recording.progress.end();
             }
-            let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, |_| recording.progress.show());
-            recording.progress.erase();
+            let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, drop);
+            recording.progress.end();
             return outcome;
         }
         let mut top = Top { in_use: inputs, ..self.top(run, pipeline::spawn(recording.opener, sinks)?)? };

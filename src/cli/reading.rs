@@ -1,6 +1,7 @@
 //! What all readers of recordings share: the input, the filters, and loading a whole profile.
 
 use super::destination::{duplicate, is_dash, network_address};
+use super::progress::Progress;
 use super::values::{self, CpuList, Ids};
 use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
@@ -11,9 +12,9 @@ use crate::profile::{Profile, Retention, Span, Tally};
 use crate::query::{Filter, Naming};
 use crossbeam_channel::Receiver;
 use std::fs::{File, Metadata};
-use std::io::{self, IsTerminal, Seek, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const FILTERS: &str = "Filters for a recording";
 const NAMES: &str = "Names for another tool's recording";
@@ -187,7 +188,7 @@ impl Recording {
         let name = if is_dash(path) { "standard input".into() } else { Text::of_path(path) };
         let file = open_source(path)?;
         let metadata = file.metadata().or_fail(Status::NoInput, format_args!("cannot read {name}"))?;
-        let progress = Progress::of(&file, &metadata);
+        let progress = Progress::start(&file, &metadata);
         let lookup = Lookup {
             sysroot: selection.sysroot.clone(),
             kallsyms: selection.kallsyms.clone(),
@@ -238,11 +239,10 @@ pub fn absorb_all(
                 delivery.records.into_iter().for_each(|record| profile.absorb(record))
             }
             Message::Ended(outcome) => {
-                progress.erase();
+                progress.end();
                 return outcome;
             }
         }
-        progress.show();
     }
 }
 
@@ -273,49 +273,6 @@ impl Loaded {
             } else {
                 "no samples pass the filters"
             });
-        }
-    }
-}
-
-/// How far a long read has got, on a terminal.
-pub struct Progress {
-    /// Shares its position with the file that is being read.
-    file: Option<(File, u64)>,
-    next: Instant,
-    is_shown: bool,
-}
-
-impl Progress {
-    const DELAY: Duration = Duration::from_millis(500);
-    const INTERVAL: Duration = Duration::from_millis(100);
-
-    fn of(file: &File, metadata: &Metadata) -> Self {
-        let file = file.try_clone().ok().filter(|_| metadata.is_file() && io::stderr().is_terminal());
-        Self {
-            file: file.map(|file| (file, metadata.len().max(1))),
-            next: Instant::now() + Self::DELAY,
-            is_shown: false,
-        }
-    }
-
-    pub fn silence(&mut self) {
-        self.file = None;
-    }
-
-    pub fn show(&mut self) {
-        if let Some((file, size)) = self.file.as_mut().filter(|_| Instant::now() >= self.next) {
-            (self.next, self.is_shown) = (Instant::now() + Self::INTERVAL, true);
-            _ = write!(
-                io::stderr(),
-                "pmctop: reading, {}%\r",
-                (file.stream_position().unwrap_or(0) * 100 / *size).min(100)
-            );
-        }
-    }
-
-    pub fn erase(&mut self) {
-        if std::mem::take(&mut self.is_shown) {
-            _ = write!(io::stderr(), "\x1b[K");
         }
     }
 }

@@ -9,6 +9,7 @@ use super::unwind_tables::ScannedTables;
 use super::{Analysis, Contents, Elf, Root};
 use crate::model::{Address, Architecture, HashMap, Image, ImageKind, LinkAddress, Mode, Position, Text};
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +25,10 @@ pub struct Binary {
     pub(super) home: Home,
     source: Source,
     debug_file: OnceLock<Option<Arc<Elf>>>,
+    /// One that came later, from debuginfod.
+    fetched: OnceLock<Arc<Elf>>,
+    /// Counts the fetches that brought something.
+    pub(super) fetches: AtomicU32,
     go: OnceLock<Option<GoTable>>,
     /// Locked for writing only to be emptied, and never with a wait.
     loaded: RwLock<Loaded>,
@@ -33,6 +38,8 @@ pub struct Binary {
 #[derive(Debug, Default)]
 pub(super) struct Loaded {
     symbols: OnceLock<Symbols>,
+    /// Those of a debug file that came after the others were loaded.
+    fetched_symbols: OnceLock<SymbolTable>,
     pub scanned_tables: ScannedTables,
 }
 
@@ -41,6 +48,8 @@ enum Source {
     Elf(Arc<Elf>),
     /// The kernel itself, or the module of that name and address.
     Kallsyms(Arc<Kallsyms>, Option<(Text, u64)>),
+    /// Known from a log, which has its segments. A debug file is enough to name it.
+    Logged,
     Missing,
 }
 
@@ -69,6 +78,8 @@ impl Binary {
             home,
             source,
             debug_file: OnceLock::new(),
+            fetched: OnceLock::new(),
+            fetches: 0.into(),
             go: OnceLock::new(),
             loaded: RwLock::default(),
         }
@@ -113,6 +124,10 @@ impl Binary {
         binary
     }
 
+    pub fn of_logged(image: &Image, root: Option<Root>) -> Self {
+        Self::new(image.clone(), Home { path: (*image.path).into(), root }, Source::Logged)
+    }
+
     pub fn elf(&self) -> Option<&Arc<Elf>> {
         if let Source::Elf(elf) = &self.source { Some(elf) } else { None }
     }
@@ -128,7 +143,9 @@ impl Binary {
     /// The memory that `unload` would free.
     pub fn loaded_bytes(&self) -> usize {
         let loaded = self.loaded();
-        loaded.scanned_tables.bytes() + loaded.symbols.get().map_or(0, Symbols::bytes)
+        loaded.scanned_tables.bytes()
+            + loaded.symbols.get().map_or(0, Symbols::bytes)
+            + loaded.fetched_symbols.get().map_or(0, SymbolTable::bytes)
     }
 
     /// Drops the symbols and the scanned tables, unless another thread is at work on them.
@@ -139,7 +156,20 @@ impl Binary {
     }
 
     pub(super) fn debug_file(&self) -> Option<&Arc<Elf>> {
-        self.debug_file.get_or_init(|| self.home.debug_file(self.elf()?).map(Arc::new)).as_ref()
+        let local = || match self.elf() {
+            Some(elf) => self.home.debug_file(elf),
+            None => {
+                self.home.by_build_id(self.image.build_id.as_ref().filter(|_| self.image.mode == Mode::User)?)
+            }
+        };
+        self.fetched.get().or_else(|| self.debug_file.get_or_init(|| local().map(Arc::new)).as_ref())
+    }
+
+    pub(super) fn add_debug_file(&self, debug: Elf) {
+        let (debug, mut analysis) =
+            (self.fetched.get_or_init(|| debug.into()), self.elf().and_then(Analysis::new));
+        let table = SymbolTable::load(debug, ".symtab", analysis.as_mut());
+        table.into_iter().for_each(|table| _ = self.loaded().fetched_symbols.set(table));
     }
 
     /// Quick, and false only if `debug_file` would find none at once.
@@ -176,9 +206,9 @@ impl Binary {
 
     /// False once it is known that there are no source lines to be had.
     pub fn may_have_lines(&self) -> bool {
-        self.elf().is_some_and(|elf| {
-            elf.has_dwarf() || self.go().is_some() || self.debug_file.get().is_none_or(Option::is_some)
-        })
+        let has_debug_file =
+            self.fetched.get().is_some() || self.debug_file.get().is_none_or(Option::is_some);
+        self.elf().is_some_and(|elf| elf.has_dwarf() || self.go().is_some() || has_debug_file)
     }
 
     /// Slow: it reads whole symbol tables.
@@ -189,6 +219,10 @@ impl Binary {
             Source::Elf(elf) => self.elf_symbols(elf),
             Source::Kallsyms(kallsyms, module) => {
                 Symbols { kernel: kallsyms.symbols(module.as_ref()), ..Symbols::default() }
+            }
+            Source::Logged => {
+                let table = self.debug_file().and_then(|debug| SymbolTable::load(debug, ".symtab", None));
+                Symbols { tables: table.into_iter().collect(), ..Symbols::default() }
             }
             Source::Missing => Symbols::default(),
         });
@@ -230,7 +264,8 @@ impl Binary {
         if let Some(kernel) = &symbols.kernel {
             return kernel.find(address, matches!(self.source, Source::Kallsyms(_, Some(_))));
         }
-        let name_at = |start| symbols.tables.iter().find_map(|table| table.find(start, || Some(start)))?.name;
+        let tables = || loaded.fetched_symbols.get().into_iter().chain(&symbols.tables);
+        let name_at = |start| tables().find_map(|table| table.find(start, || Some(start)))?.name;
         if let Some(stub) = plt::find(&symbols.stubs, address) {
             let target = match stub.target {
                 Target::Import(index) => plt::import_name(self.elf()?, index),
@@ -242,8 +277,7 @@ impl Binary {
                 name: target.map(|name| format!("{name}@plt").into()),
             });
         }
-        let listed =
-            symbols.tables.iter().find_map(|table| table.find(address, || Some(unwind_entry()?.0.0)));
+        let listed = tables().find_map(|table| table.find(address, || Some(unwind_entry()?.0.0)));
         listed.or_else(|| self.go()?.symbol(LinkAddress(address))).or_else(|| {
             let (start, size) = unwind_entry()?;
             Some(Symbol {

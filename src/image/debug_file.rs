@@ -1,6 +1,7 @@
 //! Finding the separate files that hold a binary's symbols and DWARF.
 
 use super::{Contents, Elf, Root, open_regular};
+use crate::debuginfod::{Debuginfod, Wanted};
 use crate::model::BuildId;
 use gimli::Reader as _;
 use std::ffi::{CStr, OsStr};
@@ -44,8 +45,9 @@ impl Home {
         self.candidates(path).find(|elf| has_id(elf, id))
     }
 
-    fn by_build_id(&self, id: &BuildId) -> Option<Elf> {
-        self.with_id(&path_of_id(id)?, id)
+    pub fn by_build_id(&self, id: &BuildId) -> Option<Elf> {
+        let cached = || Elf::parse(Contents::of(Debuginfod::get()?.cached(id, Wanted::DebugFile)?)?);
+        self.with_id(&path_of_id(id)?, id).or_else(|| cached().filter(|elf| has_id(elf, id)))
     }
 
     /// Slow: it may checksum whole files.
@@ -57,7 +59,9 @@ impl Home {
     pub fn may_have_debug_file(&self, elf: &Elf) -> bool {
         let linked = self.link(elf).into_iter().flat_map(|link| link.paths);
         let mut paths = elf.build_id.as_ref().and_then(path_of_id).into_iter().chain(linked);
-        paths.any(|path| self.files(&path).next().is_some())
+        let is_cached =
+            |id| Debuginfod::get().is_some_and(|client| client.cached(id, Wanted::DebugFile).is_some());
+        paths.any(|path| self.files(&path).next().is_some()) || elf.build_id.as_ref().is_some_and(is_cached)
     }
 
     fn link(&self, elf: &Elf) -> Option<Link> {
@@ -107,7 +111,7 @@ fn link_section(elf: &Elf, name: &str) -> Option<Vec<u8>> {
 }
 
 /// The path and id of the supplement that a debug file refers to. The path may be relative to that file.
-fn wanted_supplement(debug: &Elf) -> Option<(PathBuf, BuildId)> {
+pub fn wanted_supplement(debug: &Elf) -> Option<(PathBuf, BuildId)> {
     debug_sup(debug, false).or_else(|| {
         let link = link_section(debug, ".gnu_debugaltlink")?;
         let path = leading_path(&link)?;
@@ -127,7 +131,7 @@ fn debug_sup(elf: &Elf, is_supplement: bool) -> Option<(PathBuf, BuildId)> {
 }
 
 /// A supplement of DWARF 5 has no build id, and goes by its checksum.
-fn has_id(elf: &Elf, id: &BuildId) -> bool {
+pub fn has_id(elf: &Elf, id: &BuildId) -> bool {
     elf.build_id.as_ref() == Some(id) || debug_sup(elf, true).is_some_and(|(_, checksum)| checksum == *id)
 }
 

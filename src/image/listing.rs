@@ -2,7 +2,7 @@
 
 use super::debug_file::Home;
 use super::disassemble::{Decoded, disassemble};
-use super::{Binary, Lines, Root, UnwindTables, source};
+use super::{Binary, Contents, Elf, Lines, Root, UnwindTables, fetch, source};
 use crate::model::*;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -26,7 +26,9 @@ pub fn listing(
             ..Listing::default()
         });
     }
-    let binary = held.filter(|binary| binary.elf().is_some()).map_or_else(|| find(&home, image), Ok);
+    let binary = held
+        .filter(|binary| binary.elf().is_some())
+        .map_or_else(|| find(&home, image).or_else(|why| fetched(&home, image).ok_or(why)), Ok);
     let read = binary.clone().and_then(|binary| instructions(&binary, start, size));
     let mut listing = match read {
         Ok(instructions) => Listing { instructions, ..Listing::default() },
@@ -46,7 +48,7 @@ pub fn listing(
     if let Ok(binary) = &binary
         && let Some(built) = binary.elf().and_then(|elf| elf.contents.metadata())
     {
-        add_source(&mut listing, &binary.home, &built);
+        add_source(&mut listing, binary, &built);
     }
     listing
 }
@@ -73,12 +75,18 @@ fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
     candidates.into_iter().find(is_same).map(Arc::new).ok_or(why)
 }
 
+fn fetched(home: &Home, image: &Image) -> Option<Arc<Binary>> {
+    let elf = Elf::parse(Contents::of(fetch::executable(fetch::fetchable(image)?, image.name())?)?)?;
+    Some(Binary::of_elf(elf, Mode::User, &home.path, home.root.clone()).into())
+}
+
 fn instructions(binary: &Arc<Binary>, start: LinkAddress, size: u64) -> Result<Vec<Instruction>, String> {
     let elf = binary.elf().ok_or("the binary cannot be read")?;
     let architecture = elf.architecture.ok_or("only x86 and aarch64 are disassembled")?;
     let code = elf
         .bytes_at(start.0, size.min(MAX_FUNCTION_BYTES))
         .ok_or_else(|| format!("{} has been overwritten", binary.image.path))?;
+    binary.fetch_debug_file(true);
     binary.load_symbols();
     let (lines, mut tables) = (Lines::load(binary), UnwindTables::load(binary.clone()));
     let instruction = |Decoded { address, text, target }| {
@@ -107,7 +115,7 @@ fn instructions(binary: &Arc<Binary>, start: LinkAddress, size: u64) -> Result<V
     Ok(disassemble(architecture, &code, start.0).into_iter().map(instruction).collect())
 }
 
-fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
+fn add_source(listing: &mut Listing, binary: &Binary, built: &Metadata) {
     let mut wanted = std::collections::BTreeMap::<Text, Vec<u32>>::new();
     for line in listing.instructions.iter().filter_map(|instruction| instruction.lines.first()) {
         if let Some(file) = &line.file {
@@ -118,14 +126,17 @@ fn add_source(listing: &mut Listing, home: &Home, built: &Metadata) {
         listing.notice.get_or_insert("the binary has no line information: build it with -g".to_owned());
     }
     for (path, numbers) in wanted {
-        let Some((text, metadata)) = source::read(home, &path, Some(built.uid())) else {
-            continue;
-        };
-        if metadata.mtime() > built.mtime() {
+        let local = source::read(&binary.home, &path, Some(built.uid()));
+        let is_newer = local.as_ref().is_some_and(|(_, metadata)| metadata.mtime() > built.mtime());
+        let remote = (local.is_none() || is_newer)
+            .then(|| source::text_of(&fetch::source(&binary.image, &path)?))
+            .flatten();
+        if is_newer && remote.is_none() {
             listing
                 .notice
                 .get_or_insert(format!("{path} is newer than the binary, so its lines may have moved"));
         }
+        let Some(text) = remote.or(local.map(|(text, _)| text)) else { continue };
         let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
         for number in numbers {
             let line = (number as usize).checked_sub(1).and_then(|index| lines.get(index));

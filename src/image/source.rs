@@ -19,9 +19,12 @@ pub fn read(home: &Home, path: &str, owner: Option<u32>) -> Option<(Vec<u8>, Met
         let contents = Contents::of(file)?;
         let metadata = contents.metadata()?;
         let is_readable = metadata.mode() & 0o004 != 0 || Some(metadata.uid()) == owner;
-        (is_readable && contents.size() <= MAX_SOURCE_BYTES).then_some(())?;
-        Some((contents.read(0, contents.size())?, metadata))
+        Some((is_readable.then(|| text_of(&contents))??, metadata))
     })
+}
+
+pub fn text_of(contents: &Contents) -> Option<Vec<u8>> {
+    (contents.size() <= MAX_SOURCE_BYTES).then(|| contents.read(0, contents.size()))?
 }
 
 pub fn without_tabs(line: &[u8]) -> Text {

@@ -72,12 +72,11 @@ impl Emitter {
     }
 
     pub fn lines(&mut self, location: LocationId, lines: &[SourceLine<Text>]) {
-        if lines.is_empty() || self.tables.lines.contains_key(&location) {
-            return;
-        }
         let lines: Box<[_]> = lines.iter().map(|line| line.map(|text| self.text(text))).collect();
-        self.tables.lines.insert(location, lines.clone());
-        self.records.push(Record::Define(Definition::Lines(location, lines)));
+        if !lines.is_empty() && self.tables.lines.get(&location) != Some(&lines) {
+            self.tables.lines.insert(location, lines.clone());
+            self.records.push(Record::Define(Definition::Lines(location, lines)));
+        }
     }
 
     pub fn meta(&mut self, meta: Meta) {

@@ -72,7 +72,8 @@ fn json_of(report: &EventReport, keys: &[Key]) -> serde_json::Value {
         "samples": report.total.samples,
         "period": period(report, report.total),
         "lost": report.quality.lost,
-        "cut": report.cut_samples,
+        "cut": report.cuts.samples(),
+        "unresolved": report.unresolved,
         "joined": report.quality.joined,
         "throttled_ns": report.quality.throttled_nanos,
         "rows": report.rows.iter().map(row).collect::<Vec<_>>(),
@@ -102,9 +103,10 @@ fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write)
     period(report, *total).map_or(Ok(()), |period| write!(out, ", {period} {}", event.unit.name()))?;
     let marks = [
         (quality.lost, "lost"),
-        (report.cut_samples, "cut"),
+        (report.cuts.samples(), "cut"),
         (quality.joined, "joined"),
         (quality.throttled_nanos.div_ceil(1_000_000), "ms throttled"),
+        (report.unresolved, "unresolved"),
     ];
     marks
         .iter()

@@ -16,6 +16,8 @@ const LIFE: Duration = Duration::from_secs(70);
 struct Loaded {
     binary: Weak<Binary>,
     lines: Option<Lines>,
+    /// How many debug files had been fetched.
+    fetches: u32,
     used: Instant,
 }
 
@@ -32,10 +34,14 @@ pub struct DwarfCache(Vec<Loaded>);
 impl DwarfCache {
     pub fn of(&mut self, binary: &Arc<Binary>) -> Option<&Lines> {
         let known = self.0.iter().position(|known| known.binary.as_ptr() == Arc::as_ptr(binary));
-        let known = known.map(|at| self.0.remove(at).lines);
+        let fetches = binary.fetches();
+        let known = known
+            .map(|at| self.0.remove(at))
+            .filter(|known| known.fetches == fetches)
+            .map(|known| known.lines);
         self.expire(Instant::now());
         let lines = known.unwrap_or_else(|| Lines::load(binary));
-        self.0.insert(0, Loaded { binary: Arc::downgrade(binary), lines, used: Instant::now() });
+        self.0.insert(0, Loaded { binary: Arc::downgrade(binary), lines, fetches, used: Instant::now() });
         self.0[0].lines.as_ref()
     }
 

@@ -1,5 +1,6 @@
 //! Opens a recording of any format that we read, and says what any other file is.
 
+use super::completing::Completing;
 use super::compression::{Compression, Unpacking};
 use super::{Control, Delivery, Opener, Resolving, Stream};
 use crate::failure::{Context, Failure, Result, Status};
@@ -102,7 +103,7 @@ impl InputFile {
         let ended = metadata.modified().ok().filter(|_| metadata.is_file() || metadata.is_dir());
         Ok(Box::new(move || {
             let stream: Box<dyn Stream> = match format {
-                Format::Log(input) => Box::new(LogReader::new(input)),
+                Format::Log(input) => Completing::wrap(Box::new(LogReader::new(input)), root, with_lines),
                 Format::Foreign(source) => {
                     let host = Box::new(RecordedHost::new(root, kallsyms, kernel_dir, ended));
                     let mut resolver = Resolver::new(host, with_lines);

@@ -1,5 +1,6 @@
 //! Threads and channels from a source to its sinks. Live sampling and every file take this one path.
 
+mod completing;
 mod compression;
 mod dwarf_cache;
 mod excerpt;

@@ -2,12 +2,14 @@
 
 use super::workers::{Workers, background};
 use super::{Delivery, Stream};
+use crate::debuginfod::Debuginfod;
 use crate::failure::Result;
 use crate::image::Binary;
-use crate::model::{FileOffset, Image, Nanos, Raw, RawKind, Site};
+use crate::model::{FileOffset, Image, Nanos, NoticeKind, Raw, RawKind, Site};
 use crate::resolve::{Done, Resolver};
 use crate::source::Source;
 use crossbeam_channel::{Receiver, Sender, never, select};
+use std::time::{Duration, Instant};
 use std::{collections::VecDeque, sync::Arc};
 
 /// Waking the next thread costs more than many records do, so they are passed on in bulk.
@@ -16,6 +18,10 @@ const DELIVERY_RECORDS: usize = 4096;
 /// For the sake of the first screen.
 const FIRST_DELIVERY_NANOS: u64 = 25_000_000;
 const FIRST_DELIVERIES_UNTIL: u64 = 300_000_000;
+
+/// How long a live run that has ended waits for debuginfod.
+const FETCH_GRACE: Duration = Duration::from_secs(5);
+const UNFETCHED: &str = "some debug files had not come when the run ended: reading its log fetches them";
 
 const TRIM_NANOS: u64 = 5_000_000_000;
 
@@ -42,6 +48,8 @@ pub struct Resolving {
     trimmed_at: u64,
     delivery: Delivery,
     hurried: bool,
+    awaits_fetches: bool,
+    fetch_deadline: Receiver<Instant>,
 }
 
 impl Resolving {
@@ -61,6 +69,8 @@ impl Resolving {
             trimmed_at: 0,
             delivery: Delivery::default(),
             hurried: false,
+            awaits_fetches: true,
+            fetch_deadline: never(),
         })
     }
 
@@ -70,7 +80,14 @@ impl Resolving {
                 self.workers.loading -= 1;
                 self.delivery.has_late_names = true;
             }
-            Done::Lines(_, found) => self.delivery.has_late_lines |= !found.is_empty(),
+            Done::Lines(_, found) => {
+                self.workers.finding_lines -= 1;
+                self.delivery.has_late_lines |= !found.is_empty();
+            }
+            Done::Fetched { has_come, .. } => {
+                self.workers.fetching -= 1;
+                self.delivery.has_late_names |= has_come;
+            }
         }
         self.resolver.complete(done);
     }
@@ -94,6 +111,9 @@ impl Resolving {
         while let Ok(done) = self.workers.done.try_recv() {
             self.complete(done);
         }
+        for notice in Debuginfod::get().into_iter().flat_map(Debuginfod::take_notices) {
+            self.resolver.output().meta(notice.into());
+        }
         self.resolver.take_jobs().into_iter().for_each(|job| self.workers.give(job));
     }
 
@@ -105,12 +125,19 @@ impl Resolving {
                 Ok(control) => self.obey(control),
                 Err(_) => self.controls = never(),
             },
+            recv(self.fetch_deadline) -> _ => {
+                self.awaits_fetches = false;
+                if self.workers.fetching > 0 {
+                    self.resolver.output().meta(NoticeKind::Names.notice(UNFETCHED).into());
+                }
+            }
         }
         self.attend_to_others();
     }
 
     fn is_waiting(&self) -> bool {
-        self.resolver.is_waiting() && (!self.hurried || self.workers.loading > 0)
+        let Workers { loading, finding_lines, fetching, .. } = self.workers;
+        loading > 0 || !self.hurried && (finding_lines > 0 || fetching > 0 && self.awaits_fetches)
     }
 
     fn await_names(&mut self) {
@@ -150,6 +177,7 @@ impl Resolving {
         }
         if !self.has_more && self.raws.is_empty() {
             self.source = None;
+            self.fetch_deadline = if is_live { crossbeam_channel::after(FETCH_GRACE) } else { never() };
             self.resolver.finish();
         }
         Ok(is_due || self.resolver.output().pending() >= DELIVERY_RECORDS)
@@ -158,7 +186,10 @@ impl Resolving {
 
 impl Stream for Resolving {
     fn linger(&mut self) -> bool {
-        self.controls.recv().map(|control| self.obey(control)).is_ok()
+        select! {
+            recv(self.workers.done) -> done => done.map(|done| self.complete(done)).is_ok(),
+            recv(self.controls) -> control => control.map(|control| self.obey(control)).is_ok(),
+        }
     }
 
     fn next(&mut self) -> Result<Option<Delivery>> {

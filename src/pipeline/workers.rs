@@ -2,6 +2,7 @@
 //! never holds up a symbol.
 
 use super::dwarf_cache::DwarfCache;
+use crate::debuginfod::Debuginfod;
 use crate::resolve::{Background, Done, Job, Work};
 use crate::{failure::Result, threads};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
@@ -9,28 +10,51 @@ use std::time::{Duration, Instant};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(5);
 
+/// So that one large file does not hold up the others.
+const FETCHERS: usize = 3;
+
 pub struct Workers {
     symbols: Sender<Job>,
     lines: Sender<Job>,
+    fetches: Sender<Job>,
     pub done: Receiver<Done>,
-    /// Symbol tables that are being loaded.
+    /// The jobs of each kind that are not done.
     pub loading: usize,
+    pub finding_lines: usize,
+    pub fetching: usize,
 }
 
 impl Workers {
     pub fn start() -> Result<Self> {
         let (results, done) = unbounded();
-        let start = |name| {
-            let ((sender, jobs), results) = (unbounded(), results.clone());
-            threads::spawn(name, move || serve(&jobs, &results)).map(|_| sender)
+        let start = |name, count| {
+            let (sender, jobs) = unbounded();
+            let mut copies = std::iter::repeat_n((jobs, results.clone()), count);
+            copies
+                .try_for_each(|(jobs, results)| {
+                    threads::spawn(name, move || serve(&jobs, &results)).map(drop)
+                })
+                .map(|()| sender)
         };
-        Ok(Self { symbols: start("symbols")?, lines: start("lines")?, done, loading: 0 })
+        Ok(Self {
+            symbols: start("symbols", 1)?,
+            lines: start("lines", 1)?,
+            fetches: start("debuginfod", Debuginfod::get().map_or(0, |_| FETCHERS))?,
+            done,
+            loading: 0,
+            finding_lines: 0,
+            fetching: 0,
+        })
     }
 
     pub fn give(&mut self, job: Job) {
-        let is_symbols = matches!(job, Job::LoadSymbols(_));
-        self.loading += usize::from(is_symbols);
-        _ = if is_symbols { &self.symbols } else { &self.lines }.send(job);
+        let (queue, count) = match job {
+            Job::LoadSymbols(_) => (&self.symbols, &mut self.loading),
+            Job::FindLines(..) => (&self.lines, &mut self.finding_lines),
+            Job::Fetch { .. } => (&self.fetches, &mut self.fetching),
+        };
+        *count += 1;
+        _ = queue.send(job);
     }
 }
 
@@ -57,6 +81,9 @@ fn work(job: Job, dwarf: &mut DwarfCache) -> Done {
         Job::LoadSymbols(binary) => {
             binary.load_symbols();
             Done::Symbols(binary)
+        }
+        Job::Fetch { binary, wants_lines } => {
+            Done::Fetched { has_come: binary.fetch_debug_file(wants_lines), binary }
         }
         Job::FindLines(binary, sites) => {
             let lines = dwarf.of(&binary);

@@ -34,7 +34,7 @@ struct Relatives {
 pub struct StackEnd {
     /// The root, until the stack is needed.
     pub node: NodeId,
-    pub is_cut: bool,
+    pub cut: Option<Cut>,
     /// Whether some of its frames were folded to save memory.
     pub is_folded: bool,
     pub is_unresolved: bool,
@@ -134,7 +134,8 @@ impl CallPaths {
         }
         let (leaf, frames) = (labeller.leaf(sampled.location), labeller.frames(sampled.location));
         let holder = self.descend(tables, sampled, &frames[..frames.len() - 1]);
-        let is_unresolved = tables.image_at(sampled.location).kind == ImageKind::Unknown;
+        let charged = super::waits::charged_location(stack, tables, labeller);
+        let is_unresolved = labeller.is_nameless(charged);
         self.by_cell.resize(self.by_cell.len().max(cell.index() + 1), StackEnd::default());
         self.by_cell[cell.index()] =
             StackEnd { node: self.child(holder.node, leaf), is_unresolved, ..holder };
@@ -143,7 +144,7 @@ impl CallPaths {
     /// From the place of a frame's caller.
     fn descend(&mut self, tables: &Tables, frame: Frame, labels: &[LabelId]) -> StackEnd {
         let is_marked = |label| &*tables.image_at(frame.location).path == label;
-        let outermost = || StackEnd { is_cut: is_marked(Image::CUT), ..StackEnd::default() };
+        let outermost = || StackEnd { cut: Cut::at(frame.location, tables), ..StackEnd::default() };
         let from = frame.caller.map_or_else(outermost, |id| self.as_caller[id.index()]);
         StackEnd {
             node: labels.iter().fold(from.node, |node, &label| self.child(node, label)),

@@ -114,7 +114,7 @@ impl Engine {
                 }
                 Body::Functions(functions)
             }
-            Question::Neighbours(label) => Body::Neighbours(Neighbours::of(tree, query, label)),
+            Question::Neighbours(label) => Body::Neighbours(Neighbours::of(data, tree, query, label)),
             Question::Annotation(label) => Body::Annotation(Annotation::of(data, query, label)),
             Question::Calltree { skip_links, toggled, .. } => {
                 Body::Calltree(Calltree::of(shown, query, *skip_links, toggled))

@@ -166,10 +166,12 @@ pub struct Neighbours {
     pub callers: Functions,
     pub function: FunctionRow,
     pub callees: Functions,
+    /// Why it has no name, or why stacks are cut.
+    pub explanation: Vec<String>,
 }
 
 impl Neighbours {
-    pub(super) fn of(tree: &Tree, query: &Query, label: &Label) -> Self {
+    pub(super) fn of(data: Data, tree: &Tree, query: &Query, label: &Label) -> Self {
         let id = tree.labels().find(label);
         let side = |calls: Vec<Weight>| {
             let mut side = Functions { rows: Vec::new(), hidden: Hidden::default(), periods: Vec::new() };
@@ -197,6 +199,12 @@ impl Neighbours {
                 ..FunctionRow::new(tree, tree.link(Tree::ROOT).label, own, total)
             },
             callees: side(tree.calls(|caller, callee| (Some(caller) == id).then_some(callee))),
+            explanation: super::missing::explain(
+                label,
+                tree.census.cuts,
+                data.tables(),
+                &data.profile.about().host,
+            ),
         }
     }
 

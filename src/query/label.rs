@@ -30,6 +30,8 @@ pub struct Label {
     pub kind: ImageKind,
     pub mode: Mode,
     pub inlined: bool,
+    /// Whether it is of code, and no symbol names that.
+    pub is_nameless: bool,
     /// Distinguishes functions of one name, such as overloads.
     pub start: Option<LinkAddress>,
     identity: u64,
@@ -47,6 +49,15 @@ impl Label {
         ThreadState::of_frame(self.kind, &self.name).kind()
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.kind == ImageKind::Marker && &*self.name == Image::CUT
+    }
+
+    pub(super) fn is_of(&self, image: &Image) -> bool {
+        (&self.path, self.kind) == (&image.path, image.kind)
+            && (self.kind != ImageKind::Native || self.identity == image.identity)
+    }
+
     pub(super) fn root() -> Self {
         Self::of_image(&Image::marker("all"), Text::default())
     }
@@ -60,6 +71,7 @@ impl Label {
             kind: image.kind,
             mode: image.mode,
             inlined: false,
+            is_nameless: !is_marker,
             start: None,
             // A JIT compiles a function again and again, in every process that runs it.
             identity: if image.kind == ImageKind::Native { image.identity } else { 0 },
@@ -169,6 +181,11 @@ impl<'a> Labeller<'a> {
         self.id(Subject::Address(location))
     }
 
+    pub fn is_nameless(&mut self, location: LocationId) -> bool {
+        let id = self.innermost(location);
+        self.known.labels[id].is_nameless
+    }
+
     fn innermost(&mut self, location: LocationId) -> LabelId {
         *self.frames(location).last().expect("a location has a frame")
     }
@@ -189,15 +206,19 @@ impl<'a> Labeller<'a> {
     fn label(&mut self, subject: Subject) -> Label {
         match subject {
             Subject::Nameless(image) => self.blank(image),
-            Subject::Inlined(image, name) => {
-                Label { name: self.tables.texts[name].clone(), inlined: true, ..self.blank(image) }
-            }
+            Subject::Inlined(image, name) => Label {
+                name: self.tables.texts[name].clone(),
+                inlined: true,
+                is_nameless: false,
+                ..self.blank(image)
+            },
             Subject::Function(function) => {
                 let Function { image, start, name, .. } = &self.tables.functions[function];
                 let blank = self.blank(*image);
+                let is_nameless = name.is_none();
                 let name = name.clone().unwrap_or_else(|| format!("{}+{start:#x}", blank.image).into());
                 let is_lasting = matches!(blank.kind, ImageKind::Native | ImageKind::Interpreted);
-                Label { name, start: is_lasting.then_some(*start), ..blank }
+                Label { name, is_nameless, start: is_lasting.then_some(*start), ..blank }
             }
             Subject::Address(location) => {
                 let address = self.tables.address_of(location);
@@ -217,7 +238,8 @@ impl<'a> Labeller<'a> {
                     }
                     _ => format!("{address:#x}"),
                 };
-                Label { name: name.into(), start: Some(address), ..blank }
+                let is_nameless = function.is_none_or(|function| function.name.is_none());
+                Label { name: name.into(), is_nameless, start: Some(address), ..blank }
             }
         }
     }

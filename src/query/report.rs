@@ -1,6 +1,6 @@
 //! Self cost, grouped by any of the keys of `pmctop report`.
 
-use super::{Data, Labeller, Naming, waits::charged_location};
+use super::{Cuts, Data, Labeller, Naming, waits::charged_location};
 use crate::model::*;
 use crate::profile::{Cell, Cost, SampleQuality};
 
@@ -39,7 +39,9 @@ pub enum Value {
 pub struct EventReport<'a> {
     pub event: &'a Event,
     pub total: Cost,
-    pub cut_samples: u64,
+    pub cuts: Cuts,
+    /// Samples whose function has no name.
+    pub unresolved: u64,
     pub quality: SampleQuality,
     /// Largest first.
     pub rows: Vec<(Vec<Value>, Cost)>,
@@ -54,26 +56,26 @@ pub fn report<'a>(
 ) -> Vec<EventReport<'a>> {
     let tables = data.tables();
     let mut labeller = Labeller::new(tables, naming);
-    let mut is_cut: Vec<bool> = Vec::with_capacity(tables.stacks.len());
+    let mut cut_of: Vec<Option<Cut>> = Vec::with_capacity(tables.stacks.len());
     for (_, frame) in tables.stacks.iter() {
-        is_cut.push(frame.caller.map_or_else(
-            || &*tables.image_at(frame.location).path == Image::CUT,
-            |caller| is_cut[caller.index()],
-        ));
+        cut_of.push(
+            frame.caller.map_or_else(|| Cut::at(frame.location, tables), |caller| cut_of[caller.index()]),
+        );
     }
     let of_event = |(id, event): (EventId, &'a Event)| {
         let mut by_place = HashMap::<_, (&Cell, Cost)>::default();
-        let mut cut_samples = 0;
+        let (mut cuts, mut unresolved) = (Cuts::default(), 0);
         for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == id) {
             let location = charged_location(cell.stack, tables, &mut labeller);
             by_place
                 .entry((cell.cpu, cell.thread, location, ThreadState::of_stack(cell.stack, tables)))
                 .or_insert((cell, Cost::default()))
                 .1 += cost;
-            cut_samples += if is_cut[cell.stack.index()] { cost.samples } else { 0 };
+            cuts.add(cut_of[cell.stack.index()], cost.samples);
         }
         let mut groups = HashMap::<_, Cost>::default();
         for ((_, _, location, state), (cell, cost)) in by_place {
+            unresolved += if labeller.is_nameless(location) { cost.samples } else { 0 };
             let leaf = labeller.leaf(location);
             let label = &labeller.labels()[leaf];
             let number = |known: Option<i32>| known.map_or(Value::Unknown, Value::Number);
@@ -103,7 +105,14 @@ pub fn report<'a>(
         let mut rows: Vec<_> = groups.into_iter().map(|((values, _), cost)| (values, cost)).collect();
         rows.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         let total = rows.iter().map(|(_, cost)| *cost).sum();
-        EventReport { event, total, cut_samples, quality: data.tally.counters.quality_of(id, None), rows }
+        EventReport {
+            event,
+            total,
+            cuts,
+            unresolved,
+            quality: data.tally.counters.quality_of(id, None),
+            rows,
+        }
     };
     data.profile
         .about()

@@ -1,6 +1,6 @@
 //! What is said above every view: how much was seen, how much was not, and when.
 
-use super::{Data, Query, percent, tree::Census};
+use super::{Cuts, Data, Query, percent, tree::Census};
 use crate::model::*;
 use crate::profile::{Cost, Profile, SampleQuality};
 use std::{ops::RangeInclusive, time::Duration};
@@ -14,9 +14,9 @@ pub struct Summary {
     /// Of the selected PMC, and of all.
     pub pmc_samples: u64,
     pub all_samples: u64,
-    /// Samples in no known mapping.
+    /// Samples whose function has no name.
     pub unresolved: u64,
-    pub cut_samples: u64,
+    pub cuts: Cuts,
     /// The share of the cost whose stacks lost frames to the memory budget.
     pub folded_percent: f64,
     pub quality: SampleQuality,
@@ -51,7 +51,7 @@ impl Summary {
             pmc_samples,
             all_samples,
             unresolved: census.unresolved,
-            cut_samples: census.cut,
+            cuts: census.cuts,
             folded_percent: percent(census.folded_period, census.cost.period),
             quality: data.tally.counters.quality_of(query.pmc.event, query.pmc.cpu),
             reading,
@@ -75,7 +75,7 @@ impl Summary {
     }
 
     pub fn cut_percent(&self) -> f64 {
-        percent(self.cut_samples, self.cost.samples)
+        percent(self.cuts.samples(), self.cost.samples)
     }
 }
 

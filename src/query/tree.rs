@@ -3,7 +3,7 @@
 use super::call_paths::{CallPaths, Link, NodeId, ROOT};
 use super::periods::{Periods, add_at};
 use super::share::{Share, Weight};
-use super::{Label, percent};
+use super::{Cuts, Label, percent};
 use crate::model::*;
 use crate::profile::Cost;
 use std::hash::BuildHasher;
@@ -27,7 +27,7 @@ impl PathId {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Census {
     pub cost: Cost,
-    pub cut: u64,
+    pub cuts: Cuts,
     pub unresolved: u64,
     pub folded_period: u64,
 }
@@ -51,7 +51,7 @@ fn weigh(
     Arc::make_mut(paths).place(tables, cells, |place, cost| {
         add_at(&mut own, place.node, cost.period);
         census.cost += cost;
-        census.cut += cost.samples * u64::from(place.is_cut);
+        census.cuts.add(place.cut, cost.samples);
         census.unresolved += cost.samples * u64::from(place.is_unresolved);
         census.folded_period = census.folded_period.saturating_add(cost.period * u64::from(place.is_folded));
     });

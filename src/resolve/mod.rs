@@ -220,11 +220,6 @@ impl Resolver {
         self.shared.emit_shortages();
     }
 
-    /// Whether a job is still to be taken or completed.
-    pub fn is_waiting(&self) -> bool {
-        self.shared.namer.is_waiting()
-    }
-
     /// Looks up source lines from now on, and for these locations that were emitted without them.
     pub fn want_lines(&mut self, earlier: Vec<(Image, Vec<Site<FileOffset>>)>) {
         let modules =

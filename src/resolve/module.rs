@@ -24,6 +24,8 @@ pub struct Module {
     runtime: OnceCell<Option<Result<Rc<dyn Build>, String>>>,
     /// Whether some of its locations are replaced by the frames of a runtime.
     pub has_replaced: Cell<bool>,
+    /// Whether debuginfod has been asked, and has answered.
+    pub is_fetched: Cell<bool>,
     id: RefCell<PerSegment<Option<ImageId>>>,
     pub last_mapped: Cell<u64>,
     /// Set by each lookup, and turned into a time now and then.
@@ -43,6 +45,7 @@ impl Module {
             scan_asked: false.into(),
             runtime: OnceCell::new(),
             has_replaced: false.into(),
+            is_fetched: false.into(),
             id: RefCell::default(),
             last_mapped: 0.into(),
             is_used: true.into(),

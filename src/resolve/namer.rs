@@ -2,18 +2,20 @@
 //! loaded them. Source lines always come from a worker.
 
 use super::module::Module;
-use crate::image::{Binary, Symbol};
+use crate::image::{Binary, Symbol, fetchable};
 use crate::model::*;
 use std::{rc::Rc, sync::Arc};
 
 pub enum Job {
     LoadSymbols(Arc<Binary>),
     FindLines(Arc<Binary>, Vec<Site<FileOffset>>),
+    Fetch { binary: Arc<Binary>, wants_lines: bool },
 }
 
 pub enum Done {
     Symbols(Arc<Binary>),
     Lines(Arc<Binary>, Vec<(Site<FileOffset>, Vec<SourceLine<Text>>)>),
+    Fetched { binary: Arc<Binary>, has_come: bool },
 }
 
 /// A binary that workers are busy with.
@@ -21,7 +23,10 @@ struct Pending {
     module: Rc<Module>,
     unnamed: Vec<Site<FileOffset>>,
     lines_to_ask: Vec<Site<FileOffset>>,
+    /// All that were located while a debug file may yet come.
+    provisional: HashSet<Site<FileOffset>>,
     symbols_asked: bool,
+    fetch_asked: bool,
     jobs: usize,
 }
 
@@ -55,6 +60,10 @@ impl Namer {
             if self.with_lines && module.binary.may_have_lines() {
                 self.pending(module).lines_to_ask.push(site);
             }
+            if !module.is_fetched.get() && module.binary.elf().and(fetchable(&module.binary.image)).is_some()
+            {
+                self.pending(module).provisional.insert(site);
+            }
         }
         location
     }
@@ -69,7 +78,9 @@ impl Namer {
             module: module.clone(),
             unnamed: Vec::new(),
             lines_to_ask: Vec::new(),
+            provisional: HashSet::default(),
             symbols_asked: false,
+            fetch_asked: false,
             jobs: 0,
         })
     }
@@ -91,13 +102,12 @@ impl Namer {
             if !pending.lines_to_ask.is_empty() {
                 jobs.push(Job::FindLines(binary.clone(), std::mem::take(&mut pending.lines_to_ask)));
             }
+            if !pending.provisional.is_empty() && !std::mem::replace(&mut pending.fetch_asked, true) {
+                jobs.push(Job::Fetch { binary: binary.clone(), wants_lines: self.with_lines });
+            }
             pending.jobs += jobs.len() - before;
         }
         jobs
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        !self.pending.is_empty()
     }
 
     pub fn is_waiting_for(&self, module: &Module) -> bool {
@@ -105,7 +115,7 @@ impl Namer {
     }
 
     pub fn complete(&mut self, done: Done, out: &mut Emitter) {
-        let (Done::Symbols(binary) | Done::Lines(binary, _)) = &done;
+        let (Done::Symbols(binary) | Done::Lines(binary, _) | Done::Fetched { binary, .. }) = &done;
         let key = Arc::as_ptr(binary);
         let Some(pending) = self.pending.get_mut(&key) else { return };
         pending.jobs -= 1;
@@ -116,6 +126,16 @@ impl Namer {
                     out.meta(NoticeKind::Names.notice(notice).into());
                 }
                 for site in std::mem::take(&mut pending.unnamed) {
+                    self.twins(&module, site, out)
+                        .into_iter()
+                        .for_each(|location| name(&module, site, location, out));
+                }
+            }
+            Done::Fetched { has_come, .. } => {
+                module.is_fetched.set(true);
+                let sites = Vec::from_iter(pending.provisional.drain().filter(|_| has_come));
+                pending.lines_to_ask.extend(sites.iter().filter(|_| self.with_lines));
+                for site in sites {
                     self.twins(&module, site, out)
                         .into_iter()
                         .for_each(|location| name(&module, site, location, out));

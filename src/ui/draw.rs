@@ -3,7 +3,7 @@
 use super::page::{self, Page};
 use super::state::{Prompt, Run, State};
 use super::{format, header, help, style, timeline, waits};
-use crate::query::Answer;
+use crate::{model::Text, query::Answer};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Color;
@@ -39,10 +39,15 @@ fn detail_lines(state: &State, answer: &Answer, page: &dyn Page) -> Vec<Line<'st
         let wrapped = format::wrap(&text.unwrap_or_default(), state.size.width.into());
         wrapped.into_iter().map(move |line| Line::styled(line, style))
     };
-    [(header::few_samples_notice(state, answer), style::NOTICE), (detail, style::ACCENT)]
-        .into_iter()
-        .flat_map(lines)
-        .collect()
+    let download = state.download.as_ref().map(Text::to_string);
+    [
+        (download, style::NOTICE),
+        (header::few_samples_notice(state, answer), style::NOTICE),
+        (detail, style::ACCENT),
+    ]
+    .into_iter()
+    .flat_map(lines)
+    .collect()
 }
 
 impl Layout {

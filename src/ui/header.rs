@@ -133,10 +133,12 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
     parts
 }
 
-pub fn has_many_cuts(answer: &Answer) -> bool {
+pub fn cut_notice(state: &State, answer: &Answer) -> Option<String> {
+    let (summary, host) = (&answer.summary, &answer.about.host);
     // With idle threads folded, the first moments have few samples, and those of starting threads are cut.
-    let is_enough = answer.waiting.is_none() || answer.summary.cut_samples >= 20;
-    is_enough && answer.summary.cut_percent() >= 5.0 && answer.about.host.recorder.starts_with("pmctop")
+    let is_enough = answer.waiting.is_none() || summary.cuts.samples() >= 20;
+    let are_many = is_enough && summary.cut_percent() >= 5.0 && host.recorder.starts_with("pmctop");
+    summary.cuts.notice(host).filter(|_| are_many).or_else(|| state.cut_notice.clone())
 }
 
 pub fn changing_notices(state: &State, answer: &Answer) -> Vec<Notice> {
@@ -148,18 +150,6 @@ pub fn changing_notices(state: &State, answer: &Answer) -> Vec<Notice> {
 
 pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
     let advice = [
-        (
-            state.has_met_cuts || has_many_cuts(answer),
-            match &*answer.about.host.sampler {
-                _ if answer.waiting.is_some() => {
-                    "stacks under [cut] lack their outer callers: those of a blocked thread end at code that keeps a frame pointer"
-                }
-                "bpf" => {
-                    "stacks under [cut] lack their outer callers: some code has no unwind tables, or a stack of its own"
-                }
-                _ => "stacks under [cut] lack their outer callers: a larger --stack-bytes may reach them",
-            },
-        ),
         (
             answer.summary.folded_percent >= 5.0,
             "functions folded into [rare stacks] are missing from the totals: raise --memory",
@@ -176,6 +166,7 @@ pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
         .iter()
         .chain(others)
         .map(|notice| notice.to_string())
+        .chain(cut_notice(state, answer))
         .chain(advice)
         .collect()
 }

@@ -30,7 +30,7 @@ impl State {
             self.message =
                 answer.owner.is_none().then(|| "no process ran that function in this time".to_owned());
         }
-        self.has_met_cuts |= super::header::has_many_cuts(answer);
+        self.cut_notice = super::header::cut_notice(self, answer);
         self.notices_before_pause = super::header::changing_notices(self, answer);
         let effect = self.wanted_code(answer);
         let (is_present, scroll) = {

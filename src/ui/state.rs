@@ -127,11 +127,12 @@ pub struct State {
     pub(super) help: Option<usize>,
     pub(super) message: Option<String>,
     pub(super) health: Health,
+    pub(super) download: Option<Text>,
     /// The intervals at which a drag along the timeline began.
     pub(super) drag_anchor: Option<std::ops::RangeInclusive<u64>>,
     pub(super) knows_events: bool,
     /// The advice on cut stacks stays once it is shown, so that the rows do not jump.
-    pub(super) has_met_cuts: bool,
+    pub(super) cut_notice: Option<String>,
     /// Those that change as the run goes on, so that a pause must hold them.
     pub(super) notices_before_pause: Vec<Notice>,
     /// Drawn for a pipe: every column, and nothing that only a key would explain.
@@ -165,9 +166,10 @@ impl State {
             help: None,
             message: None,
             health: Health::default(),
+            download: None,
             drag_anchor: None,
             knows_events: false,
-            has_met_cuts: false,
+            cut_notice: None,
             notices_before_pause: Vec::new(),
             is_plain: false,
         }

@@ -23,6 +23,8 @@ pub enum Input {
     Ended(String),
     Message(String),
     Health(Health),
+    /// What debuginfod is sending.
+    Download(Option<Text>),
     Code((Image, LinkAddress), Listing),
 }
 
@@ -82,6 +84,7 @@ impl State {
             Input::Message(message) => self.message = Some(message),
             Input::Health(health) if !self.is_paused() || self.help.is_some() => self.health = health,
             Input::Health(_) => {}
+            Input::Download(line) => self.download = line,
             Input::Code(of, listing) => {
                 if let Some((_, slot)) = self.code.as_mut().filter(|(wanted, _)| *wanted == of) {
                     *slot = Some(listing);
@@ -352,8 +355,9 @@ impl State {
             return Some(label.clone());
         }
         let page = page::of(self, answer);
-        let is_subject =
-            |label: &&Label| label.kind != ImageKind::Marker || label.state() != StateKind::Running;
+        let is_subject = |label: &&Label| {
+            label.kind != ImageKind::Marker || label.is_cut() || label.state() != StateKind::Running
+        };
         page.label(self.selected(&*page)?).filter(is_subject).cloned()
     }
 

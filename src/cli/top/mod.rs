@@ -5,8 +5,9 @@ mod health;
 pub mod terminal;
 
 use super::signals;
+use crate::debuginfod::Debuginfod;
 use crate::failure::Result;
-use crate::model::{NoticeKind, Record};
+use crate::model::{NoticeKind, Record, Text};
 use crate::pipeline::{Control, Delivery, Message};
 use crate::profile::Profile;
 use crate::query::{Answer, Engine, Query};
@@ -19,6 +20,7 @@ use terminal::Terminal;
 
 /// Until the first interval is whole, the screen follows it: closely for a moment, then by the second.
 const EAGER_UNTIL: Duration = Duration::from_millis(350);
+const DOWNLOAD_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Top {
     pub profile: Profile,
@@ -62,6 +64,7 @@ struct Screen {
     outcome: Option<Result<()>>,
     savers: Vec<effects::Saver>,
     has_asked_for_lines: bool,
+    is_downloading: bool,
     needs_draw: bool,
     /// Whether it is for an input, and not only for new records.
     state_changed: bool,
@@ -92,6 +95,7 @@ impl Top {
             outcome: None,
             savers: Vec::new(),
             has_asked_for_lines: false,
+            is_downloading: false,
             needs_draw: true,
             state_changed: true,
             is_over: false,
@@ -117,6 +121,7 @@ impl Screen {
         let deadline =
             self.top.duration.map_or_else(never, |duration| crossbeam_channel::at(start + duration));
         let (mut ticks, mut next_draw) = (None, Instant::now());
+        let downloads = Debuginfod::get().map_or_else(never, |_| crossbeam_channel::tick(DOWNLOAD_INTERVAL));
         let health = self.monitor.reading(&self.top.profile);
         self.input(Input::Health(health));
         while !self.is_over {
@@ -136,6 +141,7 @@ impl Screen {
                 recv(happened) -> happening => self.happen(happening.expect("we hold a sender")),
                 recv(deadline) -> _ => self.is_over = true,
                 recv(ticks.as_ref().unwrap_or(&never())) -> _ => self.input(Input::Tick),
+                recv(downloads) -> _ => self.show_downloads(),
                 recv(self.top.messages) -> message => match message {
                     Ok(Message::Delivery(delivery)) => self.take(delivery),
                     Ok(Message::Ended(outcome)) => self.end(outcome),
@@ -157,6 +163,16 @@ impl Screen {
             self.settle();
         }
         self.settle();
+    }
+
+    fn show_downloads(&mut self) {
+        let downloads = Debuginfod::get().map(Debuginfod::downloads).unwrap_or_default();
+        let more =
+            if downloads.len() > 1 { format!(", and {} more", downloads.len() - 1) } else { String::new() };
+        let line = downloads.first().map(|first| Text::new(format!("{first}{more}")));
+        if std::mem::replace(&mut self.is_downloading, line.is_some()) || line.is_some() {
+            self.input(Input::Download(line));
+        }
     }
 
     fn settle(&mut self) {

@@ -16,6 +16,7 @@ pub struct Neighbourhood<'a> {
     state: &'a State,
     entries: Vec<Entry<'a>>,
     names: NameColumns,
+    explanation: &'a [String],
 }
 
 impl<'a> Neighbourhood<'a> {
@@ -51,6 +52,7 @@ impl<'a> Neighbourhood<'a> {
         Self {
             state,
             entries: entries.collect(),
+            explanation: &neighbours.explanation,
             names: NameColumns::fit(neighbours.rows().map(|row| &row.label), room),
         }
     }
@@ -58,11 +60,14 @@ impl<'a> Neighbourhood<'a> {
 
 impl Page for Neighbourhood<'_> {
     fn heading(&self) -> Vec<Line<'static>> {
-        vec![style::heading(format!(
+        let wrapped =
+            self.explanation.iter().flat_map(|text| format::wrap(text, self.state.size.width.into()));
+        let titles = style::heading(format!(
             "{}%TOTAL %SAMP{}",
             style::before_change("CHANGE", self.state.settings.baseline),
             self.names.heading()
-        ))]
+        ));
+        wrapped.map(|line| Line::styled(line, style::NOTICE)).chain([titles]).collect()
     }
 
     fn lines(&self) -> usize {

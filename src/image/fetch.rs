@@ -1,0 +1,56 @@
+//! The files of a binary that come from debuginfod. All of this is slow.
+
+use super::debug_file::{has_id, wanted_supplement};
+use super::{Binary, Contents, Elf};
+use crate::debuginfod::{Debuginfod, Wanted};
+use crate::model::{BuildId, Image, ImageKind, Mode};
+use std::{fs::File, sync::atomic::Ordering};
+
+fn elf(id: &BuildId, wanted: Wanted, owner: &str) -> Option<Elf> {
+    Debuginfod::get()?
+        .fetch(id, wanted, owner, |file| Elf::parse(Contents::of(file)?).filter(|elf| has_id(elf, id)))
+}
+
+/// The id by which an image's files can be asked for. The kernel's are huge, and kallsyms has its names.
+pub fn fetchable(image: &Image) -> Option<&BuildId> {
+    let is_file = (image.kind, image.mode) == (ImageKind::Native, Mode::User) && image.path.starts_with('/');
+    image.build_id.as_ref().filter(|_| is_file && Debuginfod::get().is_some())
+}
+
+/// For a recording whose binary is not on this machine.
+pub fn executable(id: &BuildId, name: &str) -> Option<File> {
+    let is_it = |file: File| {
+        Elf::parse(Contents::of(file.try_clone().ok()?)?).filter(|elf| has_id(elf, id)).map(|_| file)
+    };
+    Debuginfod::get()?.fetch(id, Wanted::Executable, name, is_it)
+}
+
+pub(super) fn source(image: &Image, path: &str) -> Option<Contents> {
+    path.starts_with('/').then_some(())?;
+    Debuginfod::get()?.fetch(fetchable(image)?, Wanted::Source(path), image.name(), Contents::of)
+}
+
+impl Binary {
+    /// Fetches the debug file, unless the binary has all that it would give. Says whether one came.
+    pub fn fetch_debug_file(&self, wants_lines: bool) -> bool {
+        let Some(id) = fetchable(&self.image) else { return false };
+        let has_lines = self.go().is_some() || self.elf().is_some_and(|elf| elf.has_dwarf());
+        let is_wanted =
+            self.debug_file().is_none() && (!self.has_full_symbols() || wants_lines && !has_lines);
+        let fetched = is_wanted.then(|| elf(id, Wanted::DebugFile, self.image.name())).flatten();
+        let has_come = fetched.map(|debug| self.add_debug_file(debug)).is_some();
+        let mut with_dwarf =
+            self.elf().into_iter().chain(self.debug_file()).filter(|elf| wants_lines && elf.has_dwarf());
+        let lacking = with_dwarf.next().filter(|debug| self.home.supplement(debug).is_none());
+        let supplement =
+            lacking.and_then(|debug| elf(&wanted_supplement(debug)?.1, Wanted::DebugFile, self.image.name()));
+        let has_come = has_come || supplement.is_some();
+        self.fetches.fetch_add(has_come.into(), Ordering::Release);
+        has_come
+    }
+
+    /// What was read from its debug files is out of date once this changes.
+    pub fn fetches(&self) -> u32 {
+        self.fetches.load(Ordering::Acquire)
+    }
+}
