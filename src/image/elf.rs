@@ -3,7 +3,7 @@
 use super::file::Contents;
 use crate::model::{Architecture, BuildId, CodeRange, FileOffset, LinkAddress};
 use crate::shortage::has_room_for;
-use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
+use object::read::elf::{CompressionHeader, Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{CompressedData, CompressionFormat, Endianness, ReadCache, ReadCacheOps, ReadRef, elf};
 use std::ops::Range;
 
@@ -27,9 +27,11 @@ pub struct Elf {
     pub loads: Vec<CodeRange>,
     pub eh_frame_hdr: Option<CodeRange>,
     pub sections: Vec<Section>,
+    /// Whether the headers were of no use, so that symbols' section indexes are not either.
+    pub has_rebuilt_sections: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Section {
     pub name: String,
     pub address: u64,
@@ -40,7 +42,7 @@ pub struct Section {
     /// False for the sections that a debug file keeps only the headers of.
     pub has_bytes: bool,
     /// The format, and the size once unpacked.
-    packing: Option<(CompressionFormat, u64)>,
+    pub(super) packing: Option<(CompressionFormat, u64)>,
 }
 
 impl Elf {
@@ -81,7 +83,11 @@ impl Elf {
             table.section(header.section_strings_index(endian, data).unwrap_or(object::SectionIndex(0)));
         let names = names.and_then(|names| names.data(endian, data)).unwrap_or_default();
         let machine = header.e_machine(endian);
-        Some(Self {
+        let dynamic = of_type(elf::PT_DYNAMIC).find_map(|program| program.dynamic(endian, data).ok()?);
+        let tags =
+            dynamic.unwrap_or_default().iter().map(|entry| (entry.d_tag(endian), entry.d_val(endian).into()));
+        let tags: Vec<_> = tags.take_while(|&(tag, _)| tag != elf::DT_NULL).collect();
+        let mut parsed = Self {
             endian,
             is_64: header.is_type_64(),
             architecture: match machine {
@@ -102,7 +108,10 @@ impl Elf {
             sections: table.iter().map(|section| Section::new(section, names, endian, data)).collect(),
             contents: contents.known_by(build_id.as_ref().map(|id| &id.0[..])),
             build_id,
-        })
+            has_rebuilt_sections: false,
+        };
+        parsed.rebuild_sections(&tags);
+        Some(parsed)
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {
@@ -190,6 +199,12 @@ impl Section {
             has_bytes: header.sh_type(endian) != elf::SHT_NOBITS,
             packing: None,
         };
+        // The table of the sections' names may be lost while the others are whole.
+        let is_symbol_table =
+            header.sh_type(endian) == elf::SHT_SYMTAB && matches!(header.sh_entsize(endian).into(), 16 | 24);
+        if name.is_empty() && is_symbol_table {
+            section.name = ".symtab".into();
+        }
         if let Ok(Some((packed, offset, size))) = header.compression(endian, data) {
             let format = match packed.ch_type(endian) {
                 elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,

@@ -9,6 +9,7 @@ mod bpf;
 mod debug_file;
 mod demangle;
 mod disassemble;
+mod dynamic;
 mod elf;
 mod exports;
 mod file;

@@ -28,7 +28,8 @@ pub struct Stub {
 pub fn stubs(elf: &Elf) -> Vec<Stub> {
     let mut by_slot: HashMap<u64, Vec<(u64, u64)>> = HashMap::default();
     let sections = SECTIONS.into_iter().filter_map(|name| elf.section(name));
-    for section in sections.filter(|section| section.size <= MAX_PLT_BYTES) {
+    let guessed = surroundings(elf);
+    for section in sections.chain(&guessed).filter(|section| section.size <= MAX_PLT_BYTES) {
         let mut end = section.address.saturating_add(section.size);
         for (start, slot) in jumps(elf, section).into_iter().rev() {
             by_slot.entry(slot).or_default().push((start, STUB_BYTES.min(end.saturating_sub(start))));
@@ -37,7 +38,9 @@ pub fn stubs(elf: &Elf) -> Vec<Stub> {
     }
     let mut stubs = Vec::new();
     for section in [".rela.plt", ".rela.iplt", ".rela.dyn"].into_iter().filter_map(|name| elf.section(name)) {
-        if by_slot.is_empty() || section.size > Contents::MAX_READ {
+        // Ordinary code jumps through the other slots too, and only a section would tell it from a stub.
+        let is_ambiguous = guessed.is_some() && section.name != ".rela.plt";
+        if by_slot.is_empty() || section.size > Contents::MAX_READ || is_ambiguous {
             continue;
         }
         elf.contents.scan(section.offset, section.size, |piece| {
@@ -55,6 +58,19 @@ pub fn stubs(elf: &Elf) -> Vec<Stub> {
     }
     stubs.sort_unstable_by_key(|stub| stub.start);
     stubs
+}
+
+/// Code that includes the stubs, where no header says where they are. Until it is bound, the first
+/// slot points to their start.
+fn surroundings(elf: &Elf) -> Option<Section> {
+    const SLACK: u64 = 4096;
+    let relocations = elf.section(".rela.plt").filter(|_| elf.has_rebuilt_sections && elf.is_64)?;
+    let word = |bytes: Vec<u8>| Some(object::Endian::read_u64(elf.endian, bytes.try_into().ok()?));
+    let slot = word(elf.contents.read(relocations.offset, 8)?)?;
+    let address = word(elf.bytes_at(slot, 8)?)? & !(STUB_BYTES - 1);
+    let (offset, available) = elf.locate(address)?;
+    let size = available.min(relocations.size.saturating_mul(2).saturating_add(SLACK));
+    Some(Section { address, offset, size, ..Section::default() })
 }
 
 pub fn import_name(elf: &Elf, index: u32) -> Option<Text> {

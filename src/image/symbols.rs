@@ -141,8 +141,7 @@ fn gather<S: Sym<Endian = Endianness>>(elf: &Elf, bytes: &[u8], entries: &mut Ve
     };
     entries.extend(symbols.iter().filter_map(|symbol| {
         matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE).then_some(())?;
-        let section =
-            elf.sections.get(usize::from(symbol.st_shndx(elf.endian).0)).filter(|section| section.is_code)?;
+        let section = elf.code_section(symbol.st_shndx(elf.endian).0, symbol.st_value(elf.endian).into())?;
         // A relocatable file's sections all start at 0, and only the first is placed there.
         (!elf.is_relocatable || section.name == ".text").then_some(())?;
         let start = symbol.st_value(elf.endian).into() & !u64::from(elf.has_thumb_bit);
