@@ -102,6 +102,8 @@ pub enum Contents {
     /// With the place and bytes of its build id, which show it to be the same after a `touch`.
     File(Arc<PooledFile>, Stamp, Option<(u64, Vec<u8>)>),
     Memory(Vec<u8>),
+    /// A member of an archive: its start and size.
+    Part(Arc<Contents>, u64, u64),
 }
 
 impl Contents {
@@ -111,6 +113,15 @@ impl Contents {
     pub fn of(file: File) -> Option<Self> {
         let stamp = Stamp::from(&file.metadata().ok()?);
         Some(Self::File(PooledFile::new(file), stamp, None))
+    }
+
+    pub fn part(whole: &Arc<Self>, start: u64, size: u64) -> Option<Self> {
+        (start.checked_add(size)? <= whole.size()).then(|| Self::Part(whole.clone(), start, size))
+    }
+
+    /// Where these bytes start in their file.
+    pub fn start(&self) -> u64 {
+        if let Self::Part(_, start, _) = self { *start } else { 0 }
     }
 
     pub fn known_by(mut self, build_id: Option<&[u8]>) -> Self {
@@ -126,11 +137,16 @@ impl Contents {
         match self {
             Self::File(_, stamp, _) => *stamp,
             Self::Memory(bytes) => Stamp { size: bytes.len() as u64, ..Stamp::default() },
+            Self::Part(whole, ..) => whole.stamp(),
         }
     }
 
     pub fn metadata(&self) -> Option<Metadata> {
-        if let Self::File(file, ..) = self { file.get()?.metadata().ok() } else { None }
+        match self {
+            Self::File(file, ..) => file.get()?.metadata().ok(),
+            Self::Memory(_) => None,
+            Self::Part(whole, ..) => whole.metadata(),
+        }
     }
 
     /// Whether the file has been neither written to nor removed.
@@ -139,7 +155,7 @@ impl Contents {
     }
 
     pub fn size(&self) -> u64 {
-        self.stamp().size
+        if let Self::Part(.., size) = self { *size } else { self.stamp().size }
     }
 
     pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Option<()> {
@@ -158,6 +174,8 @@ impl Contents {
                 buffer.copy_from_slice(bytes.get(usize::try_from(offset).ok()?..)?.get(..buffer.len())?);
                 Some(())
             }
+            Self::Part(whole, start, size) => (offset.checked_add(buffer.len() as u64)? <= *size)
+                .then(|| whole.read_into(start + offset, buffer))?,
         }
     }
 

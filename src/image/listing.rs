@@ -2,7 +2,7 @@
 
 use super::debug_file::Home;
 use super::disassemble::{Decoded, disassemble};
-use super::{Binary, Lines, Root, UnwindTables, source};
+use super::{Binary, Contents, Lines, Member, Root, UnwindTables, source};
 use crate::model::*;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -59,6 +59,15 @@ fn find(home: &Home, image: &Image) -> Result<Arc<Binary>, String> {
     }
     let on_disk =
         home.candidates(&home.path).map(|elf| Binary::of_elf(elf, Mode::User, &home.path, home.root.clone()));
+    let stored = Member::archives(&image.path).flat_map(|archive| {
+        home.files(archive).filter_map(|file| {
+            let code = image.segments.first()?.offset.0;
+            // As it was mapped: from the start of a page.
+            let member = Member::find(&Contents::of(file)?.into(), &(code & !0xfff..code.saturating_add(1)))?;
+            Some(member.into_binary(archive, home.root.clone()))
+        })
+    });
+    let on_disk = on_disk.chain(stored);
     let candidates: Vec<_> =
         if &*image.path == Image::VDSO { Binary::vdso().into_iter().collect() } else { on_disk.collect() };
     let why = format!(

@@ -4,6 +4,7 @@
 //! in one is believed, and whatever cannot be read is simply unknown.
 
 mod analysis;
+mod archive;
 mod binary;
 mod bpf;
 mod debug_file;
@@ -27,6 +28,7 @@ mod symbols;
 mod unwind_tables;
 
 pub use analysis::{branches_out, frame_pointer_distance};
+pub use archive::Member;
 pub use binary::{Binary, Symbol};
 pub use bpf::loaded_programs;
 pub use elf::Elf;

@@ -2,12 +2,12 @@
 
 use super::host::{Candidate, HostAccess};
 use super::{module::Module, namer::Namer};
-use crate::image::{Binary, Contents, Elf, Stamp};
+use crate::image::{Binary, Contents, Elf, Member, Stamp};
 use crate::model::*;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::{Rc, Weak};
-use std::time::Duration;
+use std::{ops::Range, sync::Arc, time::Duration};
 
 /// How many binaries that no process maps are kept open, in case they are run again.
 const MAX_IDLE: usize = 96;
@@ -18,25 +18,37 @@ const FILE_BUDGET: usize = 128 << 20;
 /// A binary used this lately stays loaded whatever the budget, as it would be loaded again at once.
 const RECENT: Duration = Duration::from_secs(5);
 const UNLOAD_INTERVAL: Duration = Duration::from_secs(1);
+/// A JIT maps one large file many times, and no binary is ever found in it.
+const MAX_VAIN_SEARCHES: u32 = 8;
+const MAX_ARCHIVES: usize = 1024;
+
+/// A file that was searched for binaries.
+#[derive(Default)]
+struct Archive {
+    members: Vec<Weak<Module>>,
+    vain_searches: u32,
+}
 
 #[derive(Default)]
 pub struct Library {
     modules: HashMap<Image, Rc<Module>>,
     by_file: HashMap<(Stamp, PathBuf), Weak<Module>>,
     by_build_id: HashMap<(BuildId, PathBuf), Weak<Module>>,
+    /// By device, inode and path, as a JIT's file keeps changing.
+    archives: HashMap<(u64, u64, PathBuf), Archive>,
     vdsos: HashMap<(bool, FileId), Rc<Module>>,
     mappings: u64,
     tidied_at: u64,
     unloaded_at: Time,
 }
 
-fn without_deleted_mark(path: &Path) -> &Path {
+pub fn without_deleted_mark(path: &Path) -> &Path {
     let bytes = path.as_os_str().as_bytes();
     std::ffi::OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)).as_ref()
 }
 
 /// Memory that a program can have written code into.
-fn is_anonymous(path: &Path) -> bool {
+pub fn is_anonymous(path: &Path) -> bool {
     const PREFIXES: [&str; 9] = [
         "//anon",
         "[anon",
@@ -50,6 +62,11 @@ fn is_anonymous(path: &Path) -> bool {
     ];
     let bytes = path.as_os_str().as_bytes();
     bytes.is_empty() || PREFIXES.iter().any(|prefix| bytes.starts_with(prefix.as_bytes()))
+}
+
+/// Whether a mapping has some of a binary's own segments, and not something that is stored behind them.
+fn is_mapped(module: &Module, mapped: &Range<u64>) -> bool {
+    module.binary.elf().is_none_or(|elf| elf.is_mapped_by(mapped))
 }
 
 impl Library {
@@ -85,13 +102,21 @@ impl Library {
             );
         }
         let known = build_id.and_then(|id| self.by_build_id.get(&(id.clone(), path.to_owned()))?.upgrade());
+        let mapped = mapping.offset.0..mapping.offset.end_of(mapping.end.bytes_from(mapping.start)).0;
         // Under a storm of processes, opening each one's files would be half of all our work.
-        let mut found =
-            known.clone().filter(|known| known.binary.elf().is_some_and(|elf| elf.contents.is_in_place()));
+        let mut found = known.clone().filter(|known| {
+            known.binary.elf().is_some_and(|elf| elf.contents.is_in_place() && elf.is_mapped_by(&mapped))
+        });
         // A program can also be run from a memfd.
         if found.is_none() && (!is_anonymous(path) || path.as_os_str().as_bytes().starts_with(b"/memfd:")) {
             host.offer_files(task, mapping, seen, &mut |candidate| {
-                found = self.open(candidate, path, build_id);
+                let copy = || {
+                    Some(Candidate { file: candidate.file.try_clone().ok()?, root: candidate.root.clone() })
+                };
+                found = copy().and_then(|candidate| self.open(candidate, path, build_id));
+                if found.as_ref().map_or(build_id.is_none(), |whole| !is_mapped(whole, &mapped)) {
+                    found = self.open_member(candidate, path, &mapped).or(found.take());
+                }
                 found.is_some()
             });
         }
@@ -120,6 +145,31 @@ impl Library {
         if let Some(id) = wanted {
             self.by_build_id.insert((id.clone(), path.to_owned()), Rc::downgrade(&module));
         }
+        Some(module)
+    }
+
+    fn open_member(&mut self, candidate: Candidate, path: &Path, mapped: &Range<u64>) -> Option<Rc<Module>> {
+        let contents = Arc::new(Contents::of(candidate.file)?);
+        let stamp = contents.stamp();
+        let key = (stamp.device, stamp.inode, path.to_owned());
+        if self.archives.len() >= MAX_ARCHIVES {
+            self.archives.clear();
+        }
+        let archive = self.archives.entry(key.clone()).or_default();
+        archive.members.retain(|member| member.strong_count() > 0);
+        let is_it = |member: &Rc<Module>| {
+            is_mapped(member, mapped) && member.binary.elf().is_some_and(|elf| elf.contents.stamp() == stamp)
+        };
+        if let Some(known) = archive.members.iter().filter_map(Weak::upgrade).find(is_it) {
+            return Some(known);
+        }
+        (archive.vain_searches < MAX_VAIN_SEARCHES).then_some(())?;
+        let found = Member::find(&contents, mapped);
+        archive.vain_searches = if found.is_some() { 0 } else { archive.vain_searches + 1 };
+        let module = self.share(found?.into_binary(path, candidate.root));
+        let members = &mut self.archives.get_mut(&key)?.members;
+        members.retain(|member| member.as_ptr() != Rc::as_ptr(&module));
+        members.push(Rc::downgrade(&module));
         Some(module)
     }
 
