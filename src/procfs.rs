@@ -139,25 +139,48 @@ pub fn snapshot(pid: Pid) -> Option<Snapshot> {
     let (exited, maps) =
         tids.iter().take(2).enumerate().find_map(|(n, tid)| Some((n, maps(tid)?))).unwrap_or_default();
     let threads = tids[exited..].iter().filter_map(|&tid| Some((tid, thread_name(tid)?))).collect();
-    let mappings = maps.split(|&byte| byte == b'\n').filter_map(executable_mapping).collect();
-    Some(Snapshot { pid, name, threads, mappings })
+    let (mappings, neighbours) = code_and_neighbours(&maps);
+    Some(Snapshot { pid, name, threads, mappings, neighbours })
 }
 
-fn executable_mapping(line: &[u8]) -> Option<Mapping> {
+/// The executable mappings, and the nearest others of files where those are not the code's own file.
+fn code_and_neighbours(maps: &[u8]) -> (Vec<Mapping>, Vec<Mapping>) {
+    let (mut code, mut neighbours, mut last_data) = (Vec::<Mapping>::new(), Vec::new(), None::<Mapping>);
+    let mut follows_code = false;
+    for (mapping, is_code) in maps.split(|&byte| byte == b'\n').filter_map(accessible_mapping) {
+        if is_code {
+            neighbours.extend(last_data.take().filter(|data| data.file != mapping.file));
+            code.push(mapping);
+            follows_code = true;
+        } else if mapping.file != FileId::Unknown {
+            if std::mem::take(&mut follows_code) && code.last().is_some_and(|code| code.file != mapping.file)
+            {
+                neighbours.push(mapping);
+            } else {
+                last_data = Some(mapping);
+            }
+        }
+    }
+    (code, neighbours)
+}
+
+/// With whether it is executable.
+fn accessible_mapping(line: &[u8]) -> Option<(Mapping, bool)> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
     let (start, end) = next()?.split_once('-')?;
-    next()?.contains('x').then_some(())?;
+    let is_code = next().filter(|access| !access.starts_with("---"))?.contains('x');
     let (offset, (major, minor), inode) = (next()?, next()?.split_once(':')?, next()?.parse().ok()?);
     let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
-    Some(Mapping {
+    let mapping = Mapping {
         start: Address(hex(start)?),
         end: Address(hex(end)?),
         offset: FileOffset(hex(offset)?),
         path: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
         file: if inode == 0 { FileId::Unknown } else { FileId::Inode { device, inode, generation: 0 } },
-    })
+    };
+    Some((mapping, is_code))
 }
 
 #[cfg(test)]
@@ -166,6 +189,7 @@ mod tests {
 
     #[test]
     fn a_path_keeps_its_spaces_and_data_mappings_are_left_out() {
+        let executable_mapping = |line: &[u8]| code_and_neighbours(line).0.pop();
         let code =
             executable_mapping(b"1000-3000 r-xp 00002000 fe:01 77      /opt/my app (deleted)").unwrap();
         assert_eq!((code.start.0, code.end.0, code.offset.0), (0x1000, 0x3000, 0x2000));

@@ -147,6 +147,10 @@ impl JitMap {
         self.count() >= Self::MAX_FUNCTIONS
     }
 
+    pub fn has_any_in(&self, start: LinkAddress, end: LinkAddress) -> bool {
+        self.functions.range(..end).next_back().is_some_and(|(at, function)| at.end_of(function.size) > start)
+    }
+
     /// The function that was last put at an address.
     pub fn find(&self, address: LinkAddress) -> Option<&JitFunction> {
         let (start, function) = self.functions.range(..=address).next_back()?;

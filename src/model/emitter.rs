@@ -72,9 +72,12 @@ impl Emitter {
     }
 
     pub fn lines(&mut self, location: LocationId, lines: &[SourceLine<Text>]) {
-        if lines.is_empty() || self.tables.lines.contains_key(&location) {
-            return;
+        if !lines.is_empty() && !self.tables.lines.contains_key(&location) {
+            self.replace_lines(location, lines);
         }
+    }
+
+    pub fn replace_lines(&mut self, location: LocationId, lines: &[SourceLine<Text>]) {
         let lines: Box<[_]> = lines.iter().map(|line| line.map(|text| self.text(text))).collect();
         self.tables.lines.insert(location, lines.clone());
         self.records.push(Record::Define(Definition::Lines(location, lines)));

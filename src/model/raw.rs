@@ -71,6 +71,8 @@ pub enum RawKind {
     Switch(Task, Cpu, Switch),
     /// Samples will come long after their processes have exited.
     KeepProcesses,
+    /// What `CLOCK_MONOTONIC` read at time zero, if a file's times are by that clock.
+    MonotonicOrigin(Nanos),
     /// A value that a program wrote into the recording.
     Mark(u64),
     /// Kernel code made at run time. Without a name, it was unloaded.
@@ -288,6 +290,8 @@ pub struct Snapshot {
     pub name: Text,
     pub threads: Vec<(Tid, Text)>,
     pub mappings: Vec<Mapping>,
+    /// The nearest mappings of files around code that may have been moved off them. They are not executable.
+    pub neighbours: Vec<Mapping>,
 }
 
 impl From<Notice> for RawKind {

@@ -3,7 +3,7 @@
 //! A sample is named only from a map that has all the lines written before it. While a worker is
 //! still reading those, its location has no name, and gets one afterwards.
 
-use super::{Shared, namer::give_name};
+use super::{Shared, jit_dump::Dumps, namer::give_name, space::Region};
 use crate::image::{Growth, JitFile, JitMap, Symbol};
 use crate::model::*;
 use std::sync::{Arc, OnceLock};
@@ -26,8 +26,10 @@ const QUICKLY_COPIED_FUNCTIONS: usize = 16_384;
 pub type SharedMap = Arc<OnceLock<JitMap>>;
 
 /// A location that was emitted without a name.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Nameless {
+    /// The mapped file that holds it, if any.
+    file: Option<Text>,
     version: u32,
     first_sampled: Time,
 }
@@ -36,6 +38,8 @@ pub struct Jit {
     image: Image,
     pub map: SharedMap,
     file: Option<JitFile>,
+    /// They come before the map, as they have times and lines.
+    pub dumps: Option<Box<Dumps>>,
     /// The file was last polled at this time, so the map is good for all samples before it.
     polled_to: Time,
     /// The times of the last writes that the records have passed, and have yet to pass.
@@ -52,6 +56,10 @@ pub struct Jit {
     has_replaced: bool,
 }
 
+fn image_in(file: &Option<Text>, image: &Image) -> Image {
+    Image { path: file.as_ref().unwrap_or(&image.path).clone(), ..image.clone() }
+}
+
 impl Jit {
     pub fn new(image: Image, file: Option<JitFile>, inherited: Option<SharedMap>) -> Self {
         Self {
@@ -59,6 +67,7 @@ impl Jit {
             is_reading: inherited.is_some(),
             map: inherited.unwrap_or_else(|| Arc::new(JitMap::default().into())),
             file,
+            dumps: None,
             polled_to: Time(0),
             last_write: Time(0),
             next_write: None,
@@ -77,18 +86,49 @@ impl Jit {
     }
 
     pub fn covers(&self, site: Site<Address>) -> bool {
+        self.is_in_map(site) || self.dumps.as_ref().is_some_and(|dumps| dumps.covers(site))
+    }
+
+    pub fn lists_code_in(&self, region: &Region) -> bool {
+        let [start, end] = [region.start, region.end].map(|address| address.without_file().without_file());
+        self.map.get().is_some_and(|map| map.has_any_in(start, end))
+            || self.dumps.as_ref().is_some_and(|dumps| dumps.has_any_in(region.start..region.end))
+    }
+
+    /// Whether the process has a map or a dump.
+    pub fn is_described(&self) -> bool {
+        self.dumps.is_some() || self.file.as_ref().is_some_and(JitFile::exists)
+    }
+
+    fn is_in_map(&self, site: Site<Address>) -> bool {
         let address = site.instruction().without_file().without_file();
         self.map.get().is_some_and(|map| map.find(address).is_some())
     }
 
     pub fn locate(&mut self, site: Site<Address>, is_replaced: bool, shared: &mut Shared) -> LocationId {
+        self.locate_in(None, site, is_replaced, shared)
+    }
+
+    /// Code in a mapped file has an image of that file's name.
+    pub fn locate_in(
+        &mut self,
+        file: Option<Text>,
+        site: Site<Address>,
+        is_replaced: bool,
+        shared: &mut Shared,
+    ) -> LocationId {
+        let (image, is_in_map) = (image_in(&file, &self.image), self.is_in_map(site));
+        let is_dumped = |dumps: &&mut Box<Dumps>| dumps.covers(site) || !is_in_map && !dumps.is_certain();
+        if let Some(dumps) = self.dumps.as_mut().filter(is_dumped) {
+            return dumps.locate(site, is_replaced, &image, shared);
+        }
         let Shared { out, now, .. } = shared;
-        let (site, image) = (site.map(Address::without_file), out.image(&self.image));
+        let (site, image) = (site.map(Address::without_file), out.image(&image));
         self.has_replaced |= is_replaced;
         let address = site.instruction().without_file();
         let Some(latest) = self.map.get().filter(|_| !self.is_reading).and_then(|map| map.find(address))
         else {
-            if !is_replaced && !self.is_reading && !self.file.as_ref().is_some_and(JitFile::exists) {
+            if !is_replaced && !self.is_reading && !self.is_described() {
                 self.unlisted_samples = self.unlisted_samples.saturating_add(1);
                 if self.unlisted_samples == SAMPLES_BEFORE_HINT {
                     out.meta(NoticeKind::Names.notice(HINT).into());
@@ -96,7 +136,7 @@ impl Jit {
             }
             return out
                 .location(Location {
-                    version: self.nameless_version(site, *now),
+                    version: self.nameless_version(site, file, *now),
                     is_replaced,
                     ..site.in_image(image)
                 })
@@ -112,17 +152,18 @@ impl Jit {
     }
 
     /// An address can lose its name and get another, so each spell without one has a version.
-    fn nameless_version(&mut self, site: Site<FileOffset>, now: Time) -> u32 {
+    fn nameless_version(&mut self, site: Site<FileOffset>, file: Option<Text>, now: Time) -> u32 {
         let known = self.nameless.get(&site);
-        if let Some(known) = known.filter(|known| !self.is_reading || known.first_sampled >= self.last_write)
-        {
+        if let Some(known) = known.filter(|known| {
+            known.file == file && (!self.is_reading || known.first_sampled >= self.last_write)
+        }) {
             return known.version;
         } else if self.nameless.len() + self.earlier_nameless.len() >= MAX_NAMELESS {
             return NEVER_NAMED;
         }
         self.nameless_made = self.nameless_made.wrapping_add(1);
         let version = !self.nameless_made;
-        let earlier = self.nameless.insert(site, Nameless { version, first_sampled: now });
+        let earlier = self.nameless.insert(site, Nameless { file, version, first_sampled: now });
         self.earlier_nameless.extend(earlier.map(|earlier| (site, earlier)));
         version
     }
@@ -133,7 +174,14 @@ impl Jit {
         if self.polled_to <= shared.now {
             has_changed |= self.poll(shared) | self.pass_write(shared.now);
         }
-        has_changed
+        has_changed | self.dumps.as_mut().is_some_and(|dumps| dumps.advance(shared))
+    }
+
+    /// Reads on for a process that will have no more samples, and says whether all is named.
+    pub fn conclude(&mut self, is_gone: bool, shared: &mut Shared) -> bool {
+        self.name_if_read(&mut shared.out);
+        self.dumps.take_if(|dumps| dumps.conclude(is_gone, shared));
+        self.dumps.is_none() && !self.awaits_names()
     }
 
     fn pass_write(&mut self, now: Time) -> bool {
@@ -181,12 +229,12 @@ impl Jit {
     }
 
     /// Whether some location will be named once a worker is done.
-    pub fn awaits_names(&self) -> bool {
+    fn awaits_names(&self) -> bool {
         self.is_reading && !self.nameless.is_empty()
     }
 
     /// Names the nameless if a reading has just ended, and says whether one has.
-    pub fn name_if_read(&mut self, out: &mut Emitter) -> bool {
+    fn name_if_read(&mut self, out: &mut Emitter) -> bool {
         let Some(map) = self.map.get().filter(|_| self.is_reading) else { return false };
         self.is_reading = false;
         if map.is_full() {
@@ -197,12 +245,12 @@ impl Jit {
             out.meta(NoticeKind::Names.notice(notice).into());
         }
         // Says whether the site is listed now.
-        let mut name = |site: Site<FileOffset>, Nameless { version, first_sampled }| {
+        let mut name = |site: Site<FileOffset>, &Nameless { ref file, version, first_sampled }: &Nameless| {
             let address = site.instruction().without_file();
             let Some(latest) = map.find(address) else { return false };
             if let Some(symbol) = latest.as_of(first_sampled, address).and_then(|function| function.symbol())
             {
-                let image = out.image(&self.image);
+                let image = out.image(&image_in(file, &self.image));
                 for twin in (Location { version, ..site.in_image(image) }).twins(self.has_replaced) {
                     give_name(out.location(twin).0, image, &symbol, out);
                 }
@@ -210,9 +258,9 @@ impl Jit {
             true
         };
         for (site, nameless) in self.earlier_nameless.drain(..) {
-            name(site, nameless);
+            name(site, &nameless);
         }
-        self.nameless.retain(|&site, &mut nameless| !name(site, nameless));
+        self.nameless.retain(|&site, nameless| !name(site, nameless));
         true
     }
 }

@@ -4,11 +4,13 @@ mod background;
 mod cgroup;
 mod host;
 mod jit;
+mod jit_dump;
 mod kernel;
 mod library;
 mod module;
 mod namer;
 mod processes;
+mod remapped;
 mod runtimes;
 mod space;
 mod stack;
@@ -37,6 +39,8 @@ struct Shared {
     /// Present if the frames of runtimes are read.
     captures: Option<Captures>,
     markers: PerSegment<Vec<(&'static str, LocationId)>>,
+    /// What `CLOCK_MONOTONIC` read at time zero, if the records' times are by that clock.
+    monotonic_origin: Option<Nanos>,
     /// Never goes back, even if a record is late.
     now: Time,
 }
@@ -89,6 +93,7 @@ impl Resolver {
     pub fn new(host: Box<dyn HostAccess>, with_lines: bool) -> Self {
         let shared = Shared {
             markers: PerSegment::default(),
+            monotonic_origin: host.monotonic_origin(),
             host,
             library: Library::default(),
             namer: Namer::new(with_lines),
@@ -184,6 +189,7 @@ impl Resolver {
             RawKind::Unmap { pid, start, end } => processes.unmap(pid, start, end, shared),
             RawKind::Switch(..) => {}
             RawKind::KeepProcesses => processes.keeps_exited = true,
+            RawKind::MonotonicOrigin(origin) => shared.monotonic_origin = Some(origin),
             RawKind::Mark(value) => shared.emit(ChangeKind::Marked { value }),
             RawKind::KernelCode { start, size, name } => kernel.load_code(start, size, name, shared),
             RawKind::TrackingLost => processes.distrust(shared),

@@ -7,11 +7,16 @@ use super::{
     host::IDLE,
     host::hwpmc_mappings::Starts,
     jit::{Jit, SharedMap},
+    jit_dump::Dumps,
+    library::without_deleted_mark,
+    module::Module,
+    remapped::Remapped,
     runtimes::Runtimes,
     stack::{MAX_MERGED_FRAMES, PreviousStack, PreviousUnwind, UnchangedFrames, WalkedStack},
 };
+use crate::image::JitDump;
 use crate::model::*;
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 /// A task is still sampled on its way out, after the record of its exit.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -49,6 +54,12 @@ pub struct LiveProcess {
     starts: Starts,
     jit: Option<Jit>,
     inherited_jit: Option<SharedMap>,
+    inherited_dumps: Option<Box<Dumps>>,
+    /// The mappings of jitdumps that have yet to be opened.
+    announced: Vec<Mapping>,
+    /// Whether the cache has locations in files that a JIT may yet claim.
+    has_unclaimed: bool,
+    remapped: Remapped,
     pub cache: LocationCache,
 }
 
@@ -115,16 +126,50 @@ impl LiveProcess {
         if let Some(&location) = self.cache.locations.get(&shared.out).get(&(site, is_replaced)) {
             return location;
         }
-        let Some(region) = self.space.find(site.instruction()) else {
+        if self.remapped.check(site.instruction(), &mut self.space, task, shared) {
+            self.cache.forget();
+        }
+        let Some(region) = self.space.find(site.instruction()).cloned() else {
             return super::stack::unknown(site, Mode::User, &mut shared.out);
         };
-        let Some(module) = region.module(task, shared) else {
-            return self.jit(task, shared).locate(site, is_replaced, shared);
+        let module = region.module(task, shared);
+        let Some(module) = module.filter(|module| !self.is_claimed(&region, module, site, task, shared))
+        else {
+            let is_in_file = region.is_of_file() && !self.remapped.is_assumed(&region);
+            let file = is_in_file.then(|| Text::of_path(region.path()));
+            return self.jit(task, shared).locate_in(file, site, is_replaced, shared);
         };
         shared.emit_binary_notice(module);
         let location = region.locate(module, self.lifetime, (site, is_replaced), &mut self.cache, shared);
         self.cache.locations.get(&shared.out).insert((site, is_replaced), location);
         location
+    }
+
+    /// Whether a JIT's names count at a site in a file's region: where no binary is known to be.
+    fn is_claimed(
+        &mut self,
+        region: &Region,
+        module: &Module,
+        site: Site<Address>,
+        task: Task,
+        shared: &mut Shared,
+    ) -> bool {
+        if self.remapped.is_assumed(region) {
+            self.has_unclaimed = true;
+            return self.jit(task, shared).covers(site);
+        } else if module.binary.elf().is_some() || !region.may_be_generated() {
+            return false;
+        }
+        self.has_unclaimed = true;
+        let jit = self.jit(task, shared);
+        if !jit.lists_code_in(region) {
+            // Its entry may come late, and only a JIT's location can take a name then.
+            return jit.is_described() && !shared.host.has_ended();
+        }
+        // Stacks go on through it from now on.
+        region.set_generated();
+        self.cache.forget();
+        true
     }
 
     /// Adds the frames of the process's runtimes to a stack that has just been unwound.
@@ -145,6 +190,7 @@ impl LiveProcess {
                 shared.host.jit_file(task, self.parent, self.started),
                 self.inherited_jit.take(),
             );
+            jit.dumps = self.inherited_dumps.take();
             jit.advance(shared);
             jit
         })
@@ -162,12 +208,32 @@ impl LiveProcess {
     fn advance_jit(&mut self, shared: &mut Shared) {
         let has_changed = self.jit.as_mut().is_some_and(|jit| jit.advance(shared));
         self.cache.changes = self.cache.changes.wrapping_add(has_changed.into());
+        if has_changed && std::mem::take(&mut self.has_unclaimed) {
+            self.cache.locations.clear();
+        }
+    }
+
+    fn open_dumps(&mut self, task: Task, shared: &mut Shared) {
+        for mapping in std::mem::take(&mut self.announced) {
+            if let Some(file) = shared.host.jit_dump(task, &mapping, shared.monotonic_origin.is_some()) {
+                let started = self.started;
+                self.jit(task, shared)
+                    .dumps
+                    .get_or_insert_with(|| Dumps::new(task, started).into())
+                    .add(file);
+                self.cache.forget();
+            }
+        }
     }
 
     fn add_mapping(&mut self, mapping: Mapping, shared: &mut Shared) -> Region {
         let Mapping { start, end, offset, .. } = mapping;
         self.emit(ChangeKind::Mapped { start, end, offset, path: Text::of_path(&mapping.path) }, shared);
+        if JitDump::is_named_so(without_deleted_mark(&mapping.path)) {
+            self.announced.push(mapping.clone());
+        }
         let region = Region::new(mapping, shared.now);
+        self.remapped.note(&region, &self.space);
         self.space.insert(region.clone());
         self.cache.forget();
         region
@@ -182,7 +248,7 @@ pub struct ProcessTable {
     pub keeps_exited: bool,
     has_dropped_caches: PerSegment<bool>,
     jit_polled_at: Time,
-    /// Those of processes that are gone, while a worker still reads their maps.
+    /// Those of processes that are gone, while their maps or dumps are still being read.
     retired_jits: Vec<Jit>,
 }
 
@@ -215,19 +281,23 @@ impl ProcessTable {
             starts: Starts::default(),
             jit: None,
             inherited_jit: None,
+            inherited_dumps: None,
+            announced: Vec::new(),
+            has_unclaimed: false,
+            remapped: Remapped::default(),
             cache: LocationCache::default(),
         })
     }
 
     fn remove(&mut self, pid: Pid, shared: &mut Shared) {
         if let Some(jit) = self.by_pid.remove(&pid).and_then(|process| process.jit) {
-            self.retire(jit, shared);
+            self.retire(jit, true, shared);
         }
     }
 
-    fn retire(&mut self, mut jit: Jit, shared: &mut Shared) {
+    fn retire(&mut self, mut jit: Jit, is_gone: bool, shared: &mut Shared) {
         jit.poll(shared);
-        if jit.awaits_names() {
+        if !jit.conclude(is_gone, shared) {
             self.retired_jits.push(jit);
         }
     }
@@ -248,7 +318,11 @@ impl ProcessTable {
             self.found(snapshot, shared);
         }
         let process = self.get(task.pid, shared);
+        process.open_dumps(task, shared);
         process.advance_jit(shared);
+        if process.remapped.advance(&mut process.space, task, shared) {
+            process.cache.forget();
+        }
         process
     }
 
@@ -256,7 +330,7 @@ impl ProcessTable {
     pub fn distrust(&mut self, shared: &mut Shared) {
         for process in self.by_pid.values_mut().filter(|process| process.pid.0 > 0) {
             process.stale = true;
-            process.space = Space::default();
+            (process.space, process.remapped) = Default::default();
             process.cache.forget();
             if !process.ended && !shared.host.is_running(process.pid) {
                 process.ended = true;
@@ -267,12 +341,13 @@ impl ProcessTable {
     }
 
     pub fn found(&mut self, snapshot: Snapshot, shared: &mut Shared) {
-        let Snapshot { pid, name, threads, mappings } = snapshot;
+        let Snapshot { pid, name, threads, mappings, neighbours } = snapshot;
         let process = match self.by_pid.get_mut(&pid) {
             Some(known) if known.name == name => known,
             _ => self.begin(pid, name.clone(), None, shared),
         };
         (process.stale, process.space, process.alive_threads) = (false, Space::default(), 0);
+        process.remapped = Remapped::with_neighbours(neighbours, shared.now);
         process.threads.clear();
         process.emit(ChangeKind::Found { name }, shared);
         for (tid, name) in threads {
@@ -294,11 +369,17 @@ impl ProcessTable {
         }
         process.refresh_cgroup(shared);
         let cgroup = Cgroup::inherited(process.cgroup.path.clone());
+        process.open_dumps(parent, shared);
         process.advance_jit(shared);
+        let dumps =
+            process.jit.as_ref().and_then(|jit| jit.dumps.as_ref()).or(process.inherited_dumps.as_ref());
+        let (dumps, remapped) =
+            (dumps.map(|dumps| dumps.forked(child, shared.now).into()), process.remapped.clone());
         let jit = process.jit.as_ref().map(|jit| jit.map.clone()).or(process.inherited_jit.clone());
         let inherited = (process.space.clone(), process.starts.clone(), process.stale, jit);
         let process = self.begin(child.pid, name.clone(), Some(shared.now), shared);
         (process.space, process.starts, process.stale, process.inherited_jit) = inherited;
+        (process.inherited_dumps, process.remapped) = (dumps, remapped);
         (process.parent, process.cgroup) = (Some(parent.pid), cgroup);
         process.refresh_cgroup(shared);
         process.start_thread(child.tid, name);
@@ -363,7 +444,9 @@ impl ProcessTable {
     pub fn map(&mut self, task: Task, mapping: Mapping, shared: &mut Shared) {
         let process = self.get(task.pid, shared);
         let region = process.add_mapping(mapping, shared);
-        if shared.host.files_may_vanish() && region.module(task, shared).is_none() {
+        process.open_dumps(task, shared);
+        let is_no_binary = |module: &Rc<Module>| module.binary.elf().is_none() && region.may_be_generated();
+        if shared.host.files_may_vanish() && region.module(task, shared).is_none_or(is_no_binary) {
             process.jit(task, shared);
         }
     }
@@ -393,7 +476,7 @@ impl ProcessTable {
         if shared.now.since(self.jit_polled_at) >= JIT_POLL_INTERVAL && !shared.host.has_ended() {
             self.jit_polled_at = shared.now;
             self.by_pid.values_mut().for_each(|process| process.advance_jit(shared));
-            self.retired_jits.retain_mut(|jit| !jit.name_if_read(&mut shared.out));
+            self.retired_jits.retain_mut(|jit| !jit.conclude(true, shared));
         }
         while let Some((_, task)) =
             self.exited.pop_front_if(|(time, _)| !self.keeps_exited && shared.now.since(*time) >= EXIT_GRACE)
@@ -411,11 +494,15 @@ impl ProcessTable {
 
     /// Waits for the JIT maps that are still being read.
     pub fn finish(&mut self, shared: &mut Shared) {
-        let jits: Vec<_> = self.by_pid.values_mut().filter_map(|process| process.jit.take()).collect();
-        jits.into_iter().for_each(|jit| self.retire(jit, shared));
+        let jits: Vec<_> = self
+            .by_pid
+            .values_mut()
+            .filter_map(|process| Some((process.jit.take()?, process.ended)))
+            .collect();
+        jits.into_iter().for_each(|(jit, is_gone)| self.retire(jit, is_gone, shared));
         for mut jit in self.retired_jits.drain(..) {
             jit.map.wait();
-            jit.name_if_read(&mut shared.out);
+            while !jit.conclude(false, shared) {}
         }
     }
 }

@@ -1,14 +1,18 @@
 //! The executable mappings of an address space. A fork shares them until either side changes one.
 
+use super::library::{is_anonymous, without_deleted_mark};
 use super::{Shared, module::Module};
 use crate::model::*;
-use std::{cell::OnceCell, rc::Rc};
+use std::cell::{Cell, OnceCell};
+use std::{ops::Range, path::Path, rc::Rc};
 
 /// What was mapped. It outlives the parts of its mapping that later ones cover.
 struct Backing {
     mapping: Mapping,
     seen: Time,
     module: OnceCell<Option<Rc<Module>>>,
+    /// Whether it is a file in which a JIT has listed code.
+    is_generated: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -23,13 +27,47 @@ impl Region {
         Self {
             start: mapping.start,
             end: mapping.end,
-            backing: Backing { mapping, seen, module: OnceCell::new() }.into(),
+            backing: Backing { mapping, seen, module: OnceCell::new(), is_generated: false.into() }.into(),
         }
     }
 
     pub fn with_module(self, module: Rc<Module>) -> Self {
         self.backing.module.get_or_init(|| Some(module));
         self
+    }
+
+    pub fn path(&self) -> &Path {
+        without_deleted_mark(&self.backing.mapping.path)
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.path().as_os_str() != self.backing.mapping.path.as_os_str()
+    }
+
+    pub fn is_of_file(&self) -> bool {
+        self.path().is_absolute() && !is_anonymous(self.path())
+    }
+
+    /// False if its build id or its name shows it to be a binary, even one that cannot be read.
+    pub fn may_be_generated(&self) -> bool {
+        let name = self.path().file_name().unwrap_or_default().as_encoded_bytes();
+        let is_library = name.ends_with(b".so") || memchr::memmem::find(name, b".so.").is_some();
+        is_anonymous(self.path())
+            || self.is_of_file() && !is_library && !matches!(self.backing.mapping.file, FileId::BuildId(_))
+    }
+
+    pub fn set_generated(&self) {
+        self.backing.is_generated.set(true);
+    }
+
+    /// Whether both are left of one mapping.
+    pub fn is_part_of(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.backing, &other.backing)
+    }
+
+    /// Whether its whole mapping overlaps or touches another region.
+    pub fn is_near(&self, other: &Self) -> bool {
+        self.backing.mapping.start <= other.end && other.start <= self.backing.mapping.end
     }
 
     pub fn offset_of(&self, address: Address) -> FileOffset {
@@ -39,7 +77,8 @@ impl Region {
 
     /// The binary here, opened through `task` if it was not yet; `None` for code made at run time.
     pub fn module(&self, task: Task, shared: &mut Shared) -> Option<&Rc<Module>> {
-        let Backing { mapping, seen, module } = &*self.backing;
+        let Backing { mapping, seen, module, is_generated } = &*self.backing;
+        (!is_generated.get()).then_some(())?;
         module.get_or_init(|| shared.library.module(&mut *shared.host, task, mapping, *seen)).as_ref()
     }
 
@@ -99,6 +138,26 @@ impl Space {
         self.regions
             .get(self.regions.partition_point(|region| region.end <= address))
             .filter(|region| region.start <= address)
+    }
+
+    pub fn overlapping(&self, range: Range<Address>) -> &[Region] {
+        let rest = &self.regions[self.regions.partition_point(|region| region.end <= range.start)..];
+        &rest[..rest.partition_point(|region| region.start < range.end)]
+    }
+
+    pub fn has_part_of(&self, region: &Region) -> bool {
+        self.overlapping(region.start..region.end).iter().any(|part| part.is_part_of(region))
+    }
+
+    /// Puts `new` in the place of what is left of `old` in a range.
+    pub fn replace(&mut self, old: &Region, new: &Region, range: Range<Address>) {
+        let parts = self.overlapping(range.clone()).iter().filter(|part| part.is_part_of(old));
+        let clipped = |part: &Region| Region {
+            start: part.start.max(range.start),
+            end: part.end.min(range.end),
+            ..new.clone()
+        };
+        parts.map(clipped).collect::<Vec<_>>().into_iter().for_each(|part| self.insert(part));
     }
 
     /// The kernel reports no unmapping, so a new mapping replaces whatever was in its place.

@@ -19,6 +19,8 @@ pub struct FileTimeline {
     pub host: Host,
     /// A time on the recording's clock, and the nanoseconds since the Unix epoch then.
     pub clock: Option<(u64, u64)>,
+    /// Whether that clock is `CLOCK_MONOTONIC`.
+    pub is_monotonic: bool,
     /// Each with whether it has changed since it was emitted.
     events: Vec<(Event, bool)>,
     emitted_events: usize,
@@ -183,6 +185,10 @@ impl FileTimeline {
         host.cpus.sort();
         host.cpus.dedup();
         out.push(Raw { nanos: Nanos(0), kind: RawKind::Meta(Meta::Host(host.into())) });
+        out.extend(
+            self.is_monotonic
+                .then_some(Raw { nanos: Nanos(0), kind: RawKind::MonotonicOrigin(Nanos(origin)) }),
+        );
         origin
     }
 

@@ -164,6 +164,38 @@ impl HostAccess for LiveHost {
         Some(self.origin.elapsed().saturating_sub(moment.elapsed().unwrap_or_default()).into())
     }
 
+    fn jit_dump(&mut self, task: Task, mapping: &Mapping, _: bool) -> Option<File> {
+        let mut found = None;
+        self.offer_files(task, mapping, Time(u64::MAX), &mut |candidate| {
+            found = Some(candidate.file);
+            true
+        });
+        found
+    }
+
+    fn monotonic_origin(&self) -> Option<Nanos> {
+        // Being preempted between the two readings makes the result too early.
+        let read = || {
+            let now =
+                Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)).ok()?;
+            Some(Nanos(now.checked_sub(self.origin.elapsed())?.as_nanos() as u64))
+        };
+        read().max(read())
+    }
+
+    fn memory(&self, task: Task, start: Address, size: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        let read =
+            [task.tid, task.pid.main_thread()].into_iter().find_map(|tid| {
+                match procfs::read_memory(tid, &[(start.0, size)], &mut bytes) {
+                    Err(error) => (error.raw_os_error() == Some(libc::EFAULT)).then_some(0),
+                    Ok(read) => Some(read),
+                }
+            })?;
+        bytes.truncate(read);
+        Some(bytes)
+    }
+
     fn jit_file(&mut self, task: Task, parent: Option<Pid>, started: Option<Time>) -> Option<JitFile> {
         let started = match started {
             Some(time) => self.wall_clock(time),

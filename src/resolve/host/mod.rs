@@ -8,7 +8,7 @@ pub use live::LiveHost;
 pub use recorded::RecordedHost;
 
 use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
-use crate::model::{Host, Load, Mapping, Mode, Pid, Snapshot, Task, Text, Time};
+use crate::model::{Address, Host, Load, Mapping, Mode, Nanos, Pid, Snapshot, Task, Text, Time};
 use std::{fs::File, time::SystemTime};
 
 /// What perf calls Linux's idle task.
@@ -106,6 +106,20 @@ pub trait HostAccess {
 
     /// The JIT map of a process that began at `started`, or before the recording.
     fn jit_file(&mut self, _task: Task, _parent: Option<Pid>, _started: Option<Time>) -> Option<JitFile> {
+        None
+    }
+
+    /// The jitdump that a mapping announces. Unlike a binary, it is written to afterwards.
+    /// `is_timed` says whether its clock can be compared with the recording's.
+    fn jit_dump(&mut self, task: Task, mapping: &Mapping, is_timed: bool) -> Option<File>;
+
+    /// What `CLOCK_MONOTONIC` read at time zero.
+    fn monotonic_origin(&self) -> Option<Nanos> {
+        None
+    }
+
+    /// As many of so many bytes as are mapped in a process now. `None` if it is gone, or may not be read.
+    fn memory(&self, _task: Task, _start: Address, _size: usize) -> Option<Vec<u8>> {
         None
     }
 

@@ -86,11 +86,15 @@ impl RecordedHost {
 
     /// Whether our file at a mapping's path is the one that was mapped, where there is no build id to compare.
     fn is_the_same(&self, file: &File, mapping: &Mapping) -> bool {
+        file.metadata().is_ok_and(|ours| self.is_no_later(image::changed(&ours)))
+            && self.has_inode_of(file, mapping)
+    }
+
+    fn has_inode_of(&self, file: &File, mapping: &Mapping) -> bool {
         let Ok(ours) = file.metadata() else { return false };
         let is_reused = matches!(mapping.file, FileId::Inode { generation: recorded @ 1.., .. }
             if image::generation(file).is_some_and(|ours| ours != recorded));
-        self.is_no_later(image::changed(&ours))
-            && !is_reused
+        !is_reused
             && match (self.made, &mapping.file) {
                 (Made::Here, FileId::Inode { inode, .. }) => *inode == ours.ino(),
                 (Made::Here, _) => true,
@@ -308,6 +312,18 @@ impl HostAccess for RecordedHost {
                 || path.metadata().is_ok_and(|map| self.is_no_later(map.created().ok())));
         let user = Some(rustix::process::geteuid()).filter(|user| !user.is_root()).map(|user| user.as_raw());
         is_theirs.then(|| Some(JitFile::new(self.own_root.get()?, task.pid, user, SystemTime::UNIX_EPOCH)))?
+    }
+
+    fn jit_dump(&mut self, task: Task, mapping: &Mapping, is_timed: bool) -> Option<File> {
+        // A later process with the same pid writes the file anew, which only the records' times would show.
+        let still_runs = || {
+            crate::procfs::age(task.pid)
+                .is_some_and(|age| self.is_no_later(SystemTime::now().checked_sub(age)))
+        };
+        let is_its = |file: &File| {
+            self.is_the_same(file, mapping) || self.has_inode_of(file, mapping) && (is_timed || still_runs())
+        };
+        self.in_sysroot(&mapping.path).or_else(|| open_regular(&mapping.path).ok().filter(is_its))
     }
 
     fn has_ended(&self) -> bool {

@@ -53,6 +53,8 @@ fn parse(bytes: &[u8]) -> Option<perf_event_attr> {
     attr.set_exclude_kernel(flag(5));
     attr.set_freq(flag(10));
     attr.set_sample_id_all(flag(18));
+    attr.set_use_clockid(flag(25));
+    attr.clockid = (word(88) >> 32) as i32;
     (bytes.len() >= sys::PERF_ATTR_SIZE_VER0 as usize).then_some(attr)
 }
 
@@ -85,6 +87,7 @@ impl Events {
         let attr = parse(attr).filter(|_| self.attrs.len() < MAX_ATTRS)?;
         self.ids_listed += ids.len() / 8;
         (self.ids_listed <= MAX_IDS).then_some(())?;
+        timeline.is_monotonic |= attr.use_clockid() == 1 && attr.clockid == libc::CLOCK_MONOTONIC;
         let is_generic = matches!(attr.type_, sys::PERF_TYPE_HARDWARE | sys::PERF_TYPE_HW_CACHE);
         let pmu = if is_generic { (attr.config >> 32) as u32 } else { 0 };
         let modifiers = match (attr.exclude_user(), attr.exclude_kernel()) {
