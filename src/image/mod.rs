@@ -4,18 +4,21 @@
 //! in one is believed, and whatever cannot be read is simply unknown.
 
 mod analysis;
+mod archive;
 mod binary;
 mod bpf;
 mod btf;
 mod debug_file;
 mod demangle;
 mod disassemble;
+mod dynamic;
 mod elf;
 mod exports;
 mod fetch;
 mod file;
 mod file_pool;
 mod go;
+mod jit_dump;
 mod jit_file;
 mod jit_map;
 mod kernel;
@@ -28,12 +31,14 @@ mod symbols;
 mod unwind_tables;
 
 pub use analysis::{Analysis, Method};
+pub use archive::Member;
 pub use binary::{Binary, Symbol};
 pub use bpf::loaded_programs;
 pub use elf::Elf;
 pub use fetch::{executable, fetchable};
 pub use file::{Contents, Root, Stamp, changed, generation, open_regular};
 pub use go::GoFrame;
+pub use jit_dump::{CodeChange, CodeSource, DumpRecord, DumpedCode, JitDump};
 pub use jit_file::{Growth, JitFile};
 pub use jit_map::JitMap;
 pub use kernel::{Kallsyms, KernelModule, kernel_build_id, kernel_modules};

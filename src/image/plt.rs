@@ -28,7 +28,8 @@ pub struct Stub {
 pub fn stubs(elf: &Elf) -> Vec<Stub> {
     let mut by_slot: HashMap<u64, Vec<(u64, u64)>> = HashMap::default();
     let sections = SECTIONS.into_iter().filter_map(|name| elf.section(name));
-    for section in sections.filter(|section| section.size <= MAX_PLT_BYTES) {
+    let guessed = surroundings(elf);
+    for section in sections.chain(&guessed).filter(|section| section.size <= MAX_PLT_BYTES) {
         let mut end = section.address.saturating_add(section.size);
         for (start, slot) in jumps(elf, section).into_iter().rev() {
             by_slot.entry(slot).or_default().push((start, STUB_BYTES.min(end.saturating_sub(start))));
@@ -36,19 +37,20 @@ pub fn stubs(elf: &Elf) -> Vec<Stub> {
         }
     }
     let mut stubs = Vec::new();
-    for section in [".rela.plt", ".rela.iplt", ".rela.dyn"].into_iter().filter_map(|name| elf.section(name)) {
-        if by_slot.is_empty() || section.size > Contents::MAX_READ {
+    let names = if elf.is_64 {
+        [".rela.plt", ".rela.iplt", ".rela.dyn"]
+    } else {
+        [".rel.plt", ".rel.iplt", ".rel.dyn"]
+    };
+    for section in names.into_iter().filter_map(|name| elf.section(name)) {
+        // Ordinary code jumps through the other slots too, and only a section would distinguish it from a stub.
+        let is_ambiguous = guessed.is_some() && section.name != ".rela.plt";
+        if by_slot.is_empty() || section.size > Contents::MAX_READ || is_ambiguous {
             continue;
         }
         elf.contents.scan(section.offset, section.size, |piece| {
-            for relocation in
-                object::pod::slice_from_all_bytes::<elf::Rela64<Endianness>>(piece).unwrap_or_default()
-            {
-                let target = match relocation.r_sym(elf.endian, false) {
-                    0 => Target::Indirect(relocation.r_addend.get(elf.endian) as u64),
-                    index => Target::Import(index),
-                };
-                let users = by_slot.remove(&relocation.r_offset.get(elf.endian)).unwrap_or_default();
+            for (slot, target) in relocations(elf, piece) {
+                let users = by_slot.remove(&slot).unwrap_or_default();
                 stubs.extend(users.into_iter().map(|(start, size)| Stub { start, size, target }));
             }
         });
@@ -57,27 +59,64 @@ pub fn stubs(elf: &Elf) -> Vec<Stub> {
     stubs
 }
 
+/// Each slot, and what it will point to.
+fn relocations(elf: &Elf, bytes: &[u8]) -> Vec<(u64, Target)> {
+    use object::pod::slice_from_all_bytes as parse;
+    let wide = |relocation: &elf::Rela64<Endianness>| {
+        let target = match relocation.r_sym(elf.endian, false) {
+            0 => Target::Indirect(relocation.r_addend.get(elf.endian) as u64),
+            index => Target::Import(index),
+        };
+        (relocation.r_offset.get(elf.endian), target)
+    };
+    let narrow = |relocation: &elf::Rel32<Endianness>| {
+        let index = Some(relocation.r_sym(elf.endian)).filter(|&index| index > 0)?;
+        Some((relocation.r_offset.get(elf.endian).into(), Target::Import(index)))
+    };
+    match elf.is_64 {
+        true => parse(bytes).unwrap_or_default().iter().map(wide).collect(),
+        false => parse(bytes).unwrap_or_default().iter().filter_map(narrow).collect(),
+    }
+}
+
 pub fn find(stubs: &[Stub], address: u64) -> Option<&Stub> {
     stubs[..stubs.partition_point(|stub| stub.start <= address)]
         .last()
         .filter(|stub| address - stub.start < stub.size)
 }
 
+/// Code that includes the stubs, where no header says where they are. Until it is bound, the first
+/// slot points to their start.
+fn surroundings(elf: &Elf) -> Option<Section> {
+    const SLACK: u64 = 4096;
+    let relocations = elf.section(".rela.plt").filter(|_| elf.has_rebuilt_sections && elf.is_64)?;
+    let word = |bytes: Vec<u8>| Some(object::Endian::read_u64(elf.endian, bytes.try_into().ok()?));
+    let slot = word(elf.contents.read(relocations.offset, 8)?)?;
+    let address = word(elf.bytes_at(slot, 8)?)? & !(STUB_BYTES - 1);
+    let (offset, available) = elf.locate(address)?;
+    let size = available.min(relocations.size.saturating_mul(2).saturating_add(SLACK));
+    Some(Section { address, offset, size, ..Section::default() })
+}
+
 pub fn import_name(elf: &Elf, index: u32) -> Option<Text> {
     let table = elf.section(".dynsym")?;
-    let size = size_of::<elf::Sym64<Endianness>>() as u64;
-    let bytes = elf.contents.read(table.offset.checked_add(u64::from(index) * size)?, size)?;
-    let (symbol, _) = object::pod::from_bytes::<elf::Sym64<Endianness>>(&bytes).ok()?;
-    Some(demangle(&read_name(elf, elf.sections.get(table.link)?, symbol.st_name.get(elf.endian))?))
+    let size =
+        if elf.is_64 { size_of::<elf::Sym64<Endianness>>() } else { size_of::<elf::Sym32<Endianness>>() };
+    // Either kind of symbol starts with its name.
+    let name = elf.contents.read(table.offset.checked_add(u64::from(index) * size as u64)?, 4)?;
+    let name = object::Endian::read_u32(elf.endian, name.try_into().ok()?);
+    Some(demangle(&read_name(elf, elf.sections.get(table.link)?, name)?))
 }
 
 /// The address of each stub in a section, and of the slot that it jumps through.
 fn jumps(elf: &Elf, section: &Section) -> Vec<(u64, u64)> {
-    type Decoder = fn(&[u8], u64) -> Option<u64>;
+    type Decoder<'a> = &'a dyn Fn(&[u8], u64) -> Option<u64>;
+    let table = elf.section(".got.plt").or(elf.section(".got")).map(|table| table.address);
     let (step, decode): (_, Decoder) = match elf.architecture {
-        Some(Architecture::X86_64) => (8, x86_slot),
-        Some(Architecture::Aarch64) => (4, aarch64_slot),
-        Some(Architecture::X86) | None => return Vec::new(),
+        Some(Architecture::X86_64) => (8, &x86_slot),
+        Some(Architecture::Aarch64) => (4, &aarch64_slot),
+        Some(Architecture::X86) => (8, &|code, _| narrow_x86_slot(code, table)),
+        None => return Vec::new(),
     };
     let code = elf.bytes_of(section).unwrap_or_default();
     let jump = |at: usize| {
@@ -96,6 +135,15 @@ fn x86_slot(code: &[u8], address: u64) -> Option<u64> {
     address
         .checked_add((code.len() - rest.len()) as u64)?
         .checked_add_signed(i32::from_le_bytes(*distance).into())
+}
+
+/// `jmp *slot` or `jmp *offset(%ebx)`, after any `endbr32`. That register points to the table of slots.
+fn narrow_x86_slot(code: &[u8], table: Option<u64>) -> Option<u64> {
+    match *code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfb]).unwrap_or(code) {
+        [0xff, 0x25, a, b, c, d, ..] => Some(u32::from_le_bytes([a, b, c, d]).into()),
+        [0xff, 0xa3, a, b, c, d, ..] => table?.checked_add_signed(i32::from_le_bytes([a, b, c, d]).into()),
+        _ => None,
+    }
 }
 
 /// `adrp x16, page` and `ldr x17, [x16, #offset]`.

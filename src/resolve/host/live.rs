@@ -1,7 +1,9 @@
 //! This machine, while it is being sampled.
 
 use super::{Candidate, HostAccess, OwnRoot};
-use crate::image::{self, Binary, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular};
+use crate::image::{
+    self, Binary, Contents, Elf, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular,
+};
 use crate::model::*;
 use crate::procfs;
 use std::fs::{self, File};
@@ -114,9 +116,16 @@ impl HostAccess for LiveHost {
         }
     }
 
-    fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
-        // A 32-bit process has another one.
-        (!mapping.start.fits_32_bits()).then(Binary::vdso)?
+    fn vdso(&mut self, task: Task, mapping: &Mapping) -> Option<Binary> {
+        const MAX_BYTES: u64 = 64 << 10;
+        if !mapping.start.fits_32_bits() {
+            return Binary::vdso();
+        }
+        // A 32-bit process has another one than ours.
+        let mut bytes = vec![0; mapping.end.bytes_from(mapping.start).min(MAX_BYTES) as usize];
+        procfs::read_memory(task.tid, &[(mapping.start.0, bytes.len())], &mut bytes).ok()?;
+        let elf = Elf::parse(Contents::Memory(bytes)).filter(|elf| !elf.is_64)?;
+        Some(Binary::of_elf(elf, Mode::User, &mapping.path, None))
     }
 
     fn kernel_binary(&mut self, mapping: &Mapping) -> Binary {
@@ -162,6 +171,38 @@ impl HostAccess for LiveHost {
 
     fn time_of(&self, moment: SystemTime) -> Option<Time> {
         Some(self.origin.elapsed().saturating_sub(moment.elapsed().unwrap_or_default()).into())
+    }
+
+    fn jit_dump(&mut self, task: Task, mapping: &Mapping, _: bool) -> Option<File> {
+        let mut found = None;
+        self.offer_files(task, mapping, Time(u64::MAX), &mut |candidate| {
+            found = Some(candidate.file);
+            true
+        });
+        found
+    }
+
+    fn monotonic_origin(&self) -> Option<Nanos> {
+        // Being preempted between the two readings makes the result too early.
+        let read = || {
+            let now =
+                Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Monotonic)).ok()?;
+            Some(Nanos(now.checked_sub(self.origin.elapsed())?.as_nanos() as u64))
+        };
+        read().max(read())
+    }
+
+    fn memory(&self, task: Task, start: Address, size: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        let read =
+            [task.tid, task.pid.main_thread()].into_iter().find_map(|tid| {
+                match procfs::read_memory(tid, &[(start.0, size)], &mut bytes) {
+                    Err(error) => (error.raw_os_error() == Some(libc::EFAULT)).then_some(0),
+                    Ok(read) => Some(read),
+                }
+            })?;
+        bytes.truncate(read);
+        Some(bytes)
     }
 
     fn jit_file(&mut self, task: Task, parent: Option<Pid>, started: Option<Time>) -> Option<JitFile> {

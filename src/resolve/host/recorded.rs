@@ -86,11 +86,15 @@ impl RecordedHost {
 
     /// Whether our file at a mapping's path is the one that was mapped, where there is no build id to compare.
     fn is_the_same(&self, file: &File, mapping: &Mapping) -> bool {
+        file.metadata().is_ok_and(|ours| self.is_no_later(image::changed(&ours)))
+            && self.has_inode_of(file, mapping)
+    }
+
+    fn has_inode_of(&self, file: &File, mapping: &Mapping) -> bool {
         let Ok(ours) = file.metadata() else { return false };
         let is_reused = matches!(mapping.file, FileId::Inode { generation: recorded @ 1.., .. }
             if image::generation(file).is_some_and(|ours| ours != recorded));
-        self.is_no_later(image::changed(&ours))
-            && !is_reused
+        !is_reused
             && match (self.made, &mapping.file) {
                 (Made::Here, FileId::Inode { inode, .. }) => *inode == ours.ino(),
                 (Made::Here, _) => true,
@@ -202,7 +206,7 @@ impl HostAccess for RecordedHost {
             return;
         }
         let id = build_id(mapping);
-        let places: [&dyn Fn() -> Option<File>; 4] = [
+        let places: [&dyn Fn() -> Option<File>; 5] = [
             &|| self.in_sysroot(&mapping.path),
             &|| self.in_sysroot(id.and(mapping.path.file_name())?.as_ref()),
             &|| {
@@ -211,13 +215,14 @@ impl HostAccess for RecordedHost {
                     .filter(|file| id.is_some() || self.is_the_same(file, mapping))
             },
             &|| cached(id?, "elf"),
+            &|| image::executable(id?, &Text::of_path(mapping.path.file_name()?.as_ref())),
         ];
         let is_found =
             places.iter().filter_map(|open| open()).any(|file| accept(Candidate { file, root: self.root() }));
         self.has_trusted |= is_found && id.is_none() && self.ended.is_none() && self.sysroot.is_none();
     }
 
-    fn vdso(&mut self, mapping: &Mapping) -> Option<Binary> {
+    fn vdso(&mut self, _: Task, mapping: &Mapping) -> Option<Binary> {
         let Some(id) = build_id(mapping) else {
             return (self.made == Made::Here && !mapping.start.fits_32_bits()).then(Binary::vdso)?;
         };
@@ -308,6 +313,18 @@ impl HostAccess for RecordedHost {
                 || path.metadata().is_ok_and(|map| self.is_no_later(map.created().ok())));
         let user = Some(rustix::process::geteuid()).filter(|user| !user.is_root()).map(|user| user.as_raw());
         is_theirs.then(|| Some(JitFile::new(self.own_root.get()?, task.pid, user, SystemTime::UNIX_EPOCH)))?
+    }
+
+    fn jit_dump(&mut self, task: Task, mapping: &Mapping, is_timed: bool) -> Option<File> {
+        // A later process with the same pid writes the file anew, which only the records' times would show.
+        let still_runs = || {
+            crate::procfs::age(task.pid)
+                .is_some_and(|age| self.is_no_later(SystemTime::now().checked_sub(age)))
+        };
+        let is_its = |file: &File| {
+            self.is_the_same(file, mapping) || self.has_inode_of(file, mapping) && (is_timed || still_runs())
+        };
+        self.in_sysroot(&mapping.path).or_else(|| open_regular(&mapping.path).ok().filter(is_its))
     }
 
     fn has_ended(&self) -> bool {
