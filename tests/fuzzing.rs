@@ -2,11 +2,15 @@
 
 #[path = "fuzzing/bodies.rs"]
 mod bodies;
+// The library does not export this module, which needs only its `model`.
+#[path = "../src/image/demangle/mod.rs"]
+mod demangle;
 #[path = "logs/every_kind.rs"]
 mod every_kind;
 #[path = "logs/made_up.rs"]
 mod made_up;
 
+use pmctop::model;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -54,10 +58,8 @@ fn log() {
 #[test]
 fn log_records() {
     let mut log = pmctop::log::LogWriter::new(Vec::new()).unwrap();
-    log.write(
-        every_kind::records().split(|record| *record == pmctop::model::Record::Restart).next().unwrap(),
-    )
-    .unwrap();
+    log.write(every_kind::records().split(|record| *record == model::Record::Restart).next().unwrap())
+        .unwrap();
     let plain = zstd::bulk::decompress(&log.finish().unwrap()[52..], 1 << 20).unwrap();
     fuzz("log_records", bodies::log_records, &[plain]);
 }
@@ -96,4 +98,12 @@ fn event_spec() {
 #[test]
 fn jit_map() {
     fuzz("jit_map", bodies::jit_map, &[b"1000 20 one\n0x1010 ffffffffffffff00 two words\r\n".to_vec()]);
+}
+
+#[test]
+fn demangle() {
+    let lines =
+        include_str!("../src/image/demangle/symbols.txt").lines().filter(|line| !line.starts_with('#'));
+    let seeds: Vec<_> = lines.filter_map(|line| Some(line.split_once(' ')?.0.into())).collect();
+    fuzz("demangle", |bytes| usize::from(demangle::demangle(bytes).as_bytes() != bytes), &seeds);
 }
