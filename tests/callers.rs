@@ -19,6 +19,12 @@ struct Tally {
 }
 
 impl Tally {
+    fn add(&mut self, count: u64, is_cut: bool, is_true: bool) {
+        self.all += count;
+        self.cut += count * u64::from(is_cut);
+        self.wrong += count * u64::from(!is_true);
+    }
+
     /// Prints the figures for the docs, and checks them.
     #[track_caller]
     fn assert_sound(&self, what: &str, least_whole: f64) {
@@ -57,9 +63,7 @@ fn assert_known_structure(builds: &[&str]) {
             if !is_true {
                 println!("wrong: {count} {stack}");
             }
-            tally.all += count;
-            tally.cut += count * u64::from(is_cut);
-            tally.wrong += count * u64::from(!is_true);
+            tally.add(*count, is_cut, is_true);
         }
         tally.assert_sound(build, 99.0);
         stacks.assert_share(";a15;a16;", 5.0..);
@@ -103,6 +107,51 @@ fn the_stacks_of_32_bit_programs_are_whole() {
     ]);
 }
 
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn perf_s_copies_of_stacks_are_unwound_in_the_same_way() {
+    needs!("perf", "musl-gcc");
+    let scratch = Scratch::new();
+    for build in ["musl-gcc -O2 -static", "cc -m32 -O2"] {
+        let record =
+            "perf record -N -q -e cpu-clock -F 1000 --call-graph dwarf,20000 -o perf.data ./frames 0.3";
+        scratch.sh(&format!("{build} -w $WORKLOADS/frames.c -o frames && {record}")).ok();
+        let stacks = scratch.stacks("perf.data --comm frames");
+        stacks.assert_share(";frames;_start;", 96.0..);
+        assert!(stacks.0.iter().all(|(stack, _)| is_true_stack(stack)), "{stacks:#?}");
+    }
+}
+
+/// Compilers' own tables are the truth for the rules that are worked out from Arm code.
+#[test]
+fn arm_code_gives_the_rules_of_its_tables() {
+    use pmctop::image::{Analysis, Binary, Method, UnwindTables};
+    let path = std::path::Path::new("/usr/aarch64-linux-gnu/lib/libc.so.6");
+    require!(path.exists(), "the C library for cross-building is not installed");
+    let elf = Elf::parse(Contents::of(std::fs::File::open(path).unwrap()).unwrap()).unwrap();
+    let binary = std::sync::Arc::new(Binary::of_elf(elf, Mode::User, path, None));
+    let text = binary.elf().unwrap().section(".text").unwrap();
+    let (mut analysis, mut tables) =
+        (Analysis::new(binary.elf().unwrap()).unwrap(), UnwindTables::load(binary.clone()));
+    let mut tally = Tally::default();
+    for site in
+        (text.address..text.address + text.size).step_by(4).map(|at| Site::returned_to(LinkAddress(at)))
+    {
+        if analysis.follows_call(site.at)
+            && let Ok(Some(truth)) = tables.rule(site.instruction())
+            && truth.is_based_on(31)
+        {
+            let rule = Method::ALL.into_iter().find_map(|method| analysis.rule(site, method, || None));
+            let rule = rule.filter(|rule| rule.is_based_on(31));
+            let is_wrong = rule.as_ref().is_some_and(|rule| {
+                (&rule.frame_address, &rule.return_address) != (&truth.frame_address, &truth.return_address)
+            });
+            tally.add(1, rule.is_none(), !is_wrong);
+        }
+    }
+    tally.assert_sound("calls in Arm's C library", 97.0);
+}
+
 /// Each sample's user frames, innermost first, and whether they are cut.
 fn resolve(raws: &[Raw], host: impl HostAccess + 'static) -> Vec<(Vec<(Text, FileOffset)>, bool)> {
     let (mut resolver, mut catalog) = (Resolver::new(Box::new(host), false), Catalog::default());
@@ -139,9 +188,9 @@ fn copy_without_tables(path: &std::path::Path, root: &std::path::Path) -> Option
 fn real_programs_have_the_same_callers_when_their_tables_are_taken_away() {
     needs!("c++", "xz", "/usr/bin/python3");
     let scratch = Scratch::new();
-    let script = std::env::var("CALLERS_SCRIPT").unwrap_or("/usr/bin/python3 $WORKLOADS/mixed.py 1; \
-        echo '#include <regex>\n#include <map>\nstd::regex r(\"a\");' | c++ -xc++ -c - -o r.o; xz -k r.o; seq 300000 | sort -R >/dev/null".into());
-    let (raws, started) = raw_samples(scratch.shell(&script), SamplerChoice::Perf, Some(65_528));
+    let script = "/usr/bin/python3 $WORKLOADS/mixed.py 1; \
+        echo '#include <regex>\n#include <map>\nstd::regex r(\"a\");' | c++ -xc++ -c - -o r.o; xz -k r.o; seq 300000 | sort -R >/dev/null";
+    let (raws, started) = raw_samples(scratch.shell(script), SamplerChoice::Perf, Some(65_528));
     for raw in &raws {
         if let RawKind::Map(_, mapping) = &raw.kind {
             copy_without_tables(&mapping.path, &scratch.path("root"));
@@ -154,15 +203,14 @@ fn real_programs_have_the_same_callers_when_their_tables_are_taken_away() {
     {
         if !is_truth_cut && truth.first().is_some_and(|(path, _)| &**path != Image::VDSO) {
             let is_true = if is_cut { truth.starts_with(&stack) } else { truth == stack };
-            if is_cut || !is_true {
+            if !is_true {
                 let same = stack.iter().zip(&truth).take_while(|(ours, theirs)| ours == theirs).count();
-                println!("{} after {:x?}", if is_true { "cut" } else { "wrong" }, truth[..same].last());
+                println!("wrong after {:x?}", truth[..same].last());
             }
-            (tally.all, tally.cut, tally.wrong) =
-                (tally.all + 1, tally.cut + u64::from(is_cut), tally.wrong + u64::from(!is_true));
+            tally.add(1, is_cut, is_true);
         }
     }
-    tally.assert_sound("without tables", 90.0);
+    tally.assert_sound("without tables", 98.0);
 }
 
 #[cfg(target_arch = "x86_64")]

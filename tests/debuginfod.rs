@@ -40,9 +40,11 @@ fn the_real_server_gives_names_lines_and_binaries_and_the_cache_is_elfutils_own(
     scratch.record("./named 0.2").assert_none(";hot;");
     // The server listens on every address, so it gets a network with only the loopback.
     let script = r#"ip link set lo up
-        debuginfod -F -d :memory: -p 8002 -t0 -g0 served 2>/dev/null & server=$!; trap "kill $server" EXIT
+        debuginfod -F -d index -p 8002 -t0 -g0 served >log 2>&1 & server=$!; trap "kill $server" EXIT
         id=$(readelf -n named | awk '/Build ID/ { print $3 }')
-        until DEBUGINFOD_CACHE_PATH=$PWD/theirs debuginfod-find source $id $PWD/src/named.c >found 2>&1; do rm -rf theirs; sleep 0.1; done
+        # A request that comes while it starts can hang it.
+        until grep -q traversed log; do sleep 0.1; done; sleep 1
+        until DEBUGINFOD_TIMEOUT=2 DEBUGINFOD_CACHE_PATH=$PWD/theirs debuginfod-find source $id $PWD/src/named.c >found 2>&1; do rm -rf theirs; sleep 0.1; done
         $PMCTOP -O live.log -P cpu-clock -- ./named 0.3
         ours=$(stat -c %i cache/$id/debuginfo); test "$(stat -c %i "$(debuginfod-find debuginfo $id)")" = $ours
         rm -r cache; $PMCTOP export --format folded run.log >late.folded

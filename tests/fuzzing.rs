@@ -2,15 +2,11 @@
 
 #[path = "fuzzing/bodies.rs"]
 mod bodies;
-// The library does not export this module, which needs only its `model`.
-#[path = "../src/image/demangle/mod.rs"]
-mod demangle;
 #[path = "logs/every_kind.rs"]
 mod every_kind;
 #[path = "logs/made_up.rs"]
 mod made_up;
 
-use pmctop::model;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -58,8 +54,10 @@ fn log() {
 #[test]
 fn log_records() {
     let mut log = pmctop::log::LogWriter::new(Vec::new()).unwrap();
-    log.write(every_kind::records().split(|record| *record == model::Record::Restart).next().unwrap())
-        .unwrap();
+    log.write(
+        every_kind::records().split(|record| *record == pmctop::model::Record::Restart).next().unwrap(),
+    )
+    .unwrap();
     let plain = zstd::bulk::decompress(&log.finish().unwrap()[52..], 1 << 20).unwrap();
     fuzz("log_records", bodies::log_records, &[plain]);
 }
@@ -104,6 +102,17 @@ fn jit_map() {
 fn demangle() {
     let lines =
         include_str!("../src/image/demangle/symbols.txt").lines().filter(|line| !line.starts_with('#'));
-    let seeds: Vec<_> = lines.filter_map(|line| Some(line.split_once(' ')?.0.into())).collect();
-    fuzz("demangle", |bytes| usize::from(demangle::demangle(bytes).as_bytes() != bytes), &seeds);
+    fuzz(
+        "demangle",
+        bodies::demangle,
+        &Vec::from_iter(lines.filter_map(|line| Some(line.split_once(' ')?.0.into()))),
+    );
+}
+
+#[test]
+fn code() {
+    // Each has a frame, a loop, a call and a return. The first also aligns its stack.
+    let x86 = b"\x55\x48\x89\xe5\x53\x48\x83\xe4\xe0\xff\xd0\x85\xc0\x75\xfa\xe8\x02\0\0\0\xc9\xc3\x48\x83\xec\x18\xff\xe0";
+    let arm = [0xa9be_7bfd_u32, 0x9100_03fd, 0xd63f_0000, 0x35ff_ffe0, 0xa8c2_7bfd, 0xd65f_03c0];
+    fuzz("code", bodies::code, &[x86.to_vec(), arm.map(u32::to_le_bytes).concat()]);
 }

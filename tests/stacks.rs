@@ -173,13 +173,6 @@ fn fewer_than_one_joined_stack_in_a_thousand_differs_from_the_full_copy() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
-fn a_zero_where_a_return_address_should_be_is_a_cut() {
-    needs!();
-    Scratch::with("stacks").record("./stacks zero 0.2").assert_share(";stacks;[cut];misdescribed;", 95.0..);
-}
-
-#[test]
 fn joined_stacks_are_counted_where_the_shares_are_shown() {
     needs!();
     let scratch = Scratch::with("stacks");

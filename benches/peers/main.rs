@@ -6,6 +6,7 @@ mod keys;
 mod many_cpus;
 mod measure;
 mod python;
+mod servers;
 mod slowdown;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -14,13 +15,14 @@ mod waits;
 mod whole_stacks;
 
 /// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("top", top::run),
     ("chains", files::frame_pointer_chains),
     ("dumps", files::stack_dumps),
     ("log", files::log_size),
     ("slowdown", slowdown::run),
     ("whole", whole_stacks::run),
+    ("servers", servers::run),
     ("waits", waits::run),
     ("python", python::run),
     ("keys", keys::run),

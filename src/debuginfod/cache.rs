@@ -28,7 +28,7 @@ impl<'a> Entry<'a> {
         let name = match wanted {
             Wanted::DebugFile => "debuginfo".to_owned(),
             Wanted::Executable => "executable".to_owned(),
-            Wanted::Source(path) => format!("source#{}", path.replace('#', "##").replace('/', "#")),
+            Wanted::Source(path) => format!("source{}", path.replace('#', "#_").replace('/', "##")),
         };
         Self { root, path: root.join(id.to_string()).join(name) }
     }

@@ -34,6 +34,7 @@ pub use analysis::{Analysis, Method};
 pub use archive::Member;
 pub use binary::{Binary, Symbol};
 pub use bpf::loaded_programs;
+pub use demangle::demangle;
 pub use elf::Elf;
 pub use fetch::{executable, fetchable};
 pub use file::{Contents, Root, Stamp, changed, generation, open_regular};

@@ -77,6 +77,13 @@ pub struct Host {
     pub sampler: Text,
 }
 
+impl Host {
+    /// When a time of the recording was, if it says when it began.
+    pub fn moment(&self, time: Time) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_microsecond(self.wall_clock?.checked_add(time.0)?.try_into().ok()?).ok()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// What was measured.

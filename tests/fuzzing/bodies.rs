@@ -1,7 +1,7 @@
 //! What each fuzz target does with its input. `tests/fuzzing.rs` runs the same on mutated seeds.
 #![allow(dead_code)]
 
-use pmctop::image::{JitFile, JitMap};
+use pmctop::image::{Analysis, Contents, Elf, JitFile, JitMap, Method};
 use pmctop::log::LogReader;
 use pmctop::model::*;
 use pmctop::output::{Subject, Weighting, dump::Dump, folded};
@@ -80,4 +80,29 @@ pub fn jit_map(bytes: &[u8]) -> usize {
     let (mut map, symbols) = (JitMap::default(), JitFile::parse(bytes));
     symbols.iter().for_each(|symbol| map.put(symbol.clone()));
     symbols.iter().filter(|symbol| map.find(symbol.start).is_some()).count()
+}
+
+pub fn demangle(bytes: &[u8]) -> usize {
+    usize::from(pmctop::image::demangle(bytes).as_bytes() != bytes)
+}
+
+/// Takes the bytes for the code of each architecture, and counts the rules that are found in it.
+pub fn code(bytes: &[u8]) -> usize {
+    let mut header = b"\x7fELF\x02\x01\x01".to_vec();
+    header.resize(64, 0);
+    let whole = CodeRange { offset: FileOffset(64), address: LinkAddress(0x1000), size: bytes.len() as u64 };
+    let mut found = 0;
+    for architecture in [Architecture::X86_64, Architecture::X86, Architecture::Aarch64] {
+        let bare = Elf::parse(Contents::Memory([&header, bytes].concat())).unwrap();
+        let elf = Elf { architecture: Some(architecture), code: vec![whole], loads: vec![whole], ..bare };
+        let mut analysis = Analysis::new(&elf.into()).unwrap();
+        for at in (0..whole.size.min(256)).map(|offset| whole.address.plus(offset)) {
+            let site = Site { at, is_return: analysis.follows_call(at) };
+            found +=
+                Method::ALL.into_iter().filter_map(|method| analysis.rule(site, method, || None)).count();
+            analysis.starts_thread(at);
+            assert!(analysis.function_size(at, 100) <= 100);
+        }
+    }
+    found
 }

@@ -25,7 +25,7 @@ __asm__(
 
     /* Its unwind entry does not know of what it pushes. */
     ".globl misdescribed\n.type misdescribed, @function\nmisdescribed: .cfi_startproc\n"
-    "push $0; push $1; mov $400000, %ecx\n1: dec %ecx; jnz 1b; add $16, %rsp; ret\n"
+    "push $1; push $0; mov $400000, %ecx\n1: dec %ecx; jnz 1b; add $16, %rsp; ret\n"
     ".cfi_endproc\n.size misdescribed, . - misdescribed\n"
 
     /* Nothing in its code says where its return address is, and a caller's frame pointer is still set. */

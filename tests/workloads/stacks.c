@@ -92,13 +92,6 @@ __asm__(".pushsection .text, 1; .p2align 12; .popsection");
 FUNCTION __attribute__((noreturn)) void finish(void) { bottom(); exit(0); }
 FUNCTION void last_call(void) { finish(); }
 
-/* Its unwind rule does not know of the zero that it pushes, and takes it for the return address. */
-FUNCTION void misdescribed(void) {
-#ifdef __x86_64__
-    __asm__ volatile("push $0; mov $300000000, %%eax; 1: dec %%eax; jnz 1b; pop %%rax" ::: "rax");
-#endif
-}
-
 int main(int count, char **words) {
     const char *name = words[1];
     int levels = count > 3 ? atoi(words[3]) : 0;
@@ -114,7 +107,6 @@ int main(int count, char **words) {
     if (!strcmp(name, "turns")) take_turns();
     pthread_t thread;
     if (!strcmp(name, "thread") && !pthread_create(&thread, 0, in_thread, 0)) pthread_join(thread, 0);
-    if (!strcmp(name, "zero")) FOR_SECONDS(seconds) misdescribed();
     if (!strcmp(name, "vdso")) read_clock();
     if (!strcmp(name, "plt")) call_library();
     if (!strcmp(name, "noreturn")) last_call();

@@ -213,13 +213,17 @@ impl HostAccess for LiveHost {
         // A short process is gone by now. It had the root and the user of its parent, or most likely ours.
         let relatives = parent.into_iter().chain([procfs::own_pid()]);
         let mut tasks = [task].into_iter().chain(relatives.map(|pid| Task { pid, tid: pid.main_thread() }));
-        let has_root = |task: &Task| fs::metadata(procfs::directory(*task).join("root")).is_ok();
-        let model = tasks.find(has_root)?;
-        let root = foreign_root(&procfs::directory(model)).or_else(|| self.own_root.get())?;
-        // In another pid namespace, nothing says which pid it had.
-        let inner_pid = procfs::inner_pid(task.pid)
-            .or_else(|| (procfs::inner_pid(model.pid)? == model.pid).then_some(task.pid))?;
-        let owner = procfs::effective_uid(task.tid).or_else(|| procfs::effective_uid(model.tid))?;
+        // Each may end while it is being asked, so its root is looked for last.
+        let (root, inner_pid, owner) = tasks.find_map(|model| {
+            let directory = procfs::directory(model);
+            let (root, own_pid) = (foreign_root(&directory), procfs::inner_pid(model.pid)?);
+            let owner = procfs::effective_uid(task.tid).or_else(|| procfs::effective_uid(model.tid))?;
+            fs::metadata(directory.join("root")).ok()?;
+            // In another pid namespace, nothing says which pid it had.
+            let inner_pid = procfs::inner_pid(task.pid).or((model == task).then_some(own_pid));
+            Some((root, inner_pid.or((own_pid == model.pid).then_some(task.pid)), owner))
+        })?;
+        let (root, inner_pid) = (root.or_else(|| self.own_root.get())?, inner_pid?);
         Some(JitFile::new(root, inner_pid, Some(owner), started - FILE_CLOCK_LAG))
     }
 }
