@@ -453,3 +453,24 @@ fn mini_debug_info_that_unpacks_without_end_is_given_up() {
     scratch.sh("ulimit -d 400000; $PMCTOP -O run.log -P cpu-clock ./named 0.2").ok();
     scratch.stacks("run.log").assert_share(HOT, 90.0..);
 }
+
+#[test]
+fn binaries_of_one_name_are_distinguished() {
+    needs!();
+    let scratch = Scratch::new();
+    scratch.sh("mkdir -p old/bin new/bin").ok();
+    scratch.build("named", "old/bin/app", "-O1");
+    scratch.build("named", "new/bin/app", "");
+    scratch.record("sh -c 'old/bin/app 0.1; new/bin/app 0.1'");
+    for command in ["-T -R run.log", "report run.log"] {
+        let text = scratch.pmctop(command).ok();
+        assert!(text.contains(" old/app") && text.contains(" new/app"), "{text}");
+    }
+    let report = scratch.report("run.log --by path");
+    assert_near(
+        share_of(&report["events"][0], "path", scratch.path("old/bin/app").to_str().unwrap()),
+        50.0,
+        10.0,
+        &report,
+    );
+}

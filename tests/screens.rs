@@ -4,7 +4,7 @@
 mod support;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use pmctop::log::LogReader;
-use pmctop::model::Time;
+use pmctop::model::{Host, Meta, NoticeKind, Record, Time};
 use pmctop::profile::{Profile, Retention, Span};
 use pmctop::query::{Answer, Engine};
 use pmctop::ui::{self, Effect, Input, Run, Settings, State};
@@ -367,4 +367,106 @@ fn a_process_is_compared_with_its_namesake_in_another_recording() {
         let text = ui::plain_frame(&screen.state, &answer);
         assert!(text.contains("+0.0") && !text.contains("+100") && !text.contains("-100"), "{text}");
     }
+}
+
+/// The story, from 20:59:57 UTC, with notices of several kinds.
+fn dated(size: Size, notices: &[(NoticeKind, &str)]) -> Screen {
+    let mut profile = load(&story::log(2), RETENTION);
+    let host = Host { wall_clock: Some(1_798_405_197_000_000), ..profile.about().host.clone() };
+    profile.absorb(Record::Meta(Meta::Host(host.into())));
+    notices.iter().for_each(|(kind, text)| profile.absorb(Record::Meta(kind.notice(*text).into())));
+    Screen::of(profile, Settings::default(), size)
+}
+
+const NOTICES: [(NoticeKind, &str); 3] = [
+    (
+        NoticeKind::Names,
+        "kernel functions have no names, as their addresses are hidden: use sudo, or see 'pmctop doctor'",
+    ),
+    (
+        NoticeKind::Fallback,
+        "instructions needs a hardware PMU and this machine has none: sampling cpu-clock instead",
+    ),
+    (NoticeKind::Coverage, "only your own processes are sampled"),
+];
+
+#[test]
+fn the_screens_of_an_investigation_narrow_and_wide() {
+    for size in [NARROW, WIDE] {
+        for (name, keys) in [
+            ("spike", ">"),
+            ("strip_of_a_search", "ca/compact\r"),
+            ("cpus_against_baseline", "⇱b>N"),
+            ("processes_against_baseline", "⇱b>nn"),
+            ("calls_annotated", "ca/main\ra"),
+            ("why_cut", "ca/cut\r\r"),
+        ] {
+            snapshot(&format!("{name}_{}", size.width), &dated(size, &[]).press(keys).text());
+        }
+        for (name, keys) in [("notices_unread", ""), ("notices_listed", "!"), ("notices_read", "!\x1b")] {
+            snapshot(&format!("{name}_{}", size.width), &dated(size, &NOTICES).press(keys).text());
+        }
+    }
+}
+
+#[test]
+fn a_annotates_the_searched_row_in_every_view() {
+    for view in ["", "n", "nnn", "nnnn"] {
+        let text = Screen::new(NARROW).press(&format!("ca{view}jj/copy_to\ra")).text();
+        assert!(text.contains("|copy_to_user  [kernel]  300 samples"), "{view}: {text}");
+    }
+}
+
+#[test]
+fn spikes_come_largest_first_and_a_dip_is_one_too() {
+    let mut story = Story::new(2, &["cpu-clock"]);
+    for millis in 0..60_000 {
+        let frames = match millis / 1000 {
+            10 if millis % 4 == 0 => "main small",
+            30..33 if millis % 4 > 0 => "main large",
+            50 if millis % 2 == 0 => continue,
+            _ => "main usual",
+        };
+        story.sample(
+            Time(millis * 1000),
+            0,
+            0,
+            if frames == "main large" { 200 } else { 100 },
+            frames,
+            1_000_000,
+        );
+    }
+    let mut screen = Screen::of(load(&story.log(Time(60_000_000)), RETENTION), Settings::default(), NARROW);
+    for (key, range, message) in [
+        (">", "30.0-33.0s", "spike at 30.0s: +0.75cpu in large of node 200"),
+        (">", "50.0-51.0s", "dip at 50.0s: -0.50cpu in usual of demo 100"),
+        (">", "10.0-11.0s", "spike at 10.0s: +0.25cpu in small of demo 100"),
+        (">", "10.0-11.0s", "no other interval stands out"),
+        ("<", "50.0-51.0s", "dip at 50.0s"),
+        ("⇲/small\r>", "10.0-11.0s", "in small"),
+    ] {
+        let text = screen.press(key).text();
+        assert!(text.contains(range) && text.contains(message), "{message}: {text}");
+    }
+}
+
+#[test]
+fn a_notice_goes_when_it_no_longer_holds() {
+    let mut story = Story::new(2, &["cpu-clock"]);
+    story.out.meta(NoticeKind::UnlistedCode.notice("JIT code has no names").into());
+    for millis in 0..3000 {
+        story.sample(
+            Time(millis * 1000),
+            0,
+            0,
+            100,
+            if millis < 1000 { "[cut] [jit]:" } else { "main work" },
+            1_000_000,
+        );
+    }
+    let mut screen = Screen::of(load(&story.log(Time(3_000_000)), RETENTION), Settings::default(), WIDE);
+    let shown = |text: String| {
+        ["lack their outer callers", "JIT code has no names"].map(|notice| text.contains(notice))
+    };
+    assert_eq!([shown(screen.press("⇱").text()), shown(screen.press("]").text())], [[true; 2], [false; 2]]);
 }

@@ -12,7 +12,7 @@ const HOT_FUNCTIONS: u64 = 30;
 const ROUNDS: usize = 10;
 /// Every view, accumulated and over ranges, and the keys that change what is added up.
 const KEYS: &str = "\x01 j j j k s s s s s \r j \x1b + - K K i i I I A A / f \x1b t \x1b m p m n j l h v v f f n j n j l \r \x1b \
-                    v v n j n \x04 [ [ ] } } } } { \x1b[H ] \x1b[F b \x01 n n N N b";
+                    v v n j n \x04 [ [ ] } } } } { \x1b[H ] \x1b[F b \x01 n n N N b ! \x1b \x1b[F";
 
 /// Always the same numbers.
 struct Dice(u64);

@@ -46,7 +46,8 @@ for n in itertools.count():
     },
     Program {
         name: "openssl speed",
-        server: "exec openssl speed -seconds 1 -bytes 8192 -mr",
+        server: "exec openssl speed -seconds 8 -bytes 8192 md5 sha1 sha256 sha512 aes-128-cbc aes-256-cbc rsa2048 \
+            ecdsap256 ecdhx25519 ed25519",
         load: "",
         worker: "echo $PID",
     },
@@ -96,7 +97,7 @@ fn unwind(pid: Pid, registers: &[u64], ip: u64, bytes: Vec<u8>) -> Vec<u64> {
 /// Stops the process, and gives pmctop's frames and gdb's for that moment.
 fn both_stacks(scratch: &Scratch, pid: Pid) -> [Vec<u64>; 2] {
     let gdb = format!(
-        "kill -STOP {pid}; DEBUGINFOD_URLS= gdb -nx -batch -readnever -p {pid} -ex 'set backtrace past-main' \
+        "kill -STOP {pid}; DEBUGINFOD_URLS= gdb -nx -batch -iex 'set debug-file-directory /nonexistent' -p {pid} -ex 'set backtrace past-main' \
          -ex 'printf \"@{}\\n\",{REGISTERS}' -ex 'frame apply all -q printf \"@%lu\\n\",$pc'",
         "%lu ".repeat(16)
     );
@@ -150,11 +151,16 @@ pub fn run() {
         }
         // gdb cannot unwind musl, which the tests check by its workload's structure.
         if !name.contains("musl") {
-            let differing =
-                (0..STOPS).map(|_| both_stacks(&scratch, pid)).filter(|[ours, theirs]| ours != theirs);
-            let differing =
-                differing.inspect(|[ours, theirs]| println!("  pmctop {ours:x?}\n  gdb {theirs:x?}")).count();
-            state(&format!("  stacks that differ from gdb's, of {STOPS}"), differing as f64, None);
+            let stacks = Vec::from_iter((0..STOPS).map(|_| both_stacks(&scratch, pid)));
+            // In assembly with wrong tables, gdb runs into data.
+            let is_whole = |stack: &[u64]| {
+                stack.last().is_some_and(|&last| stacks.iter().any(|[ours, _]| ours.last() == Some(&last)))
+            };
+            let (compared, failed): (Vec<_>, Vec<_>) =
+                stacks.iter().partition(|[_, theirs]| is_whole(theirs));
+            let differing = compared.iter().filter(|[ours, theirs]| ours != theirs).count();
+            state(&format!("  of {STOPS} stacks, gdb fails on"), failed.len() as f64, None);
+            state("  of the others, gdb differs on", differing as f64, Some(0.0));
         }
     }
 }

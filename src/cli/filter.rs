@@ -89,8 +89,7 @@ pub fn run(args: &Args) -> Result<()> {
         );
     }
     let filter = Filter { exclude: args.exclude, ..filter };
-    let mut recording =
-        Recording::open(&args.input, selection, filter.clone(), true, crossbeam_channel::never())?;
+    let mut recording = Recording::open(&args.input, selection, filter, true, crossbeam_channel::never())?;
     if destination::log_would_replace(&args.output, &recording.inputs) {
         let name = Text::of_path(&args.output);
         return Err(
@@ -100,7 +99,7 @@ pub fn run(args: &Args) -> Result<()> {
     // What comes from a stream cannot be had again, so it is kept however the run ends.
     let is_drafted = recording.is_whole() && destination::is_file_name(&args.output);
     let draft = is_drafted.then(|| Draft::log(&args.output)).transpose()?;
-    let (path, excerpt) = (args.output.clone(), Excerpt::new(filter));
+    let (path, excerpt) = (args.output.clone(), Excerpt::new(recording.filter.clone()));
     let writing = Writing { path, draft, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
     let sinks: Vec<Box<dyn Sink>> = vec![Box::<Notices>::default(), Box::new(writing)];
     let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, drop);

@@ -16,6 +16,7 @@ mod frames;
 mod habits;
 mod launch;
 mod list;
+mod moment;
 mod offline;
 mod out_of_memory;
 mod pmcstat;

@@ -154,6 +154,7 @@ impl Session<'_> {
             naming: flags.frame_args.naming(false),
             colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             baseline: flags.baseline.is_some(),
+            time_zone: jiff::tz::TimeZone::system(),
             events: flags.selection.filter(&[]).map(|filter| filter.events).unwrap_or_default(),
             ..Settings::default()
         };

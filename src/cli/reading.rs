@@ -1,11 +1,12 @@
 //! What all readers of recordings share: the input, the filters, and loading a whole profile.
 
 use super::destination::{duplicate, is_dash, network_address};
+use super::moment::{self, Moment};
 use super::progress::Progress;
 use super::values::{self, CpuList, Ids};
 use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
-use crate::model::{Pid, Reason, StateKind, Text, Tid};
+use crate::model::{Pid, Reason, StateKind, Text, Tid, Time};
 use crate::output::Subject;
 use crate::pipeline::{self, Control, Filtered, InputFile, Lookup, Message, Opener};
 use crate::profile::{Profile, Retention, Span, Tally};
@@ -14,7 +15,6 @@ use crossbeam_channel::Receiver;
 use std::fs::{File, Metadata};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 const FILTERS: &str = "Filters for a recording";
 const NAMES: &str = "Names for another tool's recording";
@@ -39,12 +39,12 @@ pub struct Selection {
     /// Only the time blocked for these reasons
     #[arg(long, value_name = "REASONS", value_delimiter = ',', value_parser = values::word::<Reason>(), help_heading = FILTERS)]
     pub reason: Vec<Reason>,
-    /// Only from this time, in seconds since the recording began
-    #[arg(long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true, help_heading = FILTERS)]
-    pub from: Option<Duration>,
+    /// Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true, help_heading = FILTERS)]
+    pub from: Option<Moment>,
     /// Only before this time
-    #[arg(long, value_name = "SECS", value_parser = values::seconds, allow_negative_numbers = true, help_heading = FILTERS)]
-    pub to: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse, allow_hyphen_values = true, help_heading = FILTERS)]
+    pub to: Option<Moment>,
     /// Look for binaries under this directory
     #[arg(long, value_name = "DIR", help_heading = NAMES)]
     pub sysroot: Option<PathBuf>,
@@ -104,7 +104,10 @@ impl FrameArgs {
 
 impl Selection {
     pub fn filter(&self, cpus: &[CpuList]) -> Result<Filter> {
-        if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
+        // The others are placed when the recording is opened.
+        let from = self.from.map(|from| from.known().unwrap_or(Time(0)));
+        let to = self.to.map(|to| to.known().unwrap_or(Time(u64::MAX)));
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
             return Err(Status::Usage.because("--from must be before --to"));
         }
         // A name may itself have a comma or end in a space, so it is also tried whole.
@@ -129,8 +132,8 @@ impl Selection {
             cpus: values::union(cpus).unwrap_or_default(),
             states: self.state.clone(),
             reasons: self.reason.clone(),
-            from: self.from.map(Into::into),
-            to: self.to.map(Into::into),
+            from,
+            to,
             exclude: false,
         })
     }
@@ -181,12 +184,20 @@ impl Recording {
     pub fn open(
         path: &Path,
         selection: &Selection,
-        filter: Filter,
+        mut filter: Filter,
         with_lines: bool,
         controls: Receiver<Control>,
     ) -> Result<Self> {
         let name = if is_dash(path) { "standard input".into() } else { Text::of_path(path) };
-        let file = open_source(path)?;
+        let mut file = open_source(path)?;
+        let moments =
+            [selection.from.filter(|_| filter.from.is_some()), selection.to.filter(|_| filter.to.is_some())];
+        if moments.iter().flatten().any(|moment| moment.known().is_none()) {
+            let extent;
+            (file, extent) = InputFile { name: name.clone(), file }.measure()?;
+            [filter.from, filter.to] =
+                moment::resolve(moments[0], moments[1], &extent, &jiff::tz::TimeZone::system())?;
+        }
         let metadata = file.metadata().or_fail(Status::NoInput, format_args!("cannot read {name}"))?;
         let progress = Progress::start(&file, &metadata);
         let lookup = Lookup {

@@ -205,9 +205,9 @@ frozen_enum!(ChangeKind {
 frozen_struct!(Placement { lifetime: u64, image: u32, start: u64, end: u64, offset: u64 });
 
 /// By the number that is stored after a notice's text. New kinds go at the end.
-const NOTICE_KINDS: [model::NoticeKind; 10] = {
+const NOTICE_KINDS: [model::NoticeKind; 11] = {
     use model::NoticeKind::*;
-    [Other, Fallback, Coverage, Hotplug, Counts, Names, Damage, Format, Unseen, Waiting]
+    [Other, Fallback, Coverage, Hotplug, Counts, Names, Damage, Format, Unseen, Waiting, UnlistedCode]
 };
 
 stored_as!(model::NoticeKind => u32,

@@ -27,6 +27,8 @@ pub enum NoticeKind {
     Unseen,
     /// The targets mostly wait. It is replaced and withdrawn in the same way.
     Waiting,
+    /// Nothing lists the code of some JIT. It is withdrawn in the same way.
+    UnlistedCode,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +44,7 @@ impl NoticeKind {
 
     /// Whether a notice of this kind is about the run so far, so that the next takes its place.
     pub fn is_replaced(self) -> bool {
-        matches!(self, Self::Unseen | Self::Waiting)
+        matches!(self, Self::Unseen | Self::Waiting | Self::UnlistedCode)
     }
 
     fn subject(self) -> &'static str {
@@ -52,7 +54,7 @@ impl NoticeKind {
             Self::Coverage => "processes that are left out",
             Self::Hotplug => "CPUs that went or came",
             Self::Counts => "inexact counts",
-            Self::Names => "missing names",
+            Self::Names | Self::UnlistedCode => "missing names",
             Self::Damage => "damage and missing parts",
             Self::Unseen => "unseen time",
             Self::Waiting => "waiting",

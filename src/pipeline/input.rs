@@ -6,11 +6,11 @@ use super::{Control, Delivery, Opener, Resolving, Stream};
 use crate::failure::{Context, Failure, Result, Status};
 use crate::image::Root;
 use crate::log::{self, LogReader};
-use crate::model::Text;
+use crate::model::{Host, Meta, Raw, RawKind, Record, Text, Time};
 use crate::resolve::{RecordedHost, Resolver};
 use crate::source::{Hwpmc, PerfData, Source, Tprof, TprofLayout, Window};
 use crossbeam_channel::Receiver;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
@@ -77,7 +77,69 @@ impl<R: Read> Stream for LogReader<R> {
     }
 }
 
+/// Where and how long a recording was made.
+#[derive(Default)]
+pub struct Extent {
+    pub host: Host,
+    pub end: Time,
+}
+
 impl InputFile {
+    fn recognise(self, metadata: &Metadata, event_names: Vec<(u32, Text)>) -> Result<Recognised> {
+        let recognised = match metadata.is_dir() {
+            true => PerfData::open_directory(&self.file)
+                .map(|source| Recognised { format: Format::Foreign(Box::new(source)), unpacking: None }),
+            false => unpack_and_recognise(self.file, metadata.is_file(), event_names),
+        };
+        recognised.map_err(|Failure { status, message }| status.because(format!("{} {message}", self.name)))
+    }
+
+    /// Reads it through without naming anything, and gives it back at its start. A stream is put aside first.
+    pub fn measure(self) -> Result<(File, Extent)> {
+        let (Self { name, mut file }, mut extent) = (self, Extent::default());
+        let attempt = format!("cannot read {name}");
+        let metadata = |file: &File| file.metadata().or_fail(Status::NoInput, &attempt);
+        let is_directory = metadata(&file)?.is_dir();
+        if !is_directory && !metadata(&file)?.is_file() {
+            file = Window::new(file).spool()?;
+        }
+        let start = file.stream_position().or_fail(Status::NoInput, &attempt)?;
+        let copy = Self { name, file: file.try_clone().or_fail(Status::System, &attempt)? };
+        let mut note = |meta: Option<&Meta>, time: Option<Time>| {
+            if let Some(Meta::Host(host)) = meta {
+                extent.host = Host::clone(host);
+            }
+            extent.end = extent.end.max(time.unwrap_or_default());
+        };
+        match copy.recognise(&metadata(&file)?, Vec::new())?.format {
+            Format::Log(input) => {
+                let mut log = LogReader::new(input);
+                while let Some(records) = log.read()? {
+                    records.iter().for_each(|record| match record {
+                        Record::Meta(meta) => note(Some(meta), None),
+                        Record::Fact(fact) => note(None, fact.time()),
+                        _ => {}
+                    });
+                }
+            }
+            Format::Foreign(mut source) => loop {
+                let mut raws = Vec::new();
+                let has_more = source.read(&mut raws)?;
+                for Raw { nanos, kind } in &raws {
+                    note(
+                        if let RawKind::Meta(meta) = kind { Some(meta) } else { None },
+                        Some((*nanos).into()),
+                    );
+                }
+                if !has_more {
+                    break;
+                }
+            },
+        }
+        file.seek(SeekFrom::Start(start)).or_fail(Status::NoInput, &attempt)?;
+        Ok((file, extent))
+    }
+
     pub fn open(self, lookup: Lookup, controls: Receiver<Control>) -> Result<Opener> {
         let Lookup { sysroot, kallsyms, kernel_dir, event_names, with_lines } = lookup;
         let unusable = |flag, path| format!("cannot use {flag} {}", Text::of_path(path));
@@ -93,13 +155,7 @@ impl InputFile {
         }
         let metadata =
             self.file.metadata().or_fail(Status::NoInput, format_args!("cannot read {}", self.name))?;
-        let recognised = match metadata.is_dir() {
-            true => PerfData::open_directory(&self.file)
-                .map(|source| Recognised { format: Format::Foreign(Box::new(source)), unpacking: None }),
-            false => unpack_and_recognise(self.file, metadata.is_file(), event_names),
-        };
-        let Recognised { format, unpacking } = recognised
-            .map_err(|Failure { status, message }| status.because(format!("{} {message}", self.name)))?;
+        let Recognised { format, unpacking } = self.recognise(&metadata, event_names)?;
         let ended = metadata.modified().ok().filter(|_| metadata.is_file() || metadata.is_dir());
         Ok(Box::new(move || {
             let stream: Box<dyn Stream> = match format {

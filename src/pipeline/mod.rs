@@ -15,7 +15,7 @@ mod workers;
 pub use excerpt::Excerpt;
 pub use fan_out::{FanOut, Role};
 pub use filtering::Filtered;
-pub use input::{InputFile, Lookup};
+pub use input::{Extent, InputFile, Lookup};
 pub use live::{LiveRun, OpenRun};
 pub use record::{Recorder, log_written, save_history};
 pub use resolving::{Control, Resolving};

@@ -284,6 +284,11 @@ impl Profile {
         &self.cells[id]
     }
 
+    /// In the order of their ids.
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.cells.since(0)
+    }
+
     pub fn ended_at(&self, lifetime: Lifetime) -> Option<Time> {
         if lifetime == Lifetime::NONE { Some(Time(0)) } else { *self.lifetimes.get(&lifetime)? }
     }

@@ -61,7 +61,7 @@ impl Slice {
         self.others.shrink_to_fit();
     }
 
-    pub(super) fn costs(&self) -> impl ExactSizeIterator<Item = (CellId, Cost)> {
+    pub fn costs(&self) -> impl ExactSizeIterator<Item = (CellId, Cost)> {
         self.samples.iter().map(|&Packed { cell, period, .. }| (cell, Cost::of(period)))
     }
 

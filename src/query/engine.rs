@@ -1,6 +1,7 @@
 //! Answers queries, reusing the costly steps from one to the next.
 
 use super::call_paths::CallPaths;
+use super::focus::Focus;
 use super::tree::Tree;
 use super::*;
 use std::sync::Arc;
@@ -63,6 +64,9 @@ pub struct Engine {
     baseline: Memo<(u32, Option<EventId>), Tally>,
     tree: Memo<TreeKey, (Tree, Summary)>,
     inverted: Memo<(TreeKey, f64, Vec<PathId>), Tree>,
+    /// The period in focus, by interval.
+    focused: Memo<(u32, Focus), HashMap<u64, u64>>,
+    image_names: Memo<(u32, usize), Arc<ImageNames>>,
 }
 
 impl Engine {
@@ -97,7 +101,7 @@ impl Engine {
                 Some(before) => ours.tree(now, None).overlaid(&theirs.tree(before, None)),
                 None => ours.tree(now, before),
             };
-            let summary = Summary::of(data, tree.census, query, before.is_some());
+            let summary = Summary::of(data, tree.census, query, before.map(|(data, _)| data));
             (tree, summary)
         });
         let shown = match query.inversion() {
@@ -123,13 +127,27 @@ impl Engine {
                 Body::Processes(Processes::of(data, before, query, *order, threads_of.as_ref()))
             }
             Question::Flame { zoom, columns, .. } => Body::Flame(Flame::of(shown, query, *zoom, *columns)),
-            Question::Cpus => Body::Cpus(Cpus::of(data, query)),
+            Question::Cpus => Body::Cpus(Cpus::of(data, before, query)),
         };
+        let focus = Focus::of(query);
+        let is_sampled = profile.about().events.get(query.pmc.event.index()).is_some_and(Event::is_sampled);
+        let focused = (focus.is_narrow() && is_sampled && query.bars > 0).then(|| {
+            self.focused.get((profile.generation(), focus.clone()), || {
+                let cells = focus.cells(profile, query);
+                profile.slices(&(0..=u64::MAX)).map(|slice| (slice.index, cells.period(slice))).collect()
+            })
+        });
+        let images = (profile.compactions(), profile.tables().images.len());
         Answer {
+            spike: query
+                .seen_spikes
+                .as_ref()
+                .and_then(|seen| spikes::next(profile, &focus.cells(profile, query), query, seen)),
+            image_names: self.image_names.get(images, || ImageNames::of(profile.tables()).into()).clone(),
             about: profile.about().clone(),
             summary: summary.clone(),
             owner: query.owner_of.as_ref().and_then(|label| functions::owner(data, query, label)),
-            timeline: Timeline::of(profile, query),
+            timeline: Timeline::of(profile, query, focused),
             waiting: is_of_waits.then(|| Waiting::of(data, query, idle_threads.clone())),
             body,
         }

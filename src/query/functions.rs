@@ -98,14 +98,15 @@ impl Functions {
     }
 }
 
-/// By stack: whether it has a function, as a caller or as the sampled one.
-pub(super) fn stacks_with(tables: &Tables, naming: Naming, label: &Label) -> Vec<bool> {
-    let mut labeller = Labeller::new(tables, naming);
+/// By stack: whether it has a wanted function, as a caller or as the sampled one.
+pub(super) fn stacks_with(tables: &Tables, naming: Naming, is_wanted: impl Fn(&Label) -> bool) -> Vec<bool> {
+    let (mut labeller, mut wanted) = (Labeller::new(tables, naming), Vec::new());
     let is_at = |location| {
-        let (leaf, frames) = (labeller.leaf(location), labeller.frames(location).to_vec());
-        let is_it = |&id: &LabelId| labeller.labels()[id] == *label;
-        let is_frame = frames.iter().any(is_it);
-        labeller.is_shown(location).then(|| [is_frame, is_frame || is_it(&leaf)])
+        let leaf = labeller.leaf(location);
+        labeller.frames(location);
+        wanted.extend(labeller.labels().since(wanted.len()).map(&is_wanted));
+        let is_frame = labeller.frames(location).iter().any(|id| wanted[id.index()]);
+        labeller.is_shown(location).then(|| [is_frame, is_frame || wanted[leaf.index()]])
     };
     let at: Vec<_> = tables.locations.iter().map(|(id, _)| id).map(is_at).collect();
     // By stack, as `at` is by location: whether it has the function as a caller, and as a sample.
@@ -119,7 +120,7 @@ pub(super) fn stacks_with(tables: &Tables, naming: Naming, label: &Label) -> Vec
 
 /// The process with most of the cost of the stacks that have a function.
 pub(super) fn owner(data: Data, query: &Query, label: &Label) -> Option<Owner> {
-    let (tables, has) = (data.tables(), stacks_with(data.tables(), query.naming, label));
+    let (tables, has) = (data.tables(), stacks_with(data.tables(), query.naming, |other| other == label));
     let mut by_thread = vec![Cost::default(); tables.threads.len()];
     for (_, cell, cost) in data.selected(query) {
         by_thread[cell.thread.index()] += if has[cell.stack.index()] { cost } else { Cost::default() };

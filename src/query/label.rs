@@ -34,7 +34,7 @@ pub struct Label {
     pub is_nameless: bool,
     /// Distinguishes functions of one name, such as overloads.
     pub start: Option<LinkAddress>,
-    identity: u64,
+    pub(super) identity: u64,
 }
 
 impl Label {

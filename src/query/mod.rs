@@ -1,6 +1,7 @@
 //! Every view of a profile. A query changes nothing, so switching between views loses nothing.
 
 mod annotation;
+mod baseline;
 mod call_paths;
 mod calltree;
 pub mod counts;
@@ -9,7 +10,9 @@ pub mod diff;
 mod engine;
 mod filter;
 mod flame;
+mod focus;
 mod functions;
+mod image_names;
 mod label;
 pub mod metrics;
 mod missing;
@@ -17,6 +20,7 @@ mod periods;
 mod processes;
 mod report;
 mod share;
+mod spikes;
 mod summary;
 mod tree;
 mod trie;
@@ -24,17 +28,20 @@ mod waits;
 
 pub use crate::profile::{Cost, Pin, Span};
 pub use annotation::{Annotation, Hit};
+pub use baseline::{Baseline, CostChange};
 pub use calltree::{CallRow, Calltree};
 pub use cpus::{CpuColumn, Cpus};
 pub use engine::Engine;
 pub use filter::Filter;
 pub use flame::{Flame, FlameBox};
 pub use functions::{FunctionRow, Functions, Neighbours};
+pub use image_names::ImageNames;
 pub use label::{Label, Labeller, Leaves, Naming};
 pub use missing::Cuts;
 pub use processes::{Amount, Owner, ProcessRow, Processes};
 pub use report::{EventReport, Key, Value, report, word};
 pub use share::{Hidden, Share};
+pub use spikes::Spike;
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::PathId;
 pub use trie::Trie;
@@ -81,9 +88,10 @@ impl Narrowing {
             .as_ref()
             .map(|owner| Vec::from_iter(tables.threads.iter().map(|(id, _)| owner.owns(id, tables))));
         let stacks = self.is_by_code().then(|| {
+            let names = ImageNames::of(tables);
             let keeps = |image: &Image| {
                 self.hidden != Some(image.mode)
-                    && self.image.as_deref().is_none_or(|name| name == image.name())
+                    && self.image.as_deref().is_none_or(|name| names.is_called(image, name))
             };
             let images: Vec<_> = tables.images.iter().map(|(_, image)| keeps(image)).collect();
             let locations: Vec<_> =
@@ -133,6 +141,8 @@ pub struct Query {
     pub question: Question,
     /// A function whose process is wanted.
     pub owner_of: Option<Label>,
+    /// If the next spike is wanted: those that have been seen.
+    pub seen_spikes: Option<Vec<std::ops::RangeInclusive<u64>>>,
     /// How many bars the timeline may have.
     pub bars: u16,
     /// Where the timeline ends while the screen is paused.
@@ -183,6 +193,8 @@ pub struct Answer {
     /// Present for an event of waiting time.
     pub waiting: Option<Waiting>,
     pub owner: Option<Owner>,
+    pub spike: Option<Spike>,
+    pub image_names: std::sync::Arc<ImageNames>,
 }
 
 /// A tally, and the profile that gives its ids their meaning.

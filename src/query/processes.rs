@@ -1,6 +1,6 @@
 //! Every event by process, or by the threads of one process.
 
-use super::share::{Hidden, Share};
+use super::share::{Hidden, Share, Weight};
 use super::{Data, Order, Query, Span, percent};
 use crate::model::*;
 use hdrhistogram::Histogram;
@@ -194,17 +194,18 @@ impl Processes {
         // In another recording, only the name says that it is the same program.
         let same_recording = before.is_some_and(|(before, _)| std::ptr::eq(before.profile, data.profile));
         let as_then = |owner: &Owner| if same_recording { owner.clone() } else { owner.namesakes() };
+        let mut whole_before = 0;
         let mut earlier = before.map(|(before, query)| {
             let threads_of = threads_of.map(as_then);
             let mut groups = Grouping::new(before.tables(), query, threads_of.as_ref());
             let amounts = self::amounts(before, query, query.pmc.cpu, &mut groups);
             let values: Vec<_> = amounts.iter().map(|row| row[query.pmc.event.index()].value).collect();
-            let whole = values.iter().fold(0u64, |sum, &value| sum.saturating_add(value));
+            whole_before = values.iter().fold(0u64, |sum, &value| sum.saturating_add(value));
             groups
                 .owners
                 .into_keys()
                 .zip(values)
-                .map(|(owner, value)| Some((as_then(&owner), percent(value, whole))))
+                .map(|(owner, value)| Some((as_then(&owner), value)))
                 .collect::<Vec<_>>()
         });
         // Namesakes are paired in order, so the first is at the end of its list.
@@ -219,24 +220,22 @@ impl Processes {
             }
         }
         let event = query.pmc.event.index();
+        let whole =
+            Weight { period: result.totals.get(event).map_or(0, |total| total.value), before: whole_before };
         let mut rows: Vec<_> = (groups.owners.iter().zip(amounts))
             .map(|((owner, (_, name)), amounts)| {
                 let owner = Owner { name: name.clone(), ..owner.clone() };
-                let now = percent(amounts[event].value, result.totals[event].value);
                 let then = earlier.as_mut().map(|earlier| {
                     let at = unpaired.get_mut(&identity(&owner)).and_then(Vec::pop);
-                    at.and_then(|at| earlier[at].take()).map_or(0.0, |(_, then)| then)
+                    at.and_then(|at| earlier[at].take()).map_or(0, |(_, then)| then)
                 });
-                (owner, amounts, Share { percent: now, change: then.map(|then| now - then) })
+                let own = Weight { period: amounts[event].value, before: then.unwrap_or(0) };
+                (owner, amounts, Share::new(own, whole, then.is_some()))
             })
             .collect();
-        rows.extend(
-            earlier
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|(owner, then)| (owner, none.clone(), Share { percent: 0.0, change: Some(-then) })),
-        );
+        rows.extend(earlier.into_iter().flatten().flatten().map(|(owner, then)| {
+            (owner, none.clone(), Share::new(Weight { period: 0, before: then }, whole, true))
+        }));
         for (owner, amounts, share) in rows {
             let largest = amounts
                 .iter()

@@ -4,7 +4,7 @@ use super::percent;
 use std::ops::AddAssign;
 
 /// A period, and the one that the same thing had in the baseline.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Weight {
     pub period: u64,
     pub(super) before: u64,
@@ -28,9 +28,21 @@ impl AddAssign for Weight {
 pub struct Share {
     pub percent: f64,
     pub change: Option<f64>,
+    pub(super) own: Weight,
+    pub(super) whole: Weight,
 }
 
 impl Share {
+    pub(super) fn new(own: Weight, whole: Weight, has_baseline: bool) -> Self {
+        let now = percent(own.period, whole.period);
+        Self {
+            percent: now,
+            change: has_baseline.then(|| now - percent(own.before, whole.before)),
+            own,
+            whole,
+        }
+    }
+
     /// What the threshold is compared with: something that has vanished is worth a row too.
     pub(super) fn size(&self) -> f64 {
         self.percent.max(self.change.map_or(0.0, f64::abs))

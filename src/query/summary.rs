@@ -1,6 +1,6 @@
 //! What is said above every view: how much was seen, how much was not, and when.
 
-use super::{Cuts, Data, Query, percent, tree::Census};
+use super::{Baseline, Cuts, Data, Query, Span, percent, tree::Census};
 use crate::model::*;
 use crate::profile::{Cost, Profile, SampleQuality};
 use std::{ops::RangeInclusive, time::Duration};
@@ -24,12 +24,12 @@ pub struct Summary {
     pub reading: Reading,
     /// How many CPUs the PMC covers.
     pub cpus: usize,
-    /// Whether there is a baseline, and it has anything of the PMC.
-    pub is_compared: bool,
+    /// Present if there is one, and it has anything of the PMC.
+    pub baseline: Option<Baseline>,
 }
 
 impl Summary {
-    pub(super) fn of(data: Data, census: Census, query: &Query, is_compared: bool) -> Self {
+    pub(super) fn of(data: Data, census: Census, query: &Query, before: Option<Data>) -> Self {
         let about = data.profile.about();
         let (mut pmc_samples, mut all_samples, mut reading) = (0, 0, Reading::default());
         for (&(event, cpu), cost) in &data.tally.counters.by_pmc {
@@ -55,7 +55,11 @@ impl Summary {
             folded_percent: percent(census.folded_period, census.cost.period),
             quality: data.tally.counters.quality_of(query.pmc.event, query.pmc.cpu),
             reading,
-            is_compared,
+            baseline: before.map(|before| {
+                let are_whole_runs = query.span == Span::Total && !std::ptr::eq(before.profile, data.profile);
+                let seconds = [data, before].map(|side| side.tally.seconds());
+                Baseline::new([census.cost, census.cost_before], (!are_whole_runs).then_some(seconds))
+            }),
             cpus: if query.pmc.cpu.is_some() { 1 } else { event_cpus },
         }
     }
@@ -84,6 +88,8 @@ pub struct Bar {
     pub intervals: RangeInclusive<u64>,
     /// The highest rate among them, so that a spike survives being drawn small.
     pub per_second: f64,
+    /// The same for the samples in focus.
+    pub focused_per_second: f64,
     pub has_loss: bool,
 }
 
@@ -91,6 +97,8 @@ pub struct Bar {
 #[derive(Clone, Debug)]
 pub struct Timeline {
     pub bars: Vec<Bar>,
+    /// Whether a filter, a search or an opened function leaves out some samples.
+    pub is_focused: bool,
     pub oldest: u64,
     /// Whether the total has time that the history has not.
     pub is_shortened: bool,
@@ -102,7 +110,12 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn of(profile: &Profile, query: &Query) -> Self {
+    pub fn start_of(&self, interval: u64) -> Time {
+        Time(interval.saturating_mul(Time::from(self.interval).0))
+    }
+
+    /// `focused` has the period in focus, by interval.
+    pub(super) fn of(profile: &Profile, query: &Query, focused: Option<&HashMap<u64, u64>>) -> Self {
         let (oldest, now) = (profile.oldest_interval(), query.frozen_at.unwrap_or(profile.now()));
         let latest = profile.interval_at(now).saturating_sub(1).max(oldest);
         let newest =
@@ -119,6 +132,7 @@ impl Timeline {
             let mut bar = Bar {
                 intervals: first..=first.saturating_add(per_bar - 1).min(last),
                 per_second: 0.0,
+                focused_per_second: 0.0,
                 has_loss: false,
             };
             for slice in profile.slices(&bar.intervals) {
@@ -136,12 +150,25 @@ impl Timeline {
                     .since(profile.start_of(slice.index))
                     .clamp(Duration::from_micros(1), profile.interval());
                 bar.per_second = bar.per_second.max(amount / length.as_secs_f64());
+                let in_focus = focused
+                    .and_then(|focused| focused.get(&slice.index))
+                    .map_or(0.0, |&period| period as f64);
+                bar.focused_per_second = bar.focused_per_second.max(in_focus / length.as_secs_f64());
                 bar.has_loss |= slice.counters.quality_of(query.pmc.event, query.pmc.cpu).lost > 0;
             }
             bar
         };
         let bars = (oldest..=last).step_by(per_bar as usize).take(query.bars.into()).map(bar).collect();
         let is_shortened = profile.start_of(oldest) > profile.began();
-        Self { bars, oldest, is_shortened, latest, newest, interval: profile.interval(), now }
+        Self {
+            bars,
+            is_focused: focused.is_some(),
+            oldest,
+            is_shortened,
+            latest,
+            newest,
+            interval: profile.interval(),
+            now,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::call_paths::{CallPaths, Link, NodeId, ROOT};
 use super::periods::{Periods, add_at};
 use super::share::{Share, Weight};
-use super::{Cuts, Label, percent};
+use super::{Cuts, Label};
 use crate::model::*;
 use crate::profile::Cost;
 use std::hash::BuildHasher;
@@ -30,6 +30,8 @@ pub struct Census {
     pub cuts: Cuts,
     pub unresolved: u64,
     pub folded_period: u64,
+    /// Of the baseline.
+    pub cost_before: Cost,
 }
 
 /// Weights on the call paths. The nodes that have none are passed over.
@@ -69,7 +71,8 @@ impl Tree {
         before: Option<I>,
     ) -> Self {
         let (now, census) = weigh(paths, tables, now);
-        let before = before.map(|cells| weigh(paths, tables, cells).0);
+        let (before, then) = before.map(|cells| weigh(paths, tables, cells)).unzip();
+        let census = Census { cost_before: then.unwrap_or_default().cost, ..census };
         Self::add_up(paths.clone(), now, before, census)
     }
 
@@ -94,7 +97,12 @@ impl Tree {
         }
         let mut then = Vec::new();
         ours.into_iter().zip(&before.now.own).for_each(|(id, &own)| add_at(&mut then, id, own));
-        Self::add_up(paths.into(), self.now.own, Some(then), self.census)
+        Self::add_up(
+            paths.into(),
+            self.now.own,
+            Some(then),
+            Census { cost_before: before.census.cost, ..self.census },
+        )
     }
 
     /// The same samples with the sampled function at the root, and callers as children. In full it
@@ -256,12 +264,7 @@ impl Tree {
     }
 
     pub fn share(&self, weight: Weight) -> Share {
-        let whole = self.total(ROOT);
-        let now = percent(weight.period, whole.period);
-        Share {
-            percent: now,
-            change: self.before.as_ref().map(|_| now - percent(weight.before, whole.before)),
-        }
+        Share::new(weight, self.total(ROOT), self.before.is_some())
     }
 }
 

@@ -177,8 +177,10 @@ fn lengths(data: Data, query: &Query, label: &Label) -> Option<WaitLengths> {
         Span::Intervals(range) => range.clone(),
         _ => profile.interval_at(*from)..=profile.interval_at(Time(to.0.saturating_sub(1))),
     };
-    let (has_label, keeps) =
-        (stacks_with(data.tables(), query.naming, label), query.narrowing.test(data.tables(), query.naming));
+    let (has_label, keeps) = (
+        stacks_with(data.tables(), query.naming, |other| other == label),
+        query.narrowing.test(data.tables(), query.naming),
+    );
     let (mut histogram, mut longest) =
         (Histogram::<u64>::new(2).expect("two digits are within the limit"), 0);
     let (mut wakers, mut whole) = (HashMap::<&Text, (BTreeSet<Tid>, f64)>::default(), 0.0);

@@ -131,7 +131,7 @@ impl Jit {
             if !is_replaced && !self.is_reading && !self.is_described() {
                 self.unlisted_samples = self.unlisted_samples.saturating_add(1);
                 if self.unlisted_samples == SAMPLES_BEFORE_HINT {
-                    out.meta(NoticeKind::Names.notice(HINT).into());
+                    out.meta(NoticeKind::UnlistedCode.notice(HINT).into());
                 }
             }
             return out
@@ -199,6 +199,9 @@ impl Jit {
             None => Time(shared.now.0.saturating_add(Time::from(POLL_INTERVAL).0)),
         };
         let Some(growth) = file.poll() else { return false };
+        if std::mem::take(&mut self.unlisted_samples) >= SAMPLES_BEFORE_HINT {
+            shared.out.meta(NoticeKind::UnlistedCode.notice("").into());
+        }
         if growth.is_too_large() {
             let notice = format!("JIT maps over {} GiB give no names", JitFile::MAX_BYTES >> 30);
             shared.out.meta(NoticeKind::Names.notice(notice).into());

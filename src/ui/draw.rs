@@ -2,7 +2,7 @@
 
 use super::page::{self, Page};
 use super::state::{Prompt, Run, State};
-use super::{format, header, help, style, timeline, waits};
+use super::{format, header, help, notices, style, timeline, waits};
 use crate::{model::Text, query::Answer};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -20,13 +20,6 @@ pub struct Layout {
     trailer: Rect,
     detail: Rect,
     footer: Rect,
-}
-
-fn notice_lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
-    let wrapped = header::notices(state, answer)
-        .into_iter()
-        .flat_map(|notice| format::wrap(&notice, state.size.width.into()));
-    wrapped.map(|line| Line::styled(line, style::NOTICE)).collect()
 }
 
 fn trailer(answer: &Answer, page: &dyn Page) -> Vec<Line<'static>> {
@@ -61,9 +54,13 @@ impl Layout {
             granted
         };
         let (status, first_rows) = (claim(1), claim(1));
-        let notices = claim(notice_lines(state, answer).len().min(height.div_ceil(4)));
+        let notices = claim(notices::in_header(state, answer).len());
         let (heading, footer, tabs) = (claim(page.heading().len().min(height / 2)), claim(1), claim(1));
-        let (trailer, more_rows, timeline) = (claim(trailer(answer, page).len()), claim(2), claim(1));
+        let (trailer, more_rows, timeline) = (
+            claim(trailer(answer, page).len()),
+            claim(2),
+            claim(1 + usize::from(answer.timeline.is_focused)),
+        );
         let detail = claim(detail_lines(state, answer, page).len().min(height / 3));
         let room = first_rows + more_rows + claim(usize::MAX);
         let rows = room.min(page.lines().max(1));
@@ -92,16 +89,9 @@ pub fn draw(state: &State, answer: &Answer) -> Buffer {
         let area = Rect::new(0, 1, state.size.width, state.size.height.saturating_sub(2));
         put(area, help::lines(state, answer).into_iter().skip(scroll).collect());
     } else {
-        let mut notices = notice_lines(state, answer);
-        if let Some(last) = usize::from(layout.notices.height)
-            .checked_sub(1)
-            .filter(|last| *last > 0 && last + 1 < notices.len())
-        {
-            notices[last] = Line::styled("… and more: ? shows every notice", style::NOTICE);
-        }
-        put(layout.notices, notices);
-        put(layout.timeline, vec![timeline::line(state, answer)]);
-        put(layout.tabs, vec![header::tabs(state)]);
+        put(layout.notices, notices::in_header(state, answer));
+        put(layout.timeline, timeline::lines(state, answer));
+        put(layout.tabs, vec![header::tabs(state, answer)]);
         put(layout.heading, page.heading());
         let first = state.cursor().scroll.min(page.lines());
         let rows = page
@@ -188,7 +178,7 @@ pub fn plain_frame(state: &State, answer: &Answer) -> String {
     let rows = page.draw(0..page.lines(), None);
     let top = [header::status(state, answer)]
         .into_iter()
-        .chain(notice_lines(state, answer))
+        .chain(notices::in_full(&notices::all(state, answer), state.size.width.into()))
         .chain(header::few_samples_notice(state, answer).map(Line::from));
     let lines = top.chain(page.heading()).chain(rows).chain(trailer(answer, &*page));
     lines.map(|line| format!("{}\n", line.to_string().trim_end())).chain(["---\n".to_owned()]).collect()

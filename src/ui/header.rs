@@ -1,9 +1,9 @@
 //! The lines above the view: what is shown, how far it can be trusted, and the tabs.
 
 use super::state::{Run, State, View};
-use super::{format, style};
-use crate::model::{Mode, Notice, Unit};
-use crate::query::{Answer, Narrowing, percent};
+use super::{format, notices, style};
+use crate::model::{Mode, Time, Unit};
+use crate::query::{Answer, Narrowing, Summary, percent};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -75,6 +75,8 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
         (state.is_paused() || is_stopped_replay)
             .then(|| part(0, "  paused".to_owned(), style::NOTICE.bold())),
     );
+    parts
+        .extend(notices::words(state, answer).iter().map(|word| part(0, format!("  {word}"), style::NOTICE)));
     let shares = [
         ("lost", summary.lost_percent()),
         ("throttled", summary.throttled_percent()),
@@ -130,51 +132,40 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
             .filter(|_| state.run == Run::Live)
             .map(|own| part(LAST_RANK, format!("  self {own:.1}%"), style::FAINT)),
     );
+    // On a screen it stands under the timeline.
+    parts.extend(
+        state
+            .is_plain
+            .then(|| clock_range(state, answer, true))
+            .flatten()
+            .map(|range| part(1, format!("  {range}"), style::PLAIN)),
+    );
     parts
 }
 
-pub fn cut_notice(state: &State, answer: &Answer) -> Option<String> {
-    let (summary, host) = (&answer.summary, &answer.about.host);
-    // With idle threads folded, the first moments have few samples, and those of starting threads are cut.
-    let is_enough = answer.waiting.is_none() || summary.cuts.samples() >= 20;
-    let are_many = is_enough && summary.cut_percent() >= 5.0 && host.recorder.starts_with("pmctop");
-    summary.cuts.notice(host).filter(|_| are_many).or_else(|| state.cut_notice.clone())
+/// To the second, or to a tenth where intervals are shorter.
+pub fn clock_time(state: &State, answer: &Answer, time: Time) -> Option<String> {
+    let local = answer.about.host.moment(time)?.to_zoned_datetime(state.settings.time_zone.clone());
+    Some(local.strftime(if answer.timeline.interval.as_secs() == 0 { "%T%.1f" } else { "%T" }).to_string())
 }
 
-pub fn changing_notices(state: &State, answer: &Answer) -> Vec<Notice> {
-    if state.run == Run::Live && state.is_paused() {
-        return state.notices_before_pause.clone();
-    }
-    answer.about.notices.iter().filter(|notice| notice.kind.is_replaced()).cloned().collect()
-}
-
-pub fn notices(state: &State, answer: &Answer) -> Vec<String> {
-    let advice = [
-        (
-            answer.summary.folded_percent >= 5.0,
-            "functions folded into [rare stacks] are missing from the totals: raise --memory",
-        ),
-        (
-            state.run == Run::Replay && answer.timeline.is_shortened,
-            "only the end of this recording can be stepped through: raise --memory, or use --from and --to",
-        ),
-    ];
-    let advice = advice.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
-    // A small window has room for few, and the changing ones bear most on the numbers.
-    let others = answer.about.notices.iter().filter(|notice| !notice.kind.is_replaced());
-    changing_notices(state, answer)
-        .iter()
-        .chain(others)
-        .map(|notice| notice.to_string())
-        .chain(cut_notice(state, answer))
-        .chain(advice)
-        .collect()
+/// When the time shown began and ended, if the recording says. A replay, or a long run, may be of another day.
+fn clock_range(state: &State, answer: &Answer, with_date: bool) -> Option<String> {
+    let Summary { from, to, .. } = answer.summary;
+    let date = |time| {
+        Some(answer.about.host.moment(time)?.to_zoned_datetime(state.settings.time_zone.clone()).date())
+    };
+    let (first, last) = (date(from)?, date(to)?);
+    let is_dated = with_date && (state.run == Run::Replay || Some(first) != date(answer.timeline.now));
+    let dated = |date, is_wanted: bool| if is_wanted { format!("{date} ") } else { String::new() };
+    let (from, to) = (clock_time(state, answer, from)?, clock_time(state, answer, to)?);
+    Some(format!("{}{from}-{}{to}", dated(first, is_dated), dated(last, is_dated && last != first)))
 }
 
 /// A notice about the shown time, if it has too few samples for true shares.
 pub fn few_samples_notice(state: &State, answer: &Answer) -> Option<String> {
     let event = state.event(answer)?;
-    if state.settings.baseline && !answer.summary.is_compared {
+    if state.settings.baseline && answer.summary.baseline.is_none() {
         return Some(format!("the baseline has no {}, so no change can be shown", event.name));
     }
     event.few_samples_notice(answer.summary.pmc_samples)
@@ -188,8 +179,8 @@ pub fn tab_at(column: u16) -> Option<View> {
     })
 }
 
-/// The views, and everything that narrows what they show. The latter has the first claim on room.
-pub fn tabs(state: &State) -> Line<'static> {
+/// The views, everything that narrows what they show, and the clock time. The views have the last claim on room.
+pub fn tabs(state: &State, answer: &Answer) -> Line<'static> {
     let Narrowing { owner, image, hidden } = &state.narrowing;
     let chips = [
         owner
@@ -203,7 +194,13 @@ pub fn tabs(state: &State) -> Line<'static> {
     ];
     let chips: String = chips.into_iter().flatten().map(|chip| format!(" [{chip}]")).collect();
     let room = usize::from(state.size.width).saturating_sub(format::width(&chips));
-    let all_fit = View::ALL.iter().map(|view| view.name().len() + 2).sum::<usize>() <= room;
+    let all_tabs: usize = View::ALL.iter().map(|view| view.name().len() + 2).sum();
+    let dated = clock_range(state, answer, true).filter(|range| all_tabs + range.len() < room);
+    let clock = dated
+        .or_else(|| clock_range(state, answer, false))
+        .map_or(String::new(), |range| format!(" {range}"));
+    let room = room.saturating_sub(clock.len());
+    let all_fit = all_tabs <= room;
     let tab = |view: View| {
         Span::styled(
             format!(" {} ", view.name()),
@@ -214,5 +211,6 @@ pub fn tabs(state: &State) -> Line<'static> {
         View::ALL.into_iter().filter(|&view| all_fit || view == state.view).map(tab).collect();
     line.push_span(" ".repeat(room.saturating_sub(line.width())));
     line.push_span(Span::styled(chips, style::NOTICE));
+    line.push_span(clock);
     line
 }

@@ -2,13 +2,16 @@
 
 use super::keys::BINDINGS;
 use super::state::State;
-use super::{format, header, style};
+use super::{format, notices, style};
 use crate::query::{Answer, percent};
 use ratatui::text::{Line, Span};
 
 const COLUMN: usize = 39;
 
 pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
+    if state.lists_notices {
+        return notices::page(state, answer);
+    }
     let width = usize::from(state.size.width);
     let height = BINDINGS.len().div_ceil((width / COLUMN).clamp(1, 4));
     let keys = (0..height).map(|line| {
@@ -24,12 +27,7 @@ pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
     lines.extend(health(state, answer).into_iter().map(|(what, text)| {
         Line::from_iter([Span::styled(format!(" {what:9}"), style::ACCENT), text.into()])
     }));
-    lines.extend(
-        header::notices(state, answer)
-            .into_iter()
-            .flat_map(|notice| format::wrap(&notice, width))
-            .map(|line| Line::styled(line, style::NOTICE)),
-    );
+    lines.extend(notices::in_full(&notices::all(state, answer), width));
     lines
 }
 

@@ -5,7 +5,7 @@ use super::keys::Motion;
 use super::page::{self, Page};
 use super::state::State;
 use super::update::Effect;
-use super::{help, timeline, views};
+use super::{help, notices, timeline, views};
 use crate::model::Instruction;
 use crate::query::{Answer, Body, Calltree};
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
@@ -30,8 +30,8 @@ impl State {
             self.message =
                 answer.owner.is_none().then(|| "no process ran that function in this time".to_owned());
         }
-        self.cut_notice = super::header::cut_notice(self, answer);
-        self.notices_before_pause = super::header::changing_notices(self, answer);
+        self.shows_cut_notice = notices::of_cuts(self, answer).is_some();
+        self.notices_before_pause = notices::changing(self, answer);
         let effect = self.wanted_code(answer);
         let (is_present, scroll) = {
             let page = page::of(self, answer);
@@ -52,6 +52,10 @@ impl State {
         let cursor = self.cursor_mut();
         cursor.scroll = scroll;
         cursor.subject.take_if(|_| !is_present);
+        // Last, as its rows are not in this answer.
+        if std::mem::take(&mut self.wants_spike) {
+            self.take_spike(answer);
+        }
         effect
     }
 

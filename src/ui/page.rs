@@ -41,7 +41,7 @@ pub trait Page {
 
     /// The keys that matter most here.
     fn hints(&self) -> &'static str {
-        "n view  p PMC  m merge  space pause  c mode  / search  ↵ open  a annotate  [ rewind  b baseline"
+        "n view  p PMC  m merge  space pause  c mode  / search  ↵ open  a annotate  > spike  [ rewind  b baseline"
     }
 
     fn label(&self, _row: usize) -> Option<&Label> {
@@ -94,14 +94,14 @@ pub trait Page {
 pub fn of<'a>(state: &'a State, answer: &'a Answer) -> Box<dyn Page + 'a> {
     match &answer.body {
         Body::Functions(functions) => Box::new(views::Callgraph::new(state, answer, functions)),
-        Body::Neighbours(neighbours) => Box::new(views::Neighbourhood::new(state, neighbours)),
+        Body::Neighbours(neighbours) => Box::new(views::Neighbourhood::new(state, answer, neighbours)),
         Body::Annotation(annotation) if annotation.label.kind == crate::model::ImageKind::Interpreted => {
             Box::new(views::Source::new(state, annotation))
         }
         Body::Annotation(annotation) => Box::new(views::Annotated::new(state, annotation)),
-        Body::Calltree(tree) => Box::new(views::Outline::new(state, tree)),
+        Body::Calltree(tree) => Box::new(views::Outline::new(state, answer, tree)),
         Body::Processes(processes) => Box::new(views::Tasks::new(state, answer, processes)),
-        Body::Flame(flame) => Box::new(views::Flames::new(state, flame)),
+        Body::Flame(flame) => Box::new(views::Flames::new(state, answer, flame)),
         Body::Cpus(cpus) => Box::new(views::ByCpu::new(state, answer, cpus)),
     }
 }

@@ -42,6 +42,7 @@ pub struct Settings {
     pub naming: Naming,
     pub colour: bool,
     pub baseline: bool,
+    pub time_zone: jiff::tz::TimeZone,
     /// The names of the events that a filter keeps. All, if there is none.
     pub events: Vec<String>,
 }
@@ -56,6 +57,7 @@ impl Default for Settings {
             naming: Naming::default(),
             colour: true,
             baseline: false,
+            time_zone: jiff::tz::TimeZone::UTC,
             events: Vec::new(),
         }
     }
@@ -131,8 +133,14 @@ pub struct State {
     /// The intervals at which a drag along the timeline began.
     pub(super) drag_anchor: Option<std::ops::RangeInclusive<u64>>,
     pub(super) knows_events: bool,
-    /// The advice on cut stacks stays once it is shown, so that the rows do not jump.
-    pub(super) cut_notice: Option<String>,
+    pub(super) shows_cut_notice: bool,
+    /// Those that `!` has listed.
+    pub(super) read_notices: Vec<Notice>,
+    /// Whether the notices are open in the place of the help.
+    pub(super) lists_notices: bool,
+    /// Those that have been gone to, the largest first.
+    pub(super) spikes: Vec<Spike>,
+    pub(super) wants_spike: bool,
     /// Those that change as the run goes on, so that a pause must hold them.
     pub(super) notices_before_pause: Vec<Notice>,
     /// Drawn for a pipe: every column, and nothing that only a key would explain.
@@ -169,7 +177,11 @@ impl State {
             download: None,
             drag_anchor: None,
             knows_events: false,
-            cut_notice: None,
+            shows_cut_notice: false,
+            read_notices: Vec::new(),
+            lists_notices: false,
+            spikes: Vec::new(),
+            wants_spike: false,
             notices_before_pause: Vec::new(),
             is_plain: false,
         }
@@ -210,6 +222,9 @@ impl State {
             folds_idle: self.folds_idle,
             question,
             owner_of: self.owner_of.clone(),
+            seen_spikes: self
+                .wants_spike
+                .then(|| self.spikes.iter().map(|spike| spike.intervals.clone()).collect()),
             bars: super::timeline::bars(self.size.width),
             frozen_at: self.clock.paused_at.filter(|_| self.run != Run::Replay),
         }

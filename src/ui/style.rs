@@ -1,7 +1,7 @@
 //! Colours. No background is assumed: each is either the terminal's own or of middling brightness.
 
 use crate::model::{ImageKind, Mode, StateKind};
-use crate::query::{Label, Share};
+use crate::query::Label;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
@@ -27,20 +27,6 @@ pub fn heat(percent: f64) -> Style {
 
 pub fn percent(percent: f64, width: usize) -> Span<'static> {
     Span::styled(format!("{percent:width$.1}"), heat(percent))
-}
-
-/// The column that a row starts with while there is a baseline.
-pub fn change(share: Share, has_baseline: bool) -> Span<'static> {
-    match share.change {
-        None => before_change("", has_baseline).into(),
-        Some(points) if points.abs() < 0.05 => Span::styled("  +0.0 ", FAINT),
-        Some(points) => Span::styled(format!("{points:+6.1} "), if points > 0.0 { ALARM } else { ACCENT }),
-    }
-}
-
-/// A column's title or blanks in front of those rows.
-pub fn before_change(text: &str, has_baseline: bool) -> String {
-    if has_baseline { format!("{text:>6} ") } else { String::new() }
 }
 
 pub fn state(kind: StateKind) -> Style {

@@ -1,8 +1,10 @@
-//! The strip that shows the selected PMC's rate over the history.
+//! The strip that shows the selected PMC's rate over the history. Under a filter, a search or an opened
+//! function it shows their part, above a second strip with the total.
 
 use super::state::{Run, State};
 use super::style;
 use crate::query::{Answer, Bar, Timeline};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 const LABEL_COLUMNS: u16 = 8;
@@ -28,13 +30,22 @@ pub fn bar_at(timeline: &Timeline, width: u16, column: u16) -> Option<&Bar> {
     timeline.bars.get(usize::from(column).checked_sub(blank)? / each)
 }
 
-pub fn line(state: &State, answer: &Answer) -> Line<'static> {
-    let timeline = &answer.timeline;
+fn peak(timeline: &Timeline, rate: fn(&Bar) -> f64) -> f64 {
+    timeline.bars.iter().map(rate).fold(0.0, f64::max)
+}
+
+/// Both strips have one scale, unless the part would then be too small to have a shape.
+fn scale(timeline: &Timeline) -> Option<f64> {
+    let total = peak(timeline, |bar| bar.per_second);
+    (!timeline.is_focused || 4.0 * peak(timeline, |bar| bar.focused_per_second) >= total).then_some(total)
+}
+
+fn strip(state: &State, timeline: &Timeline, rate: fn(&Bar) -> f64, colour: Style) -> Line<'static> {
     let (blank, each) = geometry(timeline, state.size.width);
-    let peak = timeline.bars.iter().map(|bar| bar.per_second).fold(0.0, f64::max);
+    let peak = scale(timeline).unwrap_or(peak(timeline, rate));
     let mut line = Line::from(Span::styled("┄".repeat(blank), style::FAINT));
     for bar in &timeline.bars {
-        let glyph = if bar.has_loss { '!' } else { level(bar.per_second, peak) };
+        let glyph = if bar.has_loss { '!' } else { level(rate(bar), peak) };
         let is_chosen = state
             .clock
             .range
@@ -43,11 +54,19 @@ pub fn line(state: &State, answer: &Answer) -> Line<'static> {
         let style = match is_chosen {
             Some(true) => style::NOTICE.bold().underlined(),
             _ if bar.has_loss => style::ALARM,
-            Some(false) => style::ACCENT.dim(),
-            None => style::ACCENT,
+            Some(false) => colour.dim(),
+            None => colour,
         };
         line.push_span(Span::styled(glyph.to_string().repeat(each), style));
     }
+    line
+}
+
+pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
+    let timeline = &answer.timeline;
+    let (total, focused): (fn(&Bar) -> f64, fn(&Bar) -> f64) =
+        (|bar| bar.per_second, |bar| bar.focused_per_second);
+    let mut line = strip(state, timeline, if timeline.is_focused { focused } else { total }, style::ACCENT);
     let label = match (state.run, &state.clock.range) {
         _ if state.clock.playing => "playing".to_owned(),
         (Run::Live, Some(_)) => format!("-{:.0}s", timeline.now.since(answer.summary.to).as_secs_f64()),
@@ -57,5 +76,14 @@ pub fn line(state: &State, answer: &Answer) -> Line<'static> {
         (Run::Replay, _) => "replay".to_owned(),
     };
     line.push_span(Span::styled(format!("{label:>8}"), style::STRONG));
-    line
+    let mut lines = vec![line];
+    if timeline.is_focused {
+        let mut line = strip(state, timeline, total, style::FAINT);
+        let times = Some(peak(timeline, total) / peak(timeline, focused))
+            .filter(|times| times.is_finite() && scale(timeline).is_none());
+        let label = times.map_or("total".to_owned(), |times| format!("all×{:.0}", times.min(999.0)));
+        line.push_span(Span::styled(format!("{label:>8}"), style::FAINT));
+        lines.push(line);
+    }
+    lines
 }

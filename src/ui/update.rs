@@ -198,7 +198,11 @@ impl State {
             Action::Move(motion) => self.go(motion, answer),
             Action::Open => self.open(answer),
             Action::Back => self.back(),
-            Action::Search => (self.prompt, self.search) = (Prompt::Search, String::new()),
+            Action::Search => {
+                (self.prompt, self.search) = (Prompt::Search, String::new());
+                // The selection goes to the best match, and does not stay on a row that is only on the way to one.
+                self.cursor_mut().subject = None;
+            }
             Action::OnlyOwner => self.only_owner(answer),
             Action::OnlyImage => self.only_image(answer),
             Action::HideKernel => toggle(&mut self.narrowing.hidden, Mode::Kernel),
@@ -227,6 +231,8 @@ impl State {
             Action::Wider => self.clock.widen(timeline),
             Action::Oldest => self.clock.rewind(timeline),
             Action::Now => (self.clock.range, self.clock.paused_at, self.clock.playing) = (None, None, false),
+            Action::NextSpike => self.ask_for_spike(answer),
+            Action::PreviousSpike => self.previous_spike(answer),
             Action::Baseline => return self.toggle_baseline(answer),
             Action::Annotate => return self.annotate(answer),
             Action::Hotter(by) => self.go_to_hotter(by, answer),
@@ -241,7 +247,11 @@ impl State {
             }
             Action::Redraw => return vec![Effect::Redraw],
             Action::Suspend => return vec![Effect::Suspend],
-            Action::Help => self.help = Some(0),
+            Action::Help => (self.help, self.lists_notices) = (Some(0), false),
+            Action::Notices => {
+                (self.help, self.lists_notices) = (Some(0), true);
+                self.read_notices = super::notices::all(self, answer);
+            }
             Action::Quit => return vec![Effect::Quit],
         }
         Vec::new()
@@ -427,7 +437,8 @@ impl State {
 
     fn only_image(&mut self, answer: &Answer) {
         if self.narrowing.image.take().is_none() {
-            self.narrowing.image = self.selected_code(answer).map(|label| label.image);
+            self.narrowing.image =
+                self.selected_code(answer).map(|label| answer.image_names.of_label(&label).clone());
             self.message = self.narrowing.image.is_none().then(|| "select a function first".to_owned());
         }
     }

@@ -35,14 +35,15 @@ pub(super) fn heading(
     listing: Option<&Listing>,
     columns: String,
 ) -> Vec<Line<'static>> {
-    let Annotation { label, samples, percent, code, .. } = annotation;
+    let Annotation { label, samples, percent, code, is_of_calls, .. } = annotation;
     let width = usize::from(state.size.width);
-    let summary = format!("  {}  {samples} samples, {percent:.1}% of all", label.image);
+    let place = if *is_of_calls && *samples > 0 { " in its calls" } else { "" };
+    let summary = format!("  {}  {samples} samples{place}, {percent:.1}% of all", label.image);
     let name = format::short(&label.name, width.saturating_sub(format::width(&summary)).max(16));
     let notice = match (listing, code) {
         (Some(listing), _) => listing.notice.as_deref(),
         (None, Some(_)) => Some("reading the code…"),
-        (None, None) => Some("this has no samples of its own in this time, or is no known function"),
+        (None, None) => Some("this has no samples in this time, or is no known function"),
     };
     let notice = format::wrap(notice.unwrap_or_default(), width)
         .into_iter()
@@ -62,7 +63,12 @@ impl<'a> Annotated<'a> {
         let mut code: BTreeMap<LinkAddress, (&str, &Source, f64)> =
             listed.map(|listed| (listed.address, (&*listed.text, &*listed.lines, 0.0))).collect();
         for (&address, hit) in &annotation.hits {
-            let (_, source, percent) = code.entry(address).or_default();
+            // A call is known by its last byte.
+            let holder = code
+                .range(..=address)
+                .next_back()
+                .filter(|(_, (text, ..))| annotation.is_of_calls && !text.is_empty());
+            let (_, source, percent) = code.entry(holder.map_or(address, |(&start, _)| start)).or_default();
             *percent += hit.percent;
             *source = if source.is_empty() { &hit.lines } else { source };
         }

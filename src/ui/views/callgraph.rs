@@ -5,7 +5,7 @@ use crate::model::Id;
 use crate::query::metrics::{self, BoundFormula, Quantity};
 use crate::query::{Answer, FunctionRow, Functions, Label, Order, percent};
 use crate::ui::page::{Page, RowSubject};
-use crate::ui::{format, state::State, style};
+use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -17,16 +17,17 @@ enum Extra {
 
 pub struct Callgraph<'a> {
     state: &'a State,
+    change: ChangeColumns,
     functions: &'a Functions,
     extras: Vec<(String, Extra)>,
-    names: NameColumns,
+    names: NameColumns<'a>,
     caller_columns: usize,
 }
 
 impl<'a> Callgraph<'a> {
     pub fn new(state: &'a State, answer: &'a Answer, functions: &'a Functions) -> Self {
-        let mut room =
-            usize::from(state.size.width).saturating_sub(if state.settings.baseline { 19 } else { 12 });
+        let change = ChangeColumns::new(state, answer);
+        let mut room = usize::from(state.size.width).saturating_sub(12 + change.width());
         let mut extras = Vec::new();
         if !functions.periods.is_empty() {
             let sampled = answer.about.events().filter(|(_, event)| event.is_sampled());
@@ -46,9 +47,10 @@ impl<'a> Callgraph<'a> {
             });
         }
         let for_names = if extras.is_empty() { room * 3 / 5 } else { room };
-        let names = NameColumns::fit(functions.rows.iter().map(|row| &row.label), for_names);
+        let names = NameColumns::fit(answer, functions.rows.iter().map(|row| &row.label), for_names);
         Self {
             state,
+            change,
             functions,
             caller_columns: if extras.is_empty() { room.saturating_sub(names.width()) } else { 0 },
             extras,
@@ -100,7 +102,7 @@ impl Page for Callgraph<'_> {
         let extras: String = self.extras.iter().map(|(title, _)| &**title).collect();
         let callers = if self.caller_columns > 0 { " CALLERS" } else { "" };
         vec![Line::from_iter([
-            title(style::before_change("CHANGE", self.state.settings.baseline), Order::Change),
+            title(self.change.titles().to_owned(), Order::Change),
             title("%SAMP".to_owned(), Order::Own),
             " ".into(),
             title("%TOTAL".to_owned(), Order::Total),
@@ -115,12 +117,10 @@ impl Page for Callgraph<'_> {
     fn draw(&self, lines: Range<usize>, selected: Option<usize>) -> Vec<Line<'static>> {
         let line = |index: usize| {
             let row = &self.functions.rows[index];
-            let change = style::change(
-                if self.state.order == Order::Total { row.total } else { row.own },
-                self.state.settings.baseline,
-            );
-            let mut spans =
-                vec![change, style::percent(row.own.percent, 5), format!("{:7.1}", row.total.percent).into()];
+            let change =
+                self.change.cells(if self.state.order == Order::Total { row.total } else { row.own });
+            let mut spans = Vec::from(change);
+            spans.extend([style::percent(row.own.percent, 5), format!("{:7.1}", row.total.percent).into()]);
             spans.extend(self.extras.iter().map(|(title, extra)| self.extra(row, title, extra)));
             spans.extend(self.names.spans(&row.label));
             spans.push(Span::styled(self.callers(row), style::FAINT));
@@ -134,7 +134,7 @@ impl Page for Callgraph<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        hidden_row(self.state, self.functions.hidden, true, 8)
+        hidden_row(self.state, self.functions.hidden, self.change, 8)
     }
 
     fn detail(&self, row: usize) -> Option<String> {

@@ -1,9 +1,9 @@
 //! Call paths from the outermost frame, as an outline that folds.
 
 use super::{hidden_row, whole_name};
-use crate::query::{CallRow, Calltree, Label};
+use crate::query::{Answer, CallRow, Calltree, ImageNames, Label};
 use crate::ui::page::{Page, RowSubject};
-use crate::ui::{format, state::State, style};
+use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -12,16 +12,21 @@ const NAME_COLUMNS: usize = 36;
 
 pub struct Outline<'a> {
     state: &'a State,
+    change: ChangeColumns,
     tree: &'a Calltree,
+    images: &'a ImageNames,
     room: usize,
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(state: &'a State, tree: &'a Calltree) -> Self {
+    pub fn new(state: &'a State, answer: &'a Answer, tree: &'a Calltree) -> Self {
+        let change = ChangeColumns::new(state, answer);
         Self {
             state,
+            change,
             tree,
-            room: usize::from(state.size.width).saturating_sub(if state.settings.baseline { 20 } else { 13 }),
+            images: &answer.image_names,
+            room: usize::from(state.size.width).saturating_sub(13 + change.width()),
         }
     }
 
@@ -48,7 +53,7 @@ impl<'a> Outline<'a> {
             row.parent.is_none_or(|parent| self.tree.rows[parent].label.image != row.label.image)
                 || row.skipped > 0;
         let image = if is_new_image && !row.label.image.is_empty() {
-            format!(" @{}", row.label.image)
+            format!(" @{}", self.images.of_label(&row.label))
         } else {
             String::new()
         };
@@ -65,10 +70,7 @@ impl<'a> Outline<'a> {
 
 impl Page for Outline<'_> {
     fn heading(&self) -> Vec<Line<'static>> {
-        vec![style::heading(format!(
-            "{}%TOTAL %SAMP CALLTREE",
-            style::before_change("CHANGE", self.state.settings.baseline)
-        ))]
+        vec![style::heading(format!("{}%TOTAL %SAMP CALLTREE", self.change.titles()))]
     }
 
     fn lines(&self) -> usize {
@@ -91,8 +93,10 @@ impl Page for Outline<'_> {
             );
             let own =
                 if row.own.percent > 0.0 { style::percent(row.own.percent, 6) } else { " ".repeat(6).into() };
+            let [points, cost] = self.change.cells(row.total);
             let spans = vec![
-                style::change(row.total, self.state.settings.baseline),
+                points,
+                cost,
                 format!("{:6.1}", row.total.percent).into(),
                 own,
                 Span::styled(format!(" {lead}"), style::FAINT),
@@ -109,7 +113,7 @@ impl Page for Outline<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        let mut trailer = hidden_row(self.state, self.tree.hidden, true, 7);
+        let mut trailer = hidden_row(self.state, self.tree.hidden, self.change, 7);
         trailer.iter_mut().for_each(|line| line.spans.insert(0, " ".into()));
         trailer.retain(|_| self.state.search.is_empty());
         trailer

@@ -4,7 +4,7 @@ use super::{NameColumns, hidden_row};
 use crate::model::{Cpu, Id};
 use crate::query::{Answer, Body, CpuColumn, Cpus, Label, percent};
 use crate::ui::page::{Page, RowSubject};
-use crate::ui::{format, state::State, style};
+use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -13,9 +13,10 @@ const LEAD: usize = 5 + CELL;
 
 pub struct ByCpu<'a> {
     state: &'a State,
+    change: ChangeColumns,
     answer: &'a Answer,
     cpus: &'a Cpus,
-    names: NameColumns,
+    names: NameColumns<'a>,
     shown: Vec<(&'a Cpu, &'a CpuColumn)>,
 }
 
@@ -35,21 +36,35 @@ fn cell(value: u64) -> String {
 
 impl<'a> ByCpu<'a> {
     pub fn new(state: &'a State, answer: &'a Answer, cpus: &'a Cpus) -> Self {
-        let room = usize::from(state.size.width).saturating_sub(LEAD);
+        let change = ChangeColumns::new(state, answer);
+        let room = usize::from(state.size.width).saturating_sub(LEAD + change.width());
         let names = NameColumns::fit(
+            answer,
             cpus.rows.iter().map(|(label, ..)| label),
             room.saturating_sub(cpus.columns.len() * CELL).max(32),
         );
         let fit = (room.saturating_sub(names.width()) / CELL).max(1);
         let first = state.first_cpu_column.min(cpus.columns.len().saturating_sub(fit));
-        Self { state, answer, cpus, names, shown: cpus.columns.iter().skip(first).take(fit).collect() }
+        Self {
+            state,
+            change,
+            answer,
+            cpus,
+            names,
+            shown: cpus.columns.iter().skip(first).take(fit).collect(),
+        }
     }
 
     fn totals(&self, share: Option<f64>, name: &str, value: impl Fn(&CpuColumn) -> u64) -> Line<'static> {
         let all = self.cpus.columns.values().fold(0u64, |sum, column| sum.saturating_add(value(column)));
         let cells: String = self.shown.iter().map(|(_, column)| cell(value(column))).collect();
         let share = share.map_or(" ".repeat(5), |share| format!("{share:5.1}"));
-        Line::from(format!("{share}{} {}{cells}", cell(all), format::padded(name, self.names.width() - 1)))
+        Line::from(format!(
+            "{}{share}{} {}{cells}",
+            self.change.blank(),
+            cell(all),
+            format::padded(name, self.names.width() - 1)
+        ))
     }
 
     /// Every CPU in one line, so that a busy one out of sight is noticed.
@@ -83,7 +98,8 @@ impl Page for ByCpu<'_> {
         let titles: String = self.shown.iter().map(title).collect();
         let mut lines = Vec::from_iter((self.shown.len() < self.cpus.columns.len()).then(|| self.overview()));
         lines.push(style::heading(format!(
-            "%SAMP{:>CELL$} {}{titles}",
+            "{}%SAMP{:>CELL$} {}{titles}",
+            self.change.blank(),
             "ALL",
             format::padded("EVENT", self.names.width() - 1)
         )));
@@ -109,7 +125,12 @@ impl Page for ByCpu<'_> {
                 ));
             }
         }
-        lines.push(style::heading(format!("%SAMP{:>CELL$}{}{titles}", "ALL", self.names.heading())));
+        lines.push(style::heading(format!(
+            "{}%SAMP{:>CELL$}{}{titles}",
+            self.change.titles(),
+            "ALL",
+            self.names.heading()
+        )));
         lines
     }
 
@@ -122,8 +143,11 @@ impl Page for ByCpu<'_> {
             let (label, share, by_cpu) = &self.cpus.rows[index];
             let cells: String =
                 self.shown.iter().map(|(cpu, _)| cell(by_cpu.get(cpu).copied().unwrap_or(0))).collect();
-            let spans = [style::percent(*share, 5), cell(by_cpu.values().sum()).into()]
+            let spans = self
+                .change
+                .cells(*share)
                 .into_iter()
+                .chain([style::percent(share.percent, 5), cell(by_cpu.values().sum()).into()])
                 .chain(self.names.spans(label))
                 .chain([cells.into()]);
             style::row(spans.collect(), selected == Some(index))
@@ -136,7 +160,7 @@ impl Page for ByCpu<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        hidden_row(self.state, self.cpus.hidden, false, CELL + 1)
+        hidden_row(self.state, self.cpus.hidden, self.change, CELL + 1)
     }
 
     fn detail(&self, row: usize) -> Option<String> {

@@ -2,9 +2,9 @@
 
 use super::whole_name;
 use crate::model::{ImageKind, Mode, StateKind};
-use crate::query::{Flame, FlameBox, Label};
+use crate::query::{Answer, Flame, FlameBox, Label};
 use crate::ui::page::{Page, RowSubject};
-use crate::ui::{format, state::State, style};
+use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
@@ -22,12 +22,13 @@ const SHRUNK: [u8; 3] = [195, 153, 75];
 
 pub struct Flames<'a> {
     state: &'a State,
+    change: ChangeColumns,
     flame: &'a Flame,
 }
 
 impl<'a> Flames<'a> {
-    pub fn new(state: &'a State, flame: &'a Flame) -> Self {
-        Self { state, flame }
+    pub fn new(state: &'a State, answer: &Answer, flame: &'a Flame) -> Self {
+        Self { state, change: ChangeColumns::new(state, answer), flame }
     }
 
     fn style(&self, flame_box: &FlameBox) -> Style {
@@ -119,9 +120,10 @@ impl Page for Flames<'_> {
 
     fn detail(&self, row: usize) -> Option<String> {
         let FlameBox { label, total, own, .. } = self.flame.boxes.get(row)?;
+        let change: String = self.change.cells(*total).into_iter().map(|cell| cell.content).collect();
         Some(format!(
             "{}{:.1}% total, {:.1}% self: {}",
-            style::change(*total, self.state.settings.baseline).content.trim_start(),
+            change.split_whitespace().map(|cell| format!("{cell} ")).collect::<String>(),
             total.percent,
             own.percent,
             whole_name(label)
@@ -160,7 +162,7 @@ impl Page for Flames<'_> {
     }
 
     fn first_choice(&self) -> Option<usize> {
-        Some(self.flame.zoomed)
+        self.flame.matched.and_then(|_| self.hottest().first().copied()).or(Some(self.flame.zoomed))
     }
 
     /// Up to the caller, or down to the widest callee.

@@ -1,9 +1,9 @@
 //! One function, between its callers and its callees.
 
 use super::NameColumns;
-use crate::query::{FunctionRow, Functions, Label, Neighbours};
+use crate::query::{Answer, FunctionRow, Functions, Label, Neighbours};
 use crate::ui::page::{Page, RowSubject};
-use crate::ui::{format, state::State, style};
+use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::text::Line;
 use std::ops::Range;
 
@@ -14,13 +14,15 @@ enum Entry<'a> {
 
 pub struct Neighbourhood<'a> {
     state: &'a State,
+    change: ChangeColumns,
     entries: Vec<Entry<'a>>,
-    names: NameColumns,
+    names: NameColumns<'a>,
     explanation: &'a [String],
 }
 
 impl<'a> Neighbourhood<'a> {
-    pub fn new(state: &'a State, neighbours: &'a Neighbours) -> Self {
+    pub fn new(state: &'a State, answer: &'a Answer, neighbours: &'a Neighbours) -> Self {
+        let change = ChangeColumns::new(state, answer);
         let side = |caption: &str, side: &'a Functions, subject: fn(Label) -> RowSubject| {
             let none = match side.rows.is_empty() && side.hidden.rows == 0 {
                 true if state.search.is_empty() => ": none",
@@ -47,13 +49,13 @@ impl<'a> Neighbourhood<'a> {
             &neighbours.callees,
             RowSubject::Function,
         ));
-        let room =
-            usize::from(state.size.width).saturating_sub(if state.settings.baseline { 19 } else { 12 });
+        let room = usize::from(state.size.width).saturating_sub(12 + change.width());
         Self {
             state,
+            change,
             entries: entries.collect(),
             explanation: &neighbours.explanation,
-            names: NameColumns::fit(neighbours.rows().map(|row| &row.label), room),
+            names: NameColumns::fit(answer, neighbours.rows().map(|row| &row.label), room),
         }
     }
 }
@@ -62,11 +64,7 @@ impl Page for Neighbourhood<'_> {
     fn heading(&self) -> Vec<Line<'static>> {
         let wrapped =
             self.explanation.iter().flat_map(|text| format::wrap(text, self.state.size.width.into()));
-        let titles = style::heading(format!(
-            "{}%TOTAL %SAMP{}",
-            style::before_change("CHANGE", self.state.settings.baseline),
-            self.names.heading()
-        ));
+        let titles = style::heading(format!("{}%TOTAL %SAMP{}", self.change.titles(), self.names.heading()));
         wrapped.map(|line| Line::styled(line, style::NOTICE)).chain([titles]).collect()
     }
 
@@ -84,13 +82,12 @@ impl Page for Neighbourhood<'_> {
                 } else {
                     " ".repeat(6).into()
                 };
-                let spans = [
-                    style::change(row.total, self.state.settings.baseline),
-                    style::percent(row.total.percent, 6),
-                    own,
-                ]
-                .into_iter()
-                .chain(self.names.spans(&row.label));
+                let spans = self
+                    .change
+                    .cells(row.total)
+                    .into_iter()
+                    .chain([style::percent(row.total.percent, 6), own])
+                    .chain(self.names.spans(&row.label));
                 let line = style::row(spans.collect(), selected == Some(index));
                 if *subject == RowSubject::Focus { line.patch_style(style::STRONG) } else { line }
             }

@@ -5,7 +5,7 @@ use crate::query::metrics::{self, BoundFormula, Quantity};
 use crate::query::{Amount, Answer, Owner, ProcessRow, Processes, StateTimes, percent};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::state::{Opened, State};
-use crate::ui::{format, style, waits};
+use crate::ui::{change::ChangeColumns, format, style, waits};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
@@ -55,8 +55,8 @@ impl<'a> Tasks<'a> {
             Group::PerTimeSlice | Group::PerInterval => 3,
             Group::Event(_) => 4,
         });
-        let mut room = usize::from(state.size.width)
-            .saturating_sub(8 + NAME_COLUMNS + if state.settings.baseline { 7 } else { 0 });
+        let mut room =
+            usize::from(state.size.width).saturating_sub(8 + NAME_COLUMNS + tasks.change().width());
         let first = by_rank.first().copied();
         by_rank.retain(|&index| {
             room.checked_sub(tasks.titles(&all[index]).1.len()).map(|left| room = left).is_some()
@@ -70,6 +70,10 @@ impl<'a> Tasks<'a> {
             .map(|(_, group)| group)
             .collect();
         tasks
+    }
+
+    fn change(&self) -> ChangeColumns {
+        ChangeColumns::new(self.state, self.answer)
     }
 
     fn event(&self, index: usize) -> &Event {
@@ -150,7 +154,7 @@ impl<'a> Tasks<'a> {
     fn lead(&self, change: &str, number: &str, name: &str) -> String {
         format!(
             "{}{number:>7} {}",
-            style::before_change(change, self.state.settings.baseline),
+            if change.is_empty() { self.change().blank() } else { self.change().titles().to_owned() },
             format::padded(name, NAME_COLUMNS)
         )
     }
@@ -190,10 +194,9 @@ impl Page for Tasks<'_> {
             let number = tid
                 .map_or(pid.known(), |tid| tid.known())
                 .map_or("-".to_owned(), |number| number.to_string());
-            let mut spans = vec![
-                style::change(row.share, self.state.settings.baseline),
-                format!("{number:>7} {}", format::padded(name, NAME_COLUMNS)).into(),
-            ];
+            let [points, cost] = self.change().cells(row.share);
+            let mut spans =
+                vec![points, cost, format!("{number:>7} {}", format::padded(name, NAME_COLUMNS)).into()];
             spans.extend(self.groups.iter().flat_map(|group| self.cells(group, &row.amounts, Some(row))));
             spans.extend(row.has_exited.then(|| " exited".into()));
             let line = style::row(spans, selected == Some(index));
@@ -215,10 +218,7 @@ impl Page for Tasks<'_> {
                 .flat_map(|group| self.cells(group, amounts, None))
                 .map(|span| span.content)
                 .collect();
-            Line::styled(
-                format!("{}{name:>23}{cells}", style::before_change("", self.state.settings.baseline)),
-                style::FAINT,
-            )
+            Line::styled(format!("{}{name:>23}{cells}", self.change().blank()), style::FAINT)
         };
         let mut lines = Vec::from_iter(
             (hidden.rows > 0)
