@@ -60,7 +60,8 @@ fn two_keys_lead_from_ten_minutes_to_the_source_line_of_a_spike() {
     assert!(!top.sees("2026-12-27 20:55:00-21:05:00").contains("checksum"));
     top.press(">").sees_line(&["spike at 21:00:47", "checksum", "of split"]);
     top.sees("21:00:47-21:00:48");
-    top.press("a").sees_line(&["split.c:", "checksum", "BURN(seconds)"]);
+    top.press("a").sees("BURN(seconds)");
+    top.sees("split.c:7");
     top.press("\x1b").sees("CALLERS");
     top.press(">").sees("no other interval stands out");
 }

@@ -4,7 +4,6 @@
 //! | --- | --- |
 //! | A block marked `sh` | Runs it. All the blocks run in one shell, on a pseudo-terminal |
 //! | `<kbd>KEY</kbd>` | Presses the key |
-//! | `<kbd>KEY</kbd> until` | Presses the key until the next block marked `text` is on the screen |
 //! | A block marked `text` | Waits until each of its lines is on the screen, apart from numbers and instructions |
 
 #[macro_use]
@@ -19,7 +18,6 @@ const SAMPLE: &str = include_str!("../docs/tutorial/shop.c");
 enum Step {
     Run(&'static str),
     Press(&'static str),
-    PressUntil(&'static str),
     See(&'static str),
 }
 
@@ -38,14 +36,14 @@ fn steps() -> Vec<Step> {
 
 /// `text` is what follows a `<kbd>`.
 fn key_step(text: &'static str) -> Step {
-    let (name, rest) = text.split_once("</kbd>").unwrap();
+    let (name, _) = text.split_once("</kbd>").unwrap();
     let key = match name {
         "Esc" => "\x1b",
         "Home" => "\x1b[H",
         _ if name.len() == 1 => name,
         _ => panic!("unknown key {name}"),
     };
-    if rest.trim_start().starts_with("until") { Step::PressUntil(key) } else { Step::Press(key) }
+    Step::Press(key)
 }
 
 /// The words of a line that are the same in every run: those without digits.
@@ -71,17 +69,6 @@ fn shows(screen: &str, expected: &str) -> bool {
     expected.lines().filter(|line| !is_instruction(line)).all(is_shown)
 }
 
-/// The start of the interval that top's header shows, once a time has been chosen.
-fn chosen_time(screen: &str) -> Option<f64> {
-    screen.lines().next()?.split_once("delta ")?.1.split_once('-')?.0.parse().ok()
-}
-
-/// Presses a key that moves in time, and waits until top has moved.
-fn step_in_time(terminal: &mut Pty, key: &str) {
-    let before = chosen_time(&terminal.screen());
-    terminal.press(key).until("another interval", |screen| ![None, before].contains(&chosen_time(screen)));
-}
-
 /// Before each block, the script waits for the test and clears the screen.
 fn script(steps: &[Step]) -> String {
     let blocks = steps.iter().filter_map(|step| if let Step::Run(block) = step { Some(block) } else { None });
@@ -94,7 +81,7 @@ fn script(steps: &[Step]) -> String {
 /// Returns the screens that matched the page's.
 fn follow(steps: &[Step], terminal: &mut Pty) -> Vec<String> {
     let (mut blocks, mut screens) = (0, Vec::new());
-    for (index, step) in steps.iter().enumerate() {
+    for step in steps {
         match *step {
             Step::Run(_) => {
                 terminal.sees(&format!("before block {blocks}"));
@@ -105,15 +92,6 @@ fn follow(steps: &[Step], terminal: &mut Pty) -> Vec<String> {
             Step::Press(key) => {
                 let before = terminal.screen();
                 terminal.press(key).until(&format!("an answer to {key:?}"), |screen| screen != before);
-            }
-            Step::PressUntil(key) => {
-                let Some(Step::See(expected)) = steps.get(index + 1) else {
-                    panic!("no screen follows {step:?}")
-                };
-                step_in_time(terminal, key);
-                while !shows(&terminal.screen(), expected) {
-                    step_in_time(terminal, key);
-                }
             }
             Step::See(expected) => screens.push(terminal.until(expected, |screen| shows(screen, expected))),
         }

@@ -1,4 +1,4 @@
-/* The program in the pictures: a small text indexer, whose table is compacted from 8 to 12 s. */
+/* The program in the pictures: a small text indexer, whose table is compacted from 8 to 10 s. */
 #include "work.h"
 #include <fcntl.h>
 #include <pthread.h>
@@ -42,18 +42,25 @@ FUNCTION void write_summary(int sink) {
         if (write(sink, line, snprintf(line, sizeof line, "%d %.2f\n", slot, table[slot] / 7.0)) < 0) exit(1);
 }
 
-FUNCTION int compare_slots(const void *one, const void *other) { return memcmp(one, other, sizeof *table); }
+FUNCTION void sort_slots(int count) {
+    for (int next = 1; next < count; next++) {
+        unsigned moved = spare[next];
+        int place = next;
+        for (; place > 0 && spare[place - 1] > moved; place--) spare[place] = spare[place - 1];
+        spare[place] = moved;
+    }
+}
 
 FUNCTION void compact_table(void) {
-    memcpy(spare, table, sizeof table);
-    qsort(spare, SLOTS, sizeof *table, compare_slots);
+    for (int slot = 0; slot < SLOTS; slot++) spare[slot] = table[slot] + SLOTS - slot;
+    sort_slots(4096);
     STAY();
 }
 
 FUNCTION void *compactor(void *unused) {
     pthread_setname_np(pthread_self(), "compactor");
     sleep(8);
-    FOR_SECONDS(4) compact_table();
+    FOR_SECONDS(2) compact_table();
     return unused;
 }
 
