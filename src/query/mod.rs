@@ -13,6 +13,7 @@ mod functions;
 mod label;
 pub mod metrics;
 mod missing;
+pub mod name;
 mod periods;
 mod processes;
 mod report;

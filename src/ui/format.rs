@@ -84,57 +84,16 @@ pub fn padded(text: &str, columns: usize) -> String {
     format!("{text}{}", " ".repeat(columns - width(&text).min(columns)))
 }
 
-/// A function's name in so many columns. Generic arguments go first, the most deeply nested
-/// before the others; then the start of its path, since the end says the most.
+/// A function's name in so many columns. Its own name is cut only if that alone is too wide.
 pub fn short(name: &str, columns: usize) -> String {
-    if width(name) <= columns {
-        return name.to_owned();
+    use crate::query::name::{own, shorten};
+    let shorter = shorten(name, columns);
+    if width(&shorter) <= columns {
+        return shorter;
     }
-    let mut shorter = String::new();
-    for depth in (0..4).rev() {
-        shorter = without_arguments(name, depth);
-        if width(&shorter) <= columns {
-            return shorter;
-        }
-    }
-    // A dot also comes before the suffixes of C's compilers, as in `parse.part.0`.
-    let has_suffix = [".part.", ".isra.", ".constprop.", ".cold", ".llvm.", ".lto_priv.", "+0x"]
-        .iter()
-        .any(|suffix| name.contains(suffix));
-    let has_path = shorter.contains("::") || shorter.contains('.') && !has_suffix;
-    if !has_path || columns < 8 {
-        return cut(&shorter, columns);
-    }
-    let end: Vec<_> = within(shorter.chars().rev(), columns - 1).chain(['…']).collect();
-    end.into_iter().rev().collect()
-}
-
-/// Empties the generic arguments that are nested deeper than `kept`. The brackets of Rust's
-/// `<Type as Trait>::method`, and the operators of C++, hold none.
-fn without_arguments(name: &str, kept: usize) -> String {
-    let (mut short, mut open, mut depth) = (String::new(), Vec::new(), 0);
-    for (at, character) in name.char_indices() {
-        let before = &name[..at];
-        let is_operator =
-            || before.trim_end_matches(['<', '>', '=']).ends_with("operator") || before.ends_with('-');
-        match character {
-            '>' if !is_operator() => depth -= usize::from(open.pop().unwrap_or(false)),
-            '<' if !is_operator() => {
-                let holds_arguments =
-                    before.ends_with(|last: char| last.is_alphanumeric() || "_:".contains(last));
-                open.push(holds_arguments);
-                depth += usize::from(holds_arguments);
-                if holds_arguments && depth == kept + 1 {
-                    short.push_str("<…");
-                }
-            }
-            _ => {}
-        }
-        if depth <= kept {
-            short.push(character);
-        }
-    }
-    short
+    let own = own(name);
+    let forms = [&shorter, shorter.trim_start_matches('…')].map(|form| cut(form, columns));
+    forms.into_iter().find(|form| form.contains(own)).unwrap_or_else(|| cut(own, columns))
 }
 
 /// Breaks text into lines, at spaces where it can.
@@ -155,18 +114,76 @@ pub fn wrap(text: &str, columns: usize) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::{prelude::*, sample::select};
 
     #[test]
     fn long_names_lose_generic_arguments_first() {
         let name = "<Map<Vec<Option<u8>>, Hasher> as Iterator>::fold";
         assert_eq!(short(name, 47), "<Map<Vec<Option<…>>, Hasher> as Iterator>::fold");
         assert_eq!(short(name, 30), "<Map<…> as Iterator>::fold");
-        assert_eq!(short(name, 12), "…ator>::fold");
+        assert_eq!(short(name, 14), "…Map<…>::fold");
+        assert_eq!([12, 4, 3].map(|columns| short(name, columns)), ["…fold", "fold", "fo…"]);
+        assert_eq!(short("pool::Worker::run::{{closure}}::{{closure}}", 12), "…run::{{clo…");
         assert_eq!(short("std::less<void*>::operator<<", 24), "std::less<…>::operator<<");
         assert_eq!(short("call<fn(u8) -> Result<u8>>", 10), "call<…>");
-        assert_eq!(short("com.acme.text.Parser.feed", 13), "….Parser.feed");
+        assert_eq!(short("com.acme.text.Parser.feed", 13), "…Parser.feed");
         assert_eq!(short("parse_arguments.part.0", 13), "parse_argume…");
         assert_eq!(short("関数の名前", 7), "関数の…");
+    }
+
+    /// A name in some language, and the function's own name in it.
+    fn names() -> impl Strategy<Value = (String, String)> {
+        let forms = [
+            "P::T<A>::F<A>(A) const",
+            "(anonymous namespace)::T<A>::F",
+            "P::F<A>(A)::{lambda(A)#1}::operator()",
+            "P::T<A>::O",
+            "P::O <A>(A)",
+            "<P::T<A> as P::T<fn(A) -> A>>::F::<A>",
+            "<&[P::T; 2] as P::T>::F::{{closure}}::{{closure}}",
+            "P::<impl P::T for A>::F::{closure#0} (inlined)",
+            "com.P.T$T.F",
+            "void com.P.T.F(java.lang.T)",
+            "github.com/P/P.(*T[go.shape.T]).F.func1",
+            "T.F.<locals>.<lambda>",
+            "F.constprop.0.isra.0+0x10",
+        ];
+        let operators = ["<", "<<", ">", ">>=", "<=>", "->", "()", "[]", "/", "+", " new"];
+        let words = ["p[a-z]{0,20}", "T[a-z名]{0,20}", "fn_[a-z名]{0,30}"];
+        (select(forms.to_vec()), select(operators.to_vec()), words, 0..7).prop_map(
+            |(form, operator, [path, class, function], depth)| {
+                let nest = |inner, _| format!("{path}::{class}<{inner}, int>");
+                let (argument, operator) =
+                    ((0..depth).fold("u8".into(), nest), format!("operator{operator}"));
+                let words =
+                    [('P', &path), ('T', &class), ('F', &function), ('A', &argument), ('O', &operator)];
+                let word = |letter| words.iter().find(|word| word.0 == letter).map(|word| word.1.clone());
+                let name = form.chars().map(|letter| word(letter).unwrap_or(letter.into())).collect();
+                (name, if form.contains('O') { operator } else { function })
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 3000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_short_name_keeps_the_own_name_wherever_that_fits((name, own) in names(), columns in 0..90usize) {
+            let short = short(&name, columns);
+            prop_assert!(width(&short) <= columns, "{short}");
+            prop_assert!(short.contains(&own) || width(&own) > columns && short == cut(&own, columns), "{short}");
+            prop_assert!(crate::query::name::shorten(&name, columns).contains(&own));
+        }
+
+        #[test]
+        fn any_text_is_made_to_fit(name in r"([<>()\[\]{}:. /a名…-]|::|operator| as ){0,24}", columns in 0..20usize) {
+            prop_assert!(width(&short(&name, columns)) <= columns);
+        }
     }
 
     #[test]
