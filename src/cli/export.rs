@@ -2,7 +2,7 @@
 
 use super::reading::{FrameArgs, InputArgs, Loaded, Recording};
 use super::suffix::{self, Written};
-use super::{destination::Output, say, values};
+use super::{destination::Output, say, sinks::joins_stderr, values};
 use crate::failure::{Result, Status};
 use crate::output::firefox::{self, Timelines};
 use crate::output::folded::{self, Folded};
@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         recording.load()
     }?;
-    loaded.warn();
+    loaded.warn_beside(format == Format::Svg && joins_stderr(&output, args.output.as_deref()));
     let subject = loaded.subject(naming);
     let leaves_events_out = format != Format::Pprof && subject.events().count() > 1;
     if let Some((_, event)) = subject.main_event().filter(|_| leaves_events_out) {

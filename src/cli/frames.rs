@@ -1,8 +1,8 @@
 //! Top without a terminal: a plain frame for each interval, or one for a whole recording.
 
-use crate::model::{About, Record};
+use crate::model::{About, HashSet, NoticeList, Record};
 use crate::profile::{Profile, Span};
-use crate::query::{Engine, Query};
+use crate::query::{Answer, Engine, Query};
 use crate::ui::{self, Run, Settings, State};
 use std::io::{self, Write};
 
@@ -16,6 +16,10 @@ pub struct Frames {
     is_live: bool,
     /// The intervals before this one have had their frame.
     printed_to: u64,
+    /// The notices as they were at the last frame. A frame has only those that are new.
+    printed_notices: NoticeList,
+    /// The causes of cut stacks that have been given. Each frame's heading has their share.
+    printed_cuts: HashSet<String>,
 }
 
 impl Frames {
@@ -28,6 +32,8 @@ impl Frames {
             counts: State::plain(settings, run),
             is_live: run == Run::Live,
             printed_to: 0,
+            printed_notices: NoticeList::default(),
+            printed_cuts: HashSet::default(),
         }
     }
 
@@ -60,9 +66,21 @@ impl Frames {
                 if query.span == Span::Latest { Span::Intervals(interval..=interval) } else { Span::Total };
             self.engine.answer(&self.profile, self.baseline.as_ref(), &Query { span, bars: 0, ..query })
         };
+        let mut print = |state: &State, answer: &mut Answer| {
+            let all = std::mem::take(&mut answer.about.notices);
+            answer
+                .about
+                .notices
+                .extend(all.iter().filter(|notice| !self.printed_notices.contains(notice)).cloned());
+            self.printed_notices = all;
+            let (frame, cuts) = (ui::plain_frame(state, answer), answer.summary.cuts.notice(&about.host));
+            let mut is_repeat =
+                |line: &str| cuts.as_deref() == Some(line) && !self.printed_cuts.insert(line.to_owned());
+            frame.lines().filter(|line| !is_repeat(line)).try_for_each(|line| writeln!(out, "{line}"))
+        };
         for turn in 0.. {
-            let answer = answer(&self.state);
-            out.write_all(ui::plain_frame(&self.state, &answer).as_bytes())?;
+            let mut answer = answer(&self.state);
+            print(&self.state, &mut answer)?;
             if turn + 1 >= self.state.next_pmc(1, &answer) {
                 break;
             }
@@ -74,7 +92,7 @@ impl Frames {
             while about.event(self.counts.query().pmc.event).is_sampled() {
                 self.counts.next_pmc(1, &answer(&self.counts));
             }
-            out.write_all(ui::plain_frame(&self.counts, &answer(&self.counts)).as_bytes())?;
+            print(&self.counts, &mut answer(&self.counts))?;
         }
         Ok(())
     }

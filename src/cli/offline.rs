@@ -5,7 +5,7 @@ use super::reading::{Loaded, Selection};
 use super::values::{self, Ids};
 use super::{list, say};
 use crate::failure::{Context, Result, Status};
-use crate::model::{Catalog, Fact, Record, Text, Tid};
+use crate::model::{Catalog, Fact, HashSet, Record, Text, Tid};
 use crate::output::{Sink, Subject, annotate::Sequence, callgraph, callgrind, gmon, statistics::Statistics};
 use crate::profile::{Profile, Retention};
 use crate::query::{Filter, Naming};
@@ -240,15 +240,18 @@ struct GmonFiles {
 impl GmonFiles {
     fn write(&self, subject: Subject, images: &[gmon::ImageFiles]) -> Result<()> {
         let layout = gmon::GmonLayout::new(&subject.about().host, self.wide);
+        // An image has a file for each event, and gets each warning once.
+        let mut said = HashSet::default();
+        let mut warn = |text: String| said.insert(text.clone()).then(|| say(text));
         for (image, gmon) in
             images.iter().flat_map(|image| image.events.iter().map(move |gmon| (image, gmon)))
         {
             if gmon.is_too_large() {
-                say(format_args!("{} gets no gmon file: its addresses are too far apart", image.path));
+                warn(format!("{} gets no gmon file: its addresses are too far apart", image.path));
                 continue;
             }
             if gmon.overflows(layout) {
-                say(format_args!(
+                warn(format!(
                     "{} has too many samples at one address, so its shares are wrong: use -e",
                     image.name
                 ));

@@ -263,8 +263,18 @@ impl Loaded {
 
     /// Says on standard error what the output itself may have no place for.
     pub fn warn(&self) {
+        self.warn_beside(false);
+    }
+
+    /// The same, without the notices if the output brings them to standard error's reader anyway.
+    pub fn warn_beside(&self, shows_notices: bool) {
         let mut notices = Notices::default();
-        self.profile.about().notices.iter().for_each(|notice| notices.print(notice));
+        self.profile
+            .about()
+            .notices
+            .iter()
+            .filter(|_| !shows_notices)
+            .for_each(|notice| notices.print(notice));
         self.tally.counters.qualities.values().for_each(|&quality| notices.quality += quality);
         notices.print_losses();
         if self.tally.costs.is_empty() {

@@ -1,11 +1,15 @@
 //! Ties the formats of `output` to their destinations.
 
-use super::{destination::Output, say};
+use super::destination::{Output, duplicate, is_dash};
+use super::say;
 use crate::failure::Result;
 use crate::model::*;
 use crate::output::Sink;
 use crate::profile::SampleQuality;
-use std::io::{self, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 /// A format that writes as the records pass.
 struct Streaming<F>(Output, F);
@@ -29,6 +33,18 @@ pub fn streaming(
     Box::new(Streaming(output, write))
 }
 
+/// Whether an output, which is standard output without a path, ends up where standard error does.
+pub fn joins_stderr(output: &Output, path: Option<&Path>) -> bool {
+    let id = |file: io::Result<Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+    let of_stream = |stream: Result<File>| id(stream.ok()?.metadata());
+    let own = match path.filter(|path| !is_dash(path)) {
+        Some(path) => id(path.metadata()),
+        None => of_stream(duplicate(io::stdout())),
+    };
+    output.is_terminal() && io::stderr().is_terminal()
+        || own.is_some() && own == of_stream(duplicate(io::stderr()))
+}
+
 /// Prints each notice on standard error, and at the end what was lost.
 #[derive(Default)]
 pub struct Notices {
@@ -38,6 +54,10 @@ pub struct Notices {
 
 impl Notices {
     pub fn print(&mut self, notice: &Notice) {
+        // One text may come under two kinds, since an old log stores none.
+        if !notice.kind.is_replaced() && self.printed.iter().any(|known| known.text == notice.text) {
+            return;
+        }
         // Of a notice that changes as the run goes on, only the last is printed.
         if let Some(added) = self.printed.add(notice.clone()).filter(|added| !added.kind.is_replaced()) {
             say(added);

@@ -2,7 +2,8 @@
 
 use super::Args;
 use crate::cli::launch::{self, Reserved};
-use crate::cli::{deadline::Deadline, destination::Output, signals, sinks::Notices, stderr};
+use crate::cli::sinks::{Notices, joins_stderr};
+use crate::cli::{deadline::Deadline, destination::Output, signals, stderr};
 use crate::failure::Result;
 use crate::model::*;
 use crate::output::TableFormat;
@@ -77,14 +78,21 @@ impl Stopper {
 pub struct Reporter<'a> {
     args: &'a Args,
     pub output: Output,
-    notices: Notices,
+    /// Absent if the reports bring the notices to standard error's reader.
+    notices: Option<Notices>,
+    /// The notices that the text has had.
+    filed: HashSet<Text>,
     turn: Turn,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(args: &'a Args, output: Output) -> Self {
         let turn = if args.interval().is_some() { Turn::First } else { Turn::Only };
-        Self { args, output, notices: Notices::default(), turn }
+        let has_notices =
+            args.format == TableFormat::Json || args.format == TableFormat::Text && args.output.is_some();
+        let are_shown =
+            has_notices && args.control.is_none() && joins_stderr(&output, args.output.as_deref());
+        Self { args, output, notices: (!are_shown).then(Notices::default), filed: HashSet::default(), turn }
     }
 
     /// Words for people, which stay out of JSON and CSV.
@@ -117,14 +125,12 @@ impl<'a> Reporter<'a> {
         let turn = std::mem::replace(&mut self.turn, Turn::Later);
         // A file must be readable on its own.
         let is_filed = self.args.output.is_some() || self.args.control.is_some();
+        let is_new = |notice: &&Text| is_filed && self.filed.insert(Text::clone(notice));
+        let notices: Vec<_> = table.notices.iter().filter(is_new).cloned().collect();
         move |out| {
             if format == TableFormat::Text {
                 writeln!(out, "{heading}")?;
-                table
-                    .notices
-                    .iter()
-                    .filter(|_| is_filed)
-                    .try_for_each(|notice| writeln!(out, "# {notice}"))?;
+                notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
             }
             stat::write(&table, format, turn, out)
         }
@@ -204,7 +210,9 @@ fn gather(stream: &mut dyn Stream, reporter: &mut Reporter) -> Result<Counts> {
     while let Some(delivery) = stream.next()? {
         for record in delivery.records {
             match &record {
-                Record::Meta(Meta::Notice(notice)) => reporter.notices.print(notice),
+                Record::Meta(Meta::Notice(notice)) => {
+                    reporter.notices.iter_mut().for_each(|notices| notices.print(notice))
+                }
                 // The reading that ends an interval is stamped a microsecond before its end.
                 Record::Fact(fact)
                     if fact.time() >= Some(Time(read_to))
