@@ -9,12 +9,6 @@ use serde_json::Value;
 use std::fs;
 use support::*;
 
-/// Each command, and all that it prints.
-fn transcript(scratch: &Scratch, commands: &[&str]) -> String {
-    let run = |command| format!("$ pmctop {command}\n{}", scratch.pmctop(&format!("{command} 2>&1")).ok());
-    commands.iter().map(run).collect()
-}
-
 #[test]
 fn the_dump_has_a_line_for_every_kind_of_record() {
     let mut log = Log::new();

@@ -2,11 +2,12 @@
 
 use super::destination::{Output, is_dash};
 use super::reading::{FrameArgs, InputArgs};
-use super::{say, suffix, values};
+use super::{say, sinks::joins_stderr, suffix, values};
 use crate::failure::{Result, Status};
 use crate::model::Event;
-use crate::output::{self, Subject, TableFormat};
+use crate::output::{self, Began, Subject, TableFormat, diff::Diff};
 use crate::query::diff::{self, Sort};
+use indexmap::IndexSet;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -18,6 +19,9 @@ pub struct Args {
     /// Which change orders the rows
     #[arg(long, value_parser = values::word::<Sort>(), default_value = "share")]
     sort: Sort,
+    /// Compare the cost of each function and all that it calls
+    #[arg(long)]
+    inclusive: bool,
     /// The form of the table [default: text]
     #[arg(long, value_parser = values::word::<TableFormat>())]
     format: Option<TableFormat>,
@@ -38,21 +42,27 @@ fn are_comparable(one: &Event, other: &Event) -> bool {
 }
 
 /// What must be known of one side in order to read the comparison.
-fn notices(side: &str, own: Subject, other: Subject) -> Vec<String> {
-    let mut notices = Vec::new();
+fn notices_of(own: Subject, other: Subject) -> IndexSet<String> {
+    let mut notices = IndexSet::new();
     if own.tally.costs.is_empty() {
-        notices.push("no samples".to_owned());
+        notices.insert("no samples".to_owned());
     }
     for (id, event) in own.events() {
         let is_alone = !other.events().any(|(_, partner)| are_comparable(event, partner));
         let alone = is_alone.then(|| format!("{} has no counterpart, and is left out", event.name));
-        for notice in own.notices(id).into_iter().chain(alone) {
-            if !notices.contains(&notice) {
-                notices.push(notice);
-            }
-        }
+        notices.extend(own.notices(id).into_iter().chain(alone));
     }
-    notices.iter().map(|notice| format!("{side}: {notice}")).collect()
+    notices
+}
+
+fn notices(before: Subject, after: Subject) -> Vec<String> {
+    let (old, new) = (notices_of(before, after), notices_of(after, before));
+    let sides = |notice| match (old.contains(notice), new.contains(notice)) {
+        (true, true) => "before and after",
+        (true, false) => "before",
+        (false, _) => "after",
+    };
+    old.union(&new).map(|notice| format!("{}: {notice}", sides(notice))).collect()
 }
 
 fn event_names(subject: Subject) -> String {
@@ -74,7 +84,13 @@ pub fn run(args: &Args) -> Result<()> {
     let mut unpaired: Vec<_> = after.events().collect();
     let compare = |(id, event)| {
         let at = unpaired.iter().position(|(_, partner)| are_comparable(event, partner))?;
-        Some(diff::compare((before.data(), id), (after.data(), unpaired.remove(at).0), naming, args.sort))
+        Some(diff::compare(
+            (before.data(), id),
+            (after.data(), unpaired.remove(at).0),
+            naming,
+            args.inclusive,
+            args.sort,
+        ))
     };
     let comparisons: Vec<_> = before.events().filter_map(compare).collect();
     if comparisons.is_empty() {
@@ -84,9 +100,11 @@ pub fn run(args: &Args) -> Result<()> {
             event_names(after)
         )));
     }
-    let notices = [notices("before", before, after), notices("after", after, before)].concat();
-    if format != TableFormat::Text || !output.is_terminal() {
+    let notices = notices(before, after);
+    if format == TableFormat::Csv || !joins_stderr(&output, args.output.as_deref()) {
         notices.iter().for_each(say);
     }
-    output.write_whole(|out| output::diff::write(&comparisons, &notices, format, args.threshold, out))
+    let diff =
+        Diff { comparisons, notices, began: [before, after].map(Began::of), is_inclusive: args.inclusive };
+    output.write_whole(|out| output::diff::write(&diff, format, args.threshold, out))
 }

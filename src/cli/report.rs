@@ -1,11 +1,15 @@
 //! `pmctop report`.
 
 use super::reading::{FrameArgs, InputArgs};
-use super::{destination::Output, suffix, values};
-use crate::failure::Result;
-use crate::output::{self, TableFormat};
-use crate::query::Key;
+use super::{destination::Output, sinks::joins_stderr, suffix, values};
+use crate::failure::{Result, Status};
+use crate::model::Text;
+use crate::output::{self, Subject, TableFormat};
+use crate::query::lookup::{self, Mismatch, Symbol};
+use crate::query::{Key, Scope};
 use std::path::PathBuf;
+
+const MAX_CANDIDATES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,6 +18,15 @@ pub struct Args {
     /// What to group by
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', value_parser = values::word::<Key>(), default_value = "symbol,image")]
     by: Vec<Key>,
+    /// Rank by the cost of a function and all that it calls
+    #[arg(long)]
+    inclusive: bool,
+    /// List the callers of this function, which needs no path or template arguments
+    #[arg(long, value_name = "NAME", conflicts_with = "callees")]
+    callers: Option<String>,
+    /// List what this function calls
+    #[arg(long, value_name = "NAME")]
+    callees: Option<String>,
     /// The form of the table [default: text]
     #[arg(long, value_parser = values::word::<TableFormat>())]
     format: Option<TableFormat>,
@@ -27,6 +40,28 @@ pub struct Args {
     frame_args: FrameArgs,
     #[command(flatten)]
     input_args: InputArgs,
+}
+
+fn function(subject: Subject, name: &str) -> Result<Symbol> {
+    let name = Text::new(name);
+    lookup::find(subject.data(), subject.naming, &name).map_err(|mismatch| {
+        let hint = if subject.naming.inline { "" } else { " (an inlined one needs --inline)" };
+        let (problem, candidates) = match mismatch {
+            Mismatch::Several(all) => {
+                (format!("'{name}' matches {} functions; name one of these:", all.len()), all)
+            }
+            Mismatch::None(all) if all.is_empty() => {
+                (format!("no function '{name}': there are no samples"), all)
+            }
+            Mismatch::None(all) => {
+                (format!("no sample has a function '{name}'{hint}; some have these:"), all)
+            }
+        };
+        let lines = candidates.iter().take(MAX_CANDIDATES).map(|symbol| format!("\n  {symbol}"));
+        let more = candidates.len().saturating_sub(MAX_CANDIDATES);
+        let more = (more > 0).then(|| format!("\n  and {more} more"));
+        Status::Usage.because(problem + &lines.chain(more).collect::<String>())
+    })
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -46,8 +81,14 @@ pub fn run(args: &Args) -> Result<()> {
     let loaded = recording.load()?;
     // The text has all that the warnings would say.
     if format != TableFormat::Text || !output.is_terminal() {
-        loaded.warn();
+        loaded.warn_beside(format != TableFormat::Csv && joins_stderr(&output, args.output.as_deref()));
     }
-    output
-        .write_whole(|out| output::report::write(loaded.subject(naming), &keys, format, args.threshold, out))
+    let subject = loaded.subject(naming);
+    let scope = match (&args.callers, &args.callees) {
+        (Some(name), _) => Scope::Callers(function(subject, name)?),
+        (_, Some(name)) => Scope::Callees(function(subject, name)?),
+        _ if args.inclusive => Scope::Inclusive,
+        _ => Scope::Own,
+    };
+    output.write_whole(|out| output::report::write(subject, &keys, &scope, format, args.threshold, out))
 }

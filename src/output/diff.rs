@@ -1,43 +1,67 @@
 //! `pmctop diff`: two recordings compared, as text, JSON or CSV.
 
-use super::{TableFormat, csv_text};
+use super::{Began, MAX_COLUMN, TableFormat, csv_text};
 use crate::model::*;
-use crate::query::Cost;
 use crate::query::diff::{Comparison, DiffRow, Pair};
+use crate::query::{Cost, name};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
+pub struct Diff<'a> {
+    pub comparisons: Vec<Comparison<'a>>,
+    pub notices: Vec<String>,
+    /// Before, and after.
+    pub began: [Began; 2],
+    pub is_inclusive: bool,
+}
+
 /// The text form leaves out the rows under `threshold` percent on both sides, and says so.
 pub fn write(
-    comparisons: &[Comparison],
-    notices: &[String],
+    &Diff { ref comparisons, ref notices, ref began, is_inclusive }: &Diff,
     format: TableFormat,
     threshold: f64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let mut sides = ["before", "after"].into_iter().zip(began);
     match format {
         TableFormat::Text => {
             notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
+            sides.try_for_each(|(side, began)| {
+                began.text().map_or(Ok(()), |text| writeln!(out, "# {side}: {text}"))
+            })?;
+            if is_inclusive {
+                writeln!(out, "# each function includes all that it calls")?;
+            }
             writeln!(out, "# ~ marks a change that is within sampling noise")?;
             comparisons.iter().try_for_each(|comparison| text(comparison, threshold, out))
         }
         TableFormat::Json => {
-            let events: Vec<_> = comparisons.iter().map(json_of).collect();
-            writeln!(out, "{:#}", json!({"notices": notices, "events": events}))
+            let events: Vec<_> =
+                comparisons.iter().map(|comparison| json_of(comparison, is_inclusive)).collect();
+            let mut whole = json!({"notices": notices, "events": events});
+            sides.for_each(|(side, began)| began.add_to(&mut whole[side]));
+            writeln!(out, "{whole:#}")
         }
-        TableFormat::Csv => csv(comparisons, out),
+        TableFormat::Csv => csv(comparisons, is_inclusive, out),
     }
 }
 
-fn json_of(&Comparison { event, total, ref rows }: &Comparison) -> Value {
-    let side =
-        |cost: Cost| json!({"samples": cost.samples, "period": event.has_period().then_some(cost.period)});
-    let row = |DiffRow { name, image, costs }: &DiffRow| {
+fn json_of(&Comparison { event, total, ref rows }: &Comparison, is_inclusive: bool) -> Value {
+    let period = |cost: Cost| event.has_period().then_some(cost.period);
+    let side = |cost: Cost| json!({"samples": cost.samples, "period": period(cost)});
+    let row_side = |own: Cost, total: Cost| {
+        let mut side = side(own);
+        if is_inclusive {
+            (side["total_samples"], side["total_period"]) = (json!(total.samples), json!(period(total)));
+        }
+        side
+    };
+    let row = |DiffRow { name, image, costs, own }: &DiffRow| {
         json!({
             "symbol": name,
             "image": image,
-            "before": side(costs.before),
-            "after": side(costs.after),
+            "before": row_side(own.before, costs.before),
+            "after": row_side(own.after, costs.after),
             "share_change": costs.points(total),
             "share_is_noise": costs.share_is_noise(total),
             "cost_is_noise": costs.cost_is_noise(total),
@@ -53,24 +77,28 @@ fn json_of(&Comparison { event, total, ref rows }: &Comparison) -> Value {
     })
 }
 
-fn csv(comparisons: &[Comparison], out: &mut dyn Write) -> io::Result<()> {
+fn csv(comparisons: &[Comparison], is_inclusive: bool, out: &mut dyn Write) -> io::Result<()> {
+    let totals = ",total_samples_before,total_period_before,total_samples_after,total_period_after";
     writeln!(
         out,
-        "event,symbol,image,samples_before,period_before,samples_after,period_after,share_change,share_is_noise,cost_is_noise"
+        "event,symbol,image,samples_before,period_before,samples_after,period_after,share_change,share_is_noise,cost_is_noise{}",
+        if is_inclusive { totals } else { "" }
     )?;
     for &Comparison { event, total, ref rows } in comparisons {
-        for DiffRow { name, image, costs } in rows {
-            write!(out, "{},{},{}", csv_text(&event.name), csv_text(name), csv_text(image))?;
-            for cost in [costs.before, costs.after] {
-                let period = if event.has_period() { cost.period.to_string() } else { String::new() };
-                write!(out, ",{},{period}", cost.samples)?;
-            }
+        let side = |cost: Cost| {
+            let period = if event.has_period() { cost.period.to_string() } else { String::new() };
+            format!(",{},{period}", cost.samples)
+        };
+        let sides = |pair: &Pair| side(pair.before) + &side(pair.after);
+        for DiffRow { name, image, costs, own } in rows {
+            write!(out, "{},{},{}{}", csv_text(&event.name), csv_text(name), csv_text(image), sides(own))?;
             writeln!(
                 out,
-                ",{:.4},{},{}",
+                ",{:.4},{},{}{}",
                 costs.points(total),
                 costs.share_is_noise(total),
-                costs.cost_is_noise(total)
+                costs.cost_is_noise(total),
+                if is_inclusive { sides(costs) } else { String::new() }
             )?;
         }
     }
@@ -113,7 +141,8 @@ fn text(
         "%BEFORE  %AFTER  POINTS  {:>width$} {:>width$} {:>width$}  {:images$}  SYMBOL",
         "BEFORE", "AFTER", "CHANGE ", "IMAGE"
     )?;
-    for DiffRow { name, image, costs } in shown {
+    let names = name::shorten_all(&Vec::from_iter(shown.iter().map(|row| &*row.name)), MAX_COLUMN);
+    for (DiffRow { image, costs, .. }, name) in shown.into_iter().zip(names) {
         let (before, after) = costs.shares(total);
         write!(
             out,

@@ -2,6 +2,7 @@
 
 pub mod analyze;
 pub mod annotate;
+mod began;
 pub mod callgraph;
 pub mod callgrind;
 pub mod columns;
@@ -18,6 +19,7 @@ pub mod summary;
 pub mod svg;
 mod weighting;
 
+pub use began::Began;
 pub use weighting::{Weighting, miscount_notice};
 
 use crate::failure::Result;
@@ -26,6 +28,10 @@ use crate::profile::{Cell, Profile, Tally};
 use crate::query::{Cost, Data, Filter, Label, Naming, Pmc};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
+
+/// Text tables shorten a function's name to this. A longer cell pushes the rest of its own row aside, and
+/// not every row's.
+const MAX_COLUMN: usize = 60;
 
 /// A consumer of the record stream.
 pub trait Sink: Send {
@@ -106,13 +112,18 @@ impl<'a> Subject<'a> {
         self.events().filter_map(|(id, event)| miscount_notice(event, rows(id))).collect()
     }
 
+    /// The recording's notices. One text may have come under two kinds, since an old log stores none.
+    pub fn recorded_notices(self) -> Vec<Text> {
+        indexmap::IndexSet::<_>::from_iter(self.about().notices.texts()).into_iter().collect()
+    }
+
     /// What a reader must know of an event's numbers: the notices, and what was lost.
     pub fn notices(self, event: EventId) -> Vec<String> {
         let (name, quality) = (&self.about().event(event).name, self.tally.counters.quality_of(event, None));
         let lost = (quality.lost > 0).then(|| format!("{} samples of {name} were lost", quality.lost));
         let throttled = (quality.throttled_nanos > 0)
             .then(|| format!("{name} was throttled for {} ms", quality.throttled_nanos.div_ceil(1_000_000)));
-        self.about().notices.iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
+        self.recorded_notices().iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
     }
 }
 

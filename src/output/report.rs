@@ -1,44 +1,45 @@
-//! `pmctop report`: self cost by any keys, as text, JSON or CSV.
+//! `pmctop report`: cost by any keys, as text, JSON or CSV.
 
-use super::{Subject, TableFormat, csv_text};
-use crate::query::{self, Cost, EventReport, Key, Value, percent};
+use super::{Began, MAX_COLUMN, Subject, TableFormat, csv_text};
+use crate::query::{self, Cost, EventReport, Key, ReportRow, Scope, Value, lookup::Symbol, name, percent};
 use serde_json::{Map, json};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
-
-/// A longer name pushes the rest of its own row aside, and not every row's.
-const MAX_COLUMN: usize = 60;
 
 /// The text form leaves out the rows under `threshold` percent, and says so.
 pub fn write(
     subject: Subject,
     keys: &[Key],
+    scope: &Scope,
     format: TableFormat,
     threshold: f64,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let reports =
-        query::report(subject.data(), keys, subject.naming, |event| subject.filter.wants_event(event));
+        query::report(subject.data(), keys, scope, subject.naming, |event| subject.filter.wants_event(event));
+    let (began, notices) = (Began::of(subject), subject.recorded_notices());
     match format {
         TableFormat::Text => {
-            subject.about().notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
+            notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
+            began.text().map_or(Ok(()), |began| writeln!(out, "# {began}"))?;
             if reports.is_empty() {
                 writeln!(out, "# no samples")?;
             }
             reports.iter().enumerate().try_for_each(|(index, report)| {
                 out.write_all(if index > 0 { b"\n" } else { b"" })?;
-                text(report, keys, threshold, out)
+                text(report, keys, scope, threshold, out)
             })
         }
         TableFormat::Json => {
-            let events: Vec<_> = reports.iter().map(|report| json_of(report, keys)).collect();
-            let mut whole = json!({"notices": subject.about().notices.texts(), "events": events});
+            let events: Vec<_> = reports.iter().map(|report| json_of(report, keys, scope)).collect();
+            let mut whole = json!({"notices": notices, "events": events});
             if !subject.about().host.sampler.is_empty() {
                 whole["sampler"] = json!(subject.about().host.sampler);
             }
+            began.add_to(&mut whole);
             writeln!(out, "{whole:#}")
         }
-        TableFormat::Csv => csv(&reports, keys, out),
+        TableFormat::Csv => csv(&reports, keys, scope, out),
     }
 }
 
@@ -55,17 +56,35 @@ fn period(report: &EventReport, cost: Cost) -> Option<u64> {
     report.event.has_period().then_some(cost.period)
 }
 
-fn json_of(report: &EventReport, keys: &[Key]) -> serde_json::Value {
-    let row = |(values, cost): &(Vec<Value>, Cost)| {
+/// The function whose neighbours are listed, and which of them.
+fn listed(scope: &Scope) -> Option<(&Symbol, &'static str)> {
+    match scope {
+        Scope::Callers(symbol) => Some((symbol, "callers")),
+        Scope::Callees(symbol) => Some((symbol, "callees")),
+        Scope::Own | Scope::Inclusive => None,
+    }
+}
+
+/// The names of a row's numbers in JSON and CSV.
+fn amount_names(scope: &Scope) -> &'static [&'static str] {
+    &["samples", "period", "total_samples", "total_period"][..if *scope == Scope::Own { 2 } else { 4 }]
+}
+
+fn amounts(report: &EventReport, row: &ReportRow, scope: &Scope) -> impl Iterator<Item = Option<u64>> {
+    let both = [row.own, row.total].map(|cost| [Some(cost.samples), period(report, cost)]);
+    both.into_iter().flatten().take(amount_names(scope).len())
+}
+
+fn json_of(report: &EventReport, keys: &[Key], scope: &Scope) -> serde_json::Value {
+    let object = |keys: &[Key], values: &[Value], row: &ReportRow| {
         let field = |value: &Value| {
             if let Value::Number(number) = value { json!(number) } else { json!(shown(value)) }
         };
         let named = keys.iter().zip(values).map(|(key, value)| (key.name(), field(value)));
-        named
-            .chain([("samples".into(), json!(cost.samples)), ("period".into(), json!(period(report, *cost)))])
-            .collect::<Map<_, _>>()
+        let amounts = amount_names(scope).iter().zip(amounts(report, row, scope));
+        named.chain(amounts.map(|(&name, amount)| (name.into(), json!(amount)))).collect::<Map<_, _>>()
     };
-    json!({
+    let mut event = json!({
         "name": report.event.name,
         "requested": report.event.requested,
         "unit": report.event.unit.name(),
@@ -76,28 +95,52 @@ fn json_of(report: &EventReport, keys: &[Key]) -> serde_json::Value {
         "unresolved": report.unresolved,
         "joined": report.quality.joined,
         "throttled_ns": report.quality.throttled_nanos,
-        "rows": report.rows.iter().map(row).collect::<Vec<_>>(),
-    })
+        "rows": report.rows.iter().map(|row| object(keys, &row.values, row)).collect::<Vec<_>>(),
+    });
+    if let Some((Symbol { name, image }, side)) = listed(scope) {
+        let values = [name, image].map(|text| Value::Text(text.clone()));
+        event[format!("{side}_of")] = object(&[Key::Symbol, Key::Image], &values, &report.function).into();
+    }
+    event
 }
 
-fn csv(reports: &[EventReport], keys: &[Key], out: &mut dyn Write) -> io::Result<()> {
-    writeln!(
-        out,
-        "event,{},samples,period",
-        keys.iter().map(|key| key.name()).collect::<Vec<_>>().join(",")
-    )?;
+fn csv(reports: &[EventReport], keys: &[Key], scope: &Scope, out: &mut dyn Write) -> io::Result<()> {
+    let names: Vec<_> = keys.iter().map(|key| key.name()).collect();
+    writeln!(out, "event,{},{}", names.join(","), amount_names(scope).join(","))?;
     for report in reports {
-        for (values, cost) in &report.rows {
-            let fields: Vec<_> =
-                values.iter().map(|value| csv_text(&shown(value).unwrap_or_default())).collect();
-            let period = period(report, *cost).map_or(String::new(), |period| period.to_string());
-            writeln!(out, "{},{},{},{period}", csv_text(&report.event.name), fields.join(","), cost.samples)?;
+        for row in &report.rows {
+            let values = row.values.iter().map(|value| csv_text(&shown(value).unwrap_or_default()));
+            let amounts =
+                amounts(report, row, scope).map(|amount| amount.map_or(String::new(), |n| n.to_string()));
+            writeln!(
+                out,
+                "{},{}",
+                csv_text(&report.event.name),
+                Vec::from_iter(values.chain(amounts)).join(",")
+            )?;
         }
     }
     Ok(())
 }
 
-fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write) -> io::Result<()> {
+/// The text of each row's keys, with the functions' names shortened.
+fn cells(rows: &[ReportRow], keys: &[Key]) -> Vec<Vec<String>> {
+    let texts = |row: &ReportRow| row.values.iter().map(|value| shown(value).unwrap_or("?".into())).collect();
+    let mut cells: Vec<Vec<_>> = rows.iter().map(texts).collect();
+    if let Some(at) = keys.iter().position(|key| *key == Key::Symbol) {
+        let names = name::shorten_all(&Vec::from_iter(cells.iter().map(|row| &*row[at])), MAX_COLUMN);
+        cells.iter_mut().zip(names).for_each(|(row, name)| row[at] = name);
+    }
+    cells
+}
+
+fn text(
+    report: &EventReport,
+    keys: &[Key],
+    scope: &Scope,
+    threshold: f64,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let EventReport { event, total, quality, .. } = report;
     write!(out, "# {}: {} samples", event.name, total.samples)?;
     period(report, *total).map_or(Ok(()), |period| write!(out, ", {period} {}", event.unit.name()))?;
@@ -114,17 +157,20 @@ fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write)
         .try_for_each(|(amount, what)| write!(out, ", {amount} {what}"))?;
     writeln!(out)?;
     event.few_samples_notice(total.samples).map_or(Ok(()), |notice| writeln!(out, "# {notice}"))?;
+    let share = |cost: Cost| percent(cost.period, total.period);
+    if let Some((symbol, side)) = listed(scope) {
+        let ReportRow { own, total, .. } = report.function;
+        let symbol = Symbol { name: name::shorten(&symbol.name, MAX_COLUMN).into(), ..symbol.clone() };
+        let none = if report.rows.is_empty() { ": none" } else { "" };
+        writeln!(out, "# {side} of {symbol} ({:.2}% total, {:.2}% self){none}", share(total), share(own))?;
+    }
     if report.rows.is_empty() {
         return Ok(());
     }
-    let share = |cost: &Cost| percent(cost.period, total.period);
     let (rows, hidden) =
-        report.rows.split_at(report.rows.partition_point(|(_, cost)| share(cost) >= threshold));
+        report.rows.split_at(report.rows.partition_point(|row| share(row.total) >= threshold));
     let titles: Vec<_> = keys.iter().map(|key| key.name().to_uppercase()).collect();
-    let cells: Vec<Vec<_>> = rows
-        .iter()
-        .map(|(values, _)| values.iter().map(|value| shown(value).unwrap_or("?".into())).collect())
-        .collect();
+    let cells = cells(rows, keys);
     let widths: Vec<_> = (0..keys.len())
         .map(|at| cells.iter().chain([&titles]).map(|row| row[at].width().min(MAX_COLUMN)).max().unwrap_or(0))
         .collect();
@@ -135,13 +181,16 @@ fn text(report: &EventReport, keys: &[Key], threshold: f64, out: &mut dyn Write)
             .map(|(cell, width)| format!("  {cell}{:1$}", "", width.saturating_sub(cell.width())));
         padded.collect::<String>().trim_end().to_owned()
     };
-    writeln!(out, " %SAMP  SAMPLES{}", columns(&titles))?;
-    rows.iter().zip(&cells).try_for_each(|((_, cost), row)| {
-        writeln!(out, "{:6.2} {:8}{}", share(cost), cost.samples, columns(row))
+    let pair = |cost: Cost| format!("{:6.2} {:8}", share(cost), cost.samples);
+    let if_inclusive = |text: &str| if *scope == Scope::Own { String::new() } else { format!(" {text:>16}") };
+    writeln!(out, " %SAMP  SAMPLES{}{}", if_inclusive("%TOTAL    TOTAL"), columns(&titles))?;
+    rows.iter().zip(&cells).try_for_each(|(row, cells)| {
+        writeln!(out, "{}{}{}", pair(row.own), if_inclusive(&pair(row.total)), columns(cells))
     })?;
     if !hidden.is_empty() {
-        let cost: Cost = hidden.iter().map(|(_, cost)| *cost).sum();
-        writeln!(out, "{:6.2} {:8}  {} more under {threshold}%", share(&cost), cost.samples, hidden.len())?;
+        // Totals overlap, so they have no sum.
+        let own = pair(hidden.iter().map(|row| row.own).sum());
+        writeln!(out, "{own}{}  {} more under {threshold}%", if_inclusive(""), hidden.len())?;
     }
     Ok(())
 }

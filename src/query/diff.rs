@@ -1,9 +1,9 @@
-//! The self cost of each function in two recordings, and whether chance explains the difference.
+//! The cost of each function in two recordings, and whether chance explains the difference.
 
-use super::{Data, Label, Labeller, Naming, percent, waits::charged_location};
+use super::{Data, Label, Labeller, Naming, inclusive::Totals, percent, waits::charged_location};
 use crate::model::*;
 use crate::profile::Cost;
-use std::collections::BTreeMap;
+use indexmap::IndexMap;
 
 /// A table has hundreds of rows, and at two standard deviations one in twenty would be a false alarm.
 const DEVIATIONS: f64 = 3.0;
@@ -25,7 +25,9 @@ pub struct Pair {
 pub struct DiffRow {
     pub name: Text,
     pub image: Text,
+    /// What is compared: the self cost, or the inclusive one.
     pub costs: Pair,
+    pub own: Pair,
 }
 
 pub struct Comparison<'a> {
@@ -87,45 +89,76 @@ impl Pair {
     }
 }
 
-/// Self cost by image and function name.
-fn functions(data: Data, event: EventId, naming: Naming) -> BTreeMap<(Text, Text), Cost> {
-    let mut labeller = Labeller::new(data.tables(), naming);
-    let mut by_label = HashMap::<_, Cost>::default();
-    for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == event) {
-        let location = charged_location(cell.stack, data.tables(), &mut labeller);
-        *by_label.entry(labeller.leaf(location)).or_default() += cost;
+/// One recording's stacks of an event.
+struct Side<'a> {
+    labeller: Labeller<'a>,
+    /// With the function that has the self cost.
+    stacks: Vec<(StackId, LabelId, Cost)>,
+    /// The functions that get a row, in the order of their images and names.
+    functions: Vec<LabelId>,
+}
+
+impl<'a> Side<'a> {
+    fn new((data, event): (Data<'a>, EventId), naming: Naming, is_inclusive: bool) -> Self {
+        let mut labeller = Labeller::new(data.tables(), naming);
+        let (mut stacks, mut functions) = (Vec::new(), HashSet::default());
+        for (cell, cost) in data.cells().filter(|(cell, _)| cell.event == event) {
+            let location = charged_location(cell.stack, data.tables(), &mut labeller);
+            let own = labeller.leaf(location);
+            stacks.push((cell.stack, own, cost));
+            functions.insert(own);
+            if is_inclusive {
+                labeller.shown(cell.stack).for_each(|location| functions.extend(labeller.frames(location)));
+            }
+        }
+        let mut functions: Vec<_> = functions.into_iter().collect();
+        functions.sort_by_key(|&id| labeller.labels()[id].names());
+        Self { labeller, stacks, functions }
     }
-    let mut by_name = BTreeMap::<_, Cost>::new();
-    for (label, cost) in by_label {
-        let Label { image, name, .. } = labeller.labels()[label].clone();
-        *by_name.entry((image, name)).or_default() += cost;
+
+    fn labels(&self) -> impl Iterator<Item = (LabelId, &Label)> {
+        self.functions.iter().map(|&id| (id, &self.labeller.labels()[id]))
     }
-    by_name
+
+    fn images(&self) -> HashSet<Text> {
+        self.labels().map(|(_, label)| label.image.clone()).collect()
+    }
 }
 
 pub fn compare<'a>(
     before: (Data, EventId),
     after: (Data<'a>, EventId),
     naming: Naming,
+    is_inclusive: bool,
     sort: Sort,
 ) -> Comparison<'a> {
-    let (old, new) = (functions(before.0, before.1, naming), functions(after.0, after.1, naming));
-    let total = Pair { before: old.values().copied().sum(), after: new.values().copied().sum() };
-    let images = |side: &BTreeMap<(Text, Text), Cost>| -> HashSet<Text> {
-        side.keys().map(|(image, _)| image.clone()).collect()
-    };
-    let shared = &images(&old) & &images(&new);
-    let mut rows = BTreeMap::<_, DiffRow>::new();
-    for (side, is_after) in [(old, false), (new, true)] {
-        for ((image, name), cost) in side {
+    let (old, new) = (Side::new(before, naming, is_inclusive), Side::new(after, naming, is_inclusive));
+    let shared = &old.images() & &new.images();
+    let (mut total, mut rows) = (Pair::default(), IndexMap::<_, DiffRow>::new());
+    for (mut side, is_after) in [(old, false), (new, true)] {
+        let add = |pair: &mut Pair, cost| *if is_after { &mut pair.after } else { &mut pair.before } += cost;
+        let mut row_of = vec![0; side.labeller.labels().len()];
+        for (id, Label { image, name, .. }) in side.labels() {
             // A rebuilt file may have been renamed, so in one that a side lacks the function's name is enough.
-            let home = (shared.contains(&image) || &*name == Label::UNKNOWN).then(|| image.clone());
-            let blank = DiffRow { name: name.clone(), image: image.clone(), costs: Pair::default() };
-            let row = rows.entry((name, home)).or_insert(blank);
-            row.image = image;
-            *if is_after { &mut row.costs.after } else { &mut row.costs.before } += cost;
+            let home = (shared.contains(image) || &**name == Label::UNKNOWN).then(|| image.clone());
+            let (entry, zero) = (rows.entry((name.clone(), home)), Pair::default());
+            row_of[id.index()] = entry.index();
+            let blank = DiffRow { name: name.clone(), image: image.clone(), costs: zero, own: zero };
+            entry.or_insert(blank).image = image.clone();
         }
+        let (mut totals, mut met) = (Totals::default(), Vec::new());
+        for (stack, own, cost) in side.stacks {
+            add(&mut total, cost);
+            add(&mut rows[row_of[own.index()]].own, cost);
+            met.push(own);
+            if is_inclusive {
+                side.labeller.shown(stack).for_each(|location| met.extend(side.labeller.frames(location)));
+            }
+            totals.add_stack((), met.drain(..).map(|id| row_of[id.index()]), cost);
+        }
+        totals.sums.into_iter().for_each(|(((), row), cost)| add(&mut rows[row].costs, cost));
     }
+    rows.sort_keys();
     let size = |row: &DiffRow| match sort {
         Sort::Share => row.costs.points(total).abs(),
         Sort::Cost => row.costs.change().abs() as f64,

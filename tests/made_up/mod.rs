@@ -188,3 +188,9 @@ pub fn recorded_split() -> Scratch {
     scratch.record("./split 1");
     scratch
 }
+
+/// Each command, and all that it prints.
+pub fn transcript(scratch: &Scratch, commands: &[&str]) -> String {
+    let print = |command| scratch.sh(&format!("TZ=UTC0 \"$PMCTOP\" {command} 2>&1")).ok();
+    commands.iter().map(|command| format!("$ pmctop {command}\n{}", print(command))).collect()
+}

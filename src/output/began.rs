@@ -1,0 +1,40 @@
+//! When a recording began, and which part of it a report shows.
+
+use super::Subject;
+use crate::model::{Nanos, Time};
+use serde_json::{Value, json};
+
+pub struct Began {
+    moment: Option<jiff::Timestamp>,
+    from: Time,
+    to: Time,
+    is_part: bool,
+}
+
+impl Began {
+    pub fn of(Subject { profile, filter, .. }: Subject) -> Self {
+        // A log that `filter` wrote keeps the times of the original.
+        let from = profile.began().max(filter.from.unwrap_or(Time(0)));
+        Self {
+            moment: profile.about().host.moment(Time(0)),
+            from,
+            to: filter.to.map_or(profile.now(), |to| to.min(profile.now())).max(from),
+            is_part: from > Time(0) || filter.to.is_some(),
+        }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        let local = self.moment.map(|moment| moment.to_zoned_datetime(jiff::tz::TimeZone::system()));
+        let began = local.map(|local| format!("began {}", local.strftime("%Y-%m-%d %H:%M:%S %:z")));
+        let (from, to) = (self.from.seconds(), self.to.seconds());
+        let range = self.is_part.then(|| format!("shown from {from} s to {to} s"));
+        began.into_iter().chain(range).reduce(|began, range| format!("{began}, {range}"))
+    }
+
+    /// Adds its fields to an object.
+    pub fn add_to(&self, object: &mut Value) {
+        object["began"] = json!(self.moment.map(|moment| moment.to_string()));
+        object["from_ns"] = json!(Nanos::from(self.from).0);
+        object["to_ns"] = json!(Nanos::from(self.to).0);
+    }
+}
