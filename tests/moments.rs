@@ -34,6 +34,7 @@ fn ten_minutes() -> Scratch {
     let (mut copier, mut dice) = (Copier::default(), 1u64);
     let about = About {
         host: Host { wall_clock: Some(BEGAN), ..catalog.about.host.clone() },
+        notices: NoticeList::default(),
         ..catalog.about.clone()
     };
     about.metas().for_each(|meta| copier.out.meta(meta));

@@ -62,7 +62,7 @@ impl Frames {
         };
         for turn in 0.. {
             let answer = answer(&self.state);
-            out.write_all(ui::plain_frame(&self.state, &answer).as_bytes())?;
+            out.write_all(ui::plain_frame(&mut self.state, &answer).as_bytes())?;
             if turn + 1 >= self.state.next_pmc(1, &answer) {
                 break;
             }
@@ -74,7 +74,9 @@ impl Frames {
             while about.event(self.counts.query().pmc.event).is_sampled() {
                 self.counts.next_pmc(1, &answer(&self.counts));
             }
-            out.write_all(ui::plain_frame(&self.counts, &answer(&self.counts)).as_bytes())?;
+            let answer = answer(&self.counts);
+            self.counts.skip_notices_of(&self.state);
+            out.write_all(ui::plain_frame(&mut self.counts, &answer).as_bytes())?;
         }
         Ok(())
     }

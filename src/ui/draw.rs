@@ -172,13 +172,22 @@ fn footer(state: &State, page: &dyn Page) -> Line<'static> {
     hints.split("  ").flat_map(hint).collect()
 }
 
-/// The header and the view as text, ended by `---`.
-pub fn plain_frame(state: &State, answer: &Answer) -> String {
+/// The header and the view as text, ended by `---`. A notice is in the first frame for which it holds.
+pub fn plain_frame(state: &mut State, answer: &Answer) -> String {
+    let (frame, new) = (plain_text(state, answer), notices::unread(state, answer));
+    state
+        .read_notices
+        .retain(|read| !new.iter().any(|notice| notice.kind == read.kind && read.kind.is_replaced()));
+    state.read_notices.extend(new);
+    frame
+}
+
+fn plain_text(state: &State, answer: &Answer) -> String {
     let page = page::of(state, answer);
     let rows = page.draw(0..page.lines(), None);
     let top = [header::status(state, answer)]
         .into_iter()
-        .chain(notices::in_full(&notices::all(state, answer), state.size.width.into()))
+        .chain(notices::in_full(&notices::unread(state, answer), state.size.width.into()))
         .chain(header::few_samples_notice(state, answer).map(Line::from));
     let lines = top.chain(page.heading()).chain(rows).chain(trailer(answer, &*page));
     lines.map(|line| format!("{}\n", line.to_string().trim_end())).chain(["---\n".to_owned()]).collect()

@@ -61,7 +61,11 @@ fn was_read(notice: &Notice, state: &State) -> bool {
     state
         .read_notices
         .iter()
-        .any(|read| read == notice || read.kind == notice.kind && read.kind.is_replaced())
+        .any(|read| read == notice || read.kind == notice.kind && read.kind.is_replaced() && !state.is_plain)
+}
+
+pub fn unread(state: &State, answer: &Answer) -> Vec<Notice> {
+    all(state, answer).into_iter().filter(|notice| !was_read(notice, state)).collect()
 }
 
 pub fn words(state: &State, answer: &Answer) -> indexmap::IndexSet<&'static str> {
@@ -80,8 +84,7 @@ pub fn in_full(notices: &[Notice], width: usize) -> Vec<Line<'static>> {
 /// They take one line in twelve. If they need more, each gets one.
 pub fn in_header(state: &State, answer: &Answer) -> Vec<Line<'static>> {
     let (width, room) = (usize::from(state.size.width), usize::from(state.size.height / 12).max(1));
-    let mut unread = all(state, answer);
-    unread.retain(|notice| !was_read(notice, state));
+    let unread = unread(state, answer);
     let mut lines = in_full(&unread, width);
     if lines.len() > room {
         let shown = unread.len().min(room);

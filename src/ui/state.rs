@@ -246,6 +246,11 @@ impl State {
         self.pmc.cpu = about.event(self.pmc.event).cpus.first().copied().filter(|_| !self.settings.merge);
     }
 
+    /// For two states that print to one stream.
+    pub fn skip_notices_of(&mut self, other: &Self) {
+        self.read_notices.clone_from(&other.read_notices);
+    }
+
     pub fn is_paused(&self) -> bool {
         self.clock.paused_at.is_some()
     }

@@ -62,7 +62,7 @@ const HINTS: [Hint; 9] = [
     Hint {
         subcommand: "report",
         flags: &["-g", "--call-graph", "--children"],
-        text: "callers are shown by 'pmctop -R LOG', and written by its -G FILE",
+        text: "--inclusive adds the cost of callees, --callers NAME lists callers, and 'pmctop -R LOG' shows both",
     },
 ];
 
