@@ -109,6 +109,26 @@ fn the_stacks_of_32_bit_programs_are_whole() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+fn threads_signals_and_endless_loops_are_unwound_in_32_bits_and_under_musl() {
+    needs!("musl-gcc");
+    let scratch = Scratch::new();
+    for build in
+        ["cc -m32".to_owned(), format!("cc -m32 {NO_TABLES}"), format!("musl-gcc -static {NO_TABLES}")]
+    {
+        scratch.sh(&format!("{build} -O2 -pthread $WORKLOADS/contexts.c -o contexts")).ok();
+        let stacks = scratch.record("./contexts 0.2");
+        for through in
+            [";in_thread;spin;", ";plain_handler;spin;", ";informed_handler;spin;", ";main;endless;turn;"]
+        {
+            stacks.assert_share(through, 17.0..33.0);
+        }
+        stacks.assert_share(";main;interrupted;", 42.0..58.0);
+        stacks.assert_share(";[cut];", ..2.0);
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
 fn perf_s_copies_of_stacks_are_unwound_in_the_same_way() {
     needs!("perf", "musl-gcc");
     let scratch = Scratch::new();
@@ -254,6 +274,7 @@ mod assembly {
         stacks.assert_share(";caller;labelled;helper;", 20.0..45.0);
         stacks.assert_none(";again;");
         stacks.assert_none(";check;");
+        record("after_fatal", "").1.assert_share(";caller;after_fatal;", 95.0..);
         let (_, stacks) = record("labelled", "-s");
         stacks.assert_share(";caller;labelled;", 55.0..80.0);
         stacks.assert_share(";caller;labelled;[unknown];", 20.0..45.0);

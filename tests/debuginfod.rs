@@ -124,6 +124,8 @@ fn a_server_that_fails_stalls_or_lies_gives_a_notice_and_no_name() {
     for (mock, notice) in [
         (Mock::with(200, other), "sent a file that is not the debug file of named"),
         (Mock::with(200, b"<html>".to_vec()), "sent a file that is not"),
+        (Mock::with(200, right[..5000].to_vec()), "sent a file that is not"),
+        (Mock::with(200, std::fs::read(scratch.path("named")).unwrap()), "sent a file that is not"),
         (Mock::with(503, Vec::new()), "failed (HTTP status 503)"),
         (Mock::with(403, Vec::new()), "refused with HTTP status 403"),
         (Mock::start(|_, _| std::thread::sleep(PATIENCE)), "timed out"),

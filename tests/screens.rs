@@ -364,7 +364,7 @@ fn a_process_is_compared_with_its_namesake_in_another_recording() {
     for keys in ["nnt", "NN"] {
         let query = screen.press(keys).state.query();
         let answer = Engine::default().answer(&screen.profile, Some(&before), &query);
-        let text = ui::plain_frame(&screen.state, &answer);
+        let text = ui::plain_frame(&mut screen.state, &answer);
         assert!(text.contains("+0.0") && !text.contains("+100") && !text.contains("-100"), "{text}");
     }
 }

@@ -45,7 +45,8 @@ pub fn download(
     let request = settings.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
     let response = request.call().map_err(of_transport)?;
     let number = |name| response.headers().get(name)?.to_str().ok()?.parse().ok();
-    let size: Option<u64> = number("x-debuginfod-size").or_else(|| number("content-length"));
+    let announced: Option<u64> = number("x-debuginfod-size");
+    let size = announced.or_else(|| number("content-length"));
     match response.status().as_u16() {
         200 if size <= Some(settings.max_bytes) => {}
         200 | 406 => return Err(Refusal::TooLarge),
@@ -60,7 +61,11 @@ pub fn download(
     loop {
         let read = body.read(&mut buffer).map_err(|error| of_transport(error.into()))?;
         if read == 0 {
-            return Ok(());
+            return if announced.is_none_or(|size| size == done) {
+                Ok(())
+            } else {
+                Err(Refusal::Failed("the file was cut short".to_owned()))
+            };
         } else if (done + read as u64) / LEAST_BYTES > done / LEAST_BYTES {
             step_began = Instant::now();
         } else if step_began.elapsed() > settings.patience {

@@ -46,8 +46,10 @@ impl Home {
     }
 
     pub fn by_build_id(&self, id: &BuildId) -> Option<Elf> {
-        let cached = || Elf::parse(Contents::of(Debuginfod::get()?.cached(id, Wanted::DebugFile)?)?);
-        self.with_id(&path_of_id(id)?, id).or_else(|| cached().filter(|elf| has_id(elf, id)))
+        let cached = || {
+            super::fetch::verified(Debuginfod::get()?.cached(id, Wanted::DebugFile)?, id, Wanted::DebugFile)
+        };
+        self.with_id(&path_of_id(id)?, id).or_else(cached)
     }
 
     /// Slow: it may checksum whole files.

@@ -116,22 +116,26 @@ impl Rule {
         }
     }
 
-    /// The rule for a system call through the 32-bit vDSO, which pushes three registers.
+    /// The rule for a system call through the 32-bit vDSO, once that has pushed edx, ecx and ebp.
     pub fn of_vsyscall() -> Self {
         let (sp, fp) = Architecture::X86.stack_and_frame_pointer();
         let saved = [(fp, RuleValue::SavedAt(-16))].into();
         Self { frame_address: RuleValue::Register(sp, 16), saved, ..Self::of_stub(Architecture::X86) }
     }
 
-    /// The rule for the kernel's signal frame, if `code` is a call of `rt_sigreturn`.
+    /// The rule for the kernel's signal frame, if `code` is a call of `sigreturn`.
     pub fn of_signal_return(architecture: Architecture, code: &[u8]) -> Option<Self> {
         let (sp, _) = architecture.stack_and_frame_pointer();
+        const NARROW_SLOTS: [i64; 8] = [11, 9, 10, 8, 5, 4, 6, 7];
+        let word = architecture.word_bytes();
         // Where the context keeps each register, by DWARF number, and the instruction pointer.
         let (start, slots, ip): (i64, Vec<i64>, i64) = match (architecture, code) {
             (
                 Architecture::X86_64,
                 [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..],
             ) => (40, vec![13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7], 16),
+            (Architecture::X86, [0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80, ..]) => (4, NARROW_SLOTS.into(), 14),
+            (Architecture::X86, [0xb8, 173, 0, 0, 0, 0xcd, 0x80, ..]) => (160, NARROW_SLOTS.into(), 14),
             (Architecture::Aarch64, [0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4, ..]) => {
                 (312, (0..32).collect(), 32)
             }
@@ -139,8 +143,8 @@ impl Rule {
         };
         Some(Self {
             frame_address: RuleValue::Register(sp, start),
-            return_address: RuleValue::SavedAt(ip * 8),
-            saved: (0..).zip(slots).map(|(number, slot)| (number, RuleValue::SavedAt(slot * 8))).collect(),
+            return_address: RuleValue::SavedAt(ip * word),
+            saved: (0..).zip(slots).map(|(number, slot)| (number, RuleValue::SavedAt(slot * word))).collect(),
             is_signal_frame: true,
         })
     }
@@ -160,6 +164,12 @@ impl Rule {
 
     pub fn is_based_on(&self, register: u16) -> bool {
         matches!(self.frame_address, RuleValue::Register(base, _) if base == register)
+    }
+
+    /// Whether it is that of an x86 function's first instruction.
+    pub fn is_at_entry(&self) -> bool {
+        self.saved.is_empty()
+            && matches!((&self.frame_address, &self.return_address), (RuleValue::Register(_, size), RuleValue::SavedAt(slot)) if *size == slot.wrapping_neg())
     }
 
     pub fn switches_stacks(&self) -> bool {

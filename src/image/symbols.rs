@@ -92,25 +92,31 @@ impl SymbolTable {
         let name = |entry: &Entry| read_name(&self.elf, &self.strings, entry.name).unwrap_or_default();
         let is_label = |entry: &Entry| entry.is_open_ended && entry.is_local;
         let (mut kept, mut analysed) = (0, 0);
-        let mut function: Option<(Entry, Vec<u8>)> = None;
+        // Its place, the start of its labels' names, and how far it can reach.
+        let mut function: Option<(usize, Vec<u8>, u32)> = None;
         for index in 0..entries.len() {
             let mut entry = entries[index];
-            if let Some((function, prefix)) =
-                function.as_ref().filter(|(function, _)| is_label(&entry) && entry.start > function.start)
-                && (entry.start - function.start < function.sure_size.into()
-                    || name(&entry).starts_with(prefix))
-            {
-                continue;
+            if let Some((at, prefix, room)) = function.as_ref().filter(|_| is_label(&entry)) {
+                let Entry { start, sure_size, .. } = entries[*at];
+                if entry.start > start && entry.start - start < sure_size.into() {
+                    continue;
+                } else if entry.start > start && name(&entry).starts_with(prefix) {
+                    entries[*at].size = *room;
+                    continue;
+                }
             }
             function = (entry.is_open_ended && analysed < MAX_ANALYSED).then(|| {
                 analysed += 1;
                 let mut later = entries[index..].iter().take(MAX_ANALYSED);
                 let next = later.find(|later| later.start > entry.start && !is_label(later));
                 let room = next.map_or(u64::MAX, |next| next.start - entry.start).min(entry.size.into());
-                let size =
-                    analysis.as_mut().map_or(0, |code| code.function_size(LinkAddress(entry.start), room));
-                entry.sure_size = size.try_into().unwrap_or(u16::MAX);
-                (entry, [name(&entry), b".".to_vec()].concat())
+                if let Some(extent) =
+                    analysis.as_mut().map(|code| code.extent(LinkAddress(entry.start), room))
+                {
+                    entry.sure_size = extent.size.try_into().unwrap_or(u16::MAX);
+                    entry.size = if extent.is_whole { extent.size } else { room } as u32;
+                }
+                (kept, [name(&entry), b".".to_vec()].concat(), room as u32)
             });
             entries[kept] = entry;
             kept += 1;

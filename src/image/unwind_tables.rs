@@ -150,6 +150,20 @@ impl UnwindTables {
         self.search(address, bounds).ok()?
     }
 
+    /// The same, if the function's entry has no instructions.
+    pub fn blank_entry(&mut self, LinkAddress(address): LinkAddress) -> Option<(LinkAddress, u64)> {
+        let bounds = |table: &Table, place| {
+            with_section!(table, |section| {
+                let entry = entry(&section, &table.bases, place, address)?;
+                let mut instructions = entry.instructions(&section, &table.bases);
+                let is_blank = std::iter::from_fn(|| instructions.next().ok()?)
+                    .all(|step| step == gimli::CallFrameInstruction::Nop);
+                is_blank.then(|| (LinkAddress(entry.initial_address()), entry.len()))
+            })
+        };
+        self.search(address, bounds).ok()?
+    }
+
     pub fn rule(&mut self, LinkAddress(address): LinkAddress) -> Result<Option<Rule>, Pending> {
         let Some(architecture) = self.binary.elf().and_then(|elf| elf.architecture) else { return Ok(None) };
         if let Some(frame) = self.binary.go().and_then(|go| go.frame(LinkAddress(address))) {

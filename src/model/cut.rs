@@ -9,7 +9,7 @@ pub enum Cut {
     Unrecorded = 0,
     /// The copy of the stack ended, and a larger one would go on.
     SmallCopy = 1,
-    /// The frame is beyond the largest copy that the kernel makes.
+    /// The frame is beyond the largest copy that the kernel makes, or beyond a page that ends any.
     PastLargestCopy = 2,
     /// The BPF sampler left that part of the stack out.
     Unread = 3,
@@ -24,10 +24,13 @@ pub enum Cut {
     TooDeep = 10,
     /// The kernel does not reveal a register that a blocked thread's frame is found by.
     HiddenRegister = 11,
+    /// The code has an unwind rule, which leads to no code.
+    WrongRule = 12,
+    NoVdso = 13,
 }
 
 impl Cut {
-    pub const ALL: [Self; 12] = {
+    pub const ALL: [Self; 14] = {
         use Cut::*;
         [
             Unrecorded,
@@ -42,6 +45,8 @@ impl Cut {
             BrokenChain,
             TooDeep,
             HiddenRegister,
+            WrongRule,
+            NoVdso,
         ]
     };
 

@@ -228,6 +228,8 @@ pub struct StackDump {
     pub outer: Vec<StackBlock>,
     /// Whether the copy was limited to a fixed size, so that the stack may well go on above it.
     pub is_of_fixed_size: bool,
+    /// Whether such a copy stopped short of its size, at a page that was never touched.
+    pub has_stopped_short: bool,
     pub captured: Option<Captured>,
     /// The goroutine that the thread works for, while it is on a stack of its own.
     pub suspended: Option<Box<StackDump>>,
@@ -244,6 +246,7 @@ impl StackDump {
             bytes,
             outer: Vec::new(),
             is_of_fixed_size: copy.is_some(),
+            has_stopped_short: false,
             captured: None,
             suspended: None,
         }

@@ -45,13 +45,15 @@ fn why_cut(cut: Cut, host: &Host) -> &'static str {
             "the copy of the stack is too short; 'perf record --call-graph dwarf,65528' reaches further"
         }
         Cut::PastLargestCopy => {
-            "the stack is deeper than the kernel copies; as root, --sampler bpf reads it all"
+            "the kernel copies no more than 64 KiB of a stack, and stops at an untouched page; recorded by pmctop as root, --sampler bpf reads it all"
         }
-        Cut::Unread => {
-            "that part of the stack was not read, as it is past the BPF sampler's limits or not in memory"
+        Cut::Unread => "that part of the stack was not read, as it is very far up, or not in memory",
+        Cut::OtherStack => {
+            "the thread has moved to another stack, as coroutines and some signal handlers do, and nothing leads back"
         }
-        Cut::OtherStack => "the thread has moved to another stack, as coroutines do, and nothing leads back",
-        Cut::NoRule => "some code has no unwind tables that work; build it with -fasynchronous-unwind-tables",
+        Cut::NoRule => {
+            "some code has no unwind tables, and does not show its frame; build it with -fasynchronous-unwind-tables"
+        }
         Cut::NoBinary if is_ours => {
             "a binary could not be opened; run as root, and leave it in place while it runs"
         }
@@ -64,6 +66,10 @@ fn why_cut(cut: Cut, host: &Host) -> &'static str {
         Cut::BrokenChain => {
             "the recorded chain of callers ends early; 'perf record --call-graph dwarf' goes further"
         }
+        Cut::WrongRule => {
+            "unwind tables lead to no caller: the program has made this stack itself, as for a coroutine, or they are wrong"
+        }
+        Cut::NoVdso => "the recording lacks that kernel's vDSO; record with pmctop itself",
         Cut::TooDeep => "the stack has more frames than pmctop keeps",
         Cut::HiddenRegister => {
             "the kernel hides a blocked thread's frame pointer; as root, --sampler bpf sees it"
@@ -84,13 +90,16 @@ fn why_nameless(label: &Label, tables: &Tables, host: &Host) -> String {
         }
         (_, Mode::Kernel) if is_ours => "the kernel hides its symbols: run as root, or follow 'pmctop doctor'".into(),
         (_, Mode::Kernel) => "that kernel's symbols are not here: --kallsyms FILE gives them".into(),
+        _ if &*label.path == Image::VDSO && image.is_some_and(|image| image.segments.is_empty()) => {
+            "the recording lacks that kernel's vDSO: record with pmctop itself".into()
+        }
         _ if &*label.path == Image::VDSO => "the kernel has symbols only for the exported functions of its vDSO".into(),
         _ if image.is_some_and(|image| image.segments.is_empty()) => match is_ours {
-            true => format!("{name} could not be opened, or is no ELF file: run as root, and leave it in place while it runs"),
+            true => format!("{name} is no ELF file, or could not be opened. If a JIT wrote it, have that write /tmp/perf-PID.map. Else run as root, and leave the file in place"),
             false => format!("{name} is missing or has changed: --sysroot DIR or DEBUGINFOD_URLS says where it is"),
         },
         _ => match image.and_then(|image| image.build_id.as_ref()) {
-            Some(id) => format!("{name} has no symbol for this code: install its debug package, or set DEBUGINFOD_URLS to a server that has build id {id}"),
+            Some(id) => format!("{name} has no symbol for this code: install its debug package, or set DEBUGINFOD_URLS to a server that has build id {id}. A miss is remembered for 10 minutes"),
             None => format!("{name} has no symbol for this code, and no build id to find one by: build it without stripping"),
         },
     }

@@ -1,7 +1,7 @@
 //! One binary in use, and its cached unwind rules.
 
 use super::background::Background;
-use crate::image::{Analysis, Binary, GoFrame, Method, Pending, Rule, UnwindTables};
+use crate::image::{Analysis, Binary, GoFrame, Method, Pending, Rule, Stack, UnwindTables};
 use crate::model::*;
 use crate::runtime::{self, Build};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -20,6 +20,7 @@ pub struct Module {
     distinct_rules: RefCell<HashSet<Rc<Rule>>>,
     analysis: RefCell<Option<Analysis>>,
     go_frames: RefCell<HashMap<FileOffset, Option<GoFrame>>>,
+    vsyscalls: RefCell<HashSet<FileOffset>>,
     scan_asked: Cell<bool>,
     runtime: OnceCell<Option<Result<Rc<dyn Build>, String>>>,
     /// Whether some of its locations are replaced by the frames of a runtime.
@@ -42,6 +43,7 @@ impl Module {
             distinct_rules: RefCell::default(),
             analysis: None.into(),
             go_frames: RefCell::default(),
+            vsyscalls: RefCell::default(),
             scan_asked: false.into(),
             runtime: OnceCell::new(),
             has_replaced: false.into(),
@@ -127,6 +129,14 @@ impl Module {
         let Some(rule) = self.with_tables(|tables| tables.rule(address))?.map(Rc::new) else {
             return Ok(None);
         };
+        // Hand-written code often has an entry that says nothing, and would give any word for its caller.
+        let blank =
+            rule.is_at_entry().then(|| self.with_tables(|tables| tables.blank_entry(address))).flatten();
+        if blank.is_some_and(|(start, size)| {
+            self.analysed(Site::exact(offset), |analysis, _| analysis.has_frame(start, size)) == Some(true)
+        }) {
+            return Ok(None);
+        }
         let mut distinct = self.distinct_rules.borrow_mut();
         distinct.insert(rule.clone());
         Ok(distinct.get(&rule).cloned())
@@ -151,16 +161,7 @@ impl Module {
     }
 
     /// A rule that the code itself suggests. Its result has yet to be verified.
-    pub fn analysed_rule(
-        &self,
-        site: Site<FileOffset>,
-        method: Method,
-        architecture: Architecture,
-    ) -> Option<Rc<Rule>> {
-        if self.binary.elf().is_none() {
-            let is_vdso = architecture == Architecture::X86 && &*self.binary.image.path == Image::VDSO;
-            return is_vdso.then(|| Rule::of_vsyscall().into());
-        }
+    pub fn analysed_rule(&self, site: Site<FileOffset>, method: Method) -> Option<Rc<Rule>> {
         // Go's table knows where its code changes stacks, and the code does not show it.
         self.go_frame(site.instruction()).is_none().then_some(())?;
         self.analysed(site, |analysis, site| {
@@ -196,9 +197,26 @@ impl Module {
             self.with_tables(|tables| tables.bounds(address))
                 .is_some_and(|(start, _)| address.is_within(start, 4))
         };
-        address.is_within(LinkAddress(elf.entry), ENTRY_BYTES)
+        address.is_within(LinkAddress(elf.entry), ENTRY_BYTES) && !self.is_vdso()
             || self.starts_thread(site)
             || site.is_return && is_planted()
+    }
+
+    /// perf keeps no copy of the 32-bit vDSO. A place in it is known for that of the system call once a
+    /// sample there has had the registers on its stack. On the way back, the CPU has overwritten them.
+    pub fn vsyscall_rule(&self, offset: FileOffset, registers: &Registers, stack: Stack) -> Option<Rc<Rule>> {
+        (self.is_vdso() && self.binary.elf().is_none()).then_some(())?;
+        let has_pushed = |(number, distance)| {
+            let pushed = stack.word_of(Architecture::X86, stack.base.wrapping_add(distance));
+            pushed.is_some() && pushed == registers.get(number)
+        };
+        let mut known = self.vsyscalls.borrow_mut();
+        known.extend([(1, 4), (2, 8)].into_iter().all(has_pushed).then_some(offset));
+        known.contains(&offset).then(|| Rule::of_vsyscall().into())
+    }
+
+    pub fn is_vdso(&self) -> bool {
+        &*self.binary.image.path == Image::VDSO
     }
 
     /// Whether a site is the call that a thread made by `clone` begins with.

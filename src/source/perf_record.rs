@@ -319,14 +319,18 @@ impl RecordLayout {
                 number => registers.set(number, Some(value)),
             }
         }
-        let copy = match self.optional(SAMPLE_STACK_USER, bytes)? {
+        let room = self.optional(SAMPLE_STACK_USER, bytes)?;
+        let copy = match room {
             // The rest of the copy is whatever was in the ring before.
             Some(size @ 1..) => Some(&bytes.take(size)?[..bytes.u64()?.min(size) as usize]),
             size => size.map(|_| &[][..]),
         };
         if is_64 || architecture.is_x86() {
             let architecture = if is_64 { architecture } else { Architecture::X86 };
-            sample.dump = Some(StackDump::new(architecture, ip, registers, copy).into());
+            let has_stopped_short = copy.map(|copy| copy.len() as u64) < room;
+            sample.dump = Some(
+                StackDump { has_stopped_short, ..StackDump::new(architecture, ip, registers, copy) }.into(),
+            );
         } else if sample.frames.len() <= sample.kernel_frames.max(1) {
             sample.frames.extend((sample.kernel_frames > 0).then_some(ip));
             sample.cut = true;

@@ -56,7 +56,9 @@ fn health(state: &State, answer: &Answer) -> Vec<(&'static str, String)> {
         ("history", format!("{history:.0} s in {}", format::mebibytes(health.profile_bytes))),
     ];
     let sampler = &answer.about.host.sampler;
-    facts.extend((!sampler.is_empty()).then(|| ("copied by", format!("the {sampler} sampler"))));
+    facts.extend(
+        (!sampler.is_empty()).then(|| ("sampler", format!("the {sampler} sampler copies the stacks"))),
+    );
     facts.extend(health.latency.map(|latency| {
         let [median, high, most] = latency.map(|time| time.as_millis());
         ("latency", format!("sample to screen: p50 {median} ms, p99 {high} ms, max {most} ms"))

@@ -7,6 +7,8 @@ use crate::query::{Answer, Bar, Timeline};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+type Rate = fn(&Bar) -> f64;
+
 const LABEL_COLUMNS: u16 = 8;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -30,7 +32,7 @@ pub fn bar_at(timeline: &Timeline, width: u16, column: u16) -> Option<&Bar> {
     timeline.bars.get(usize::from(column).checked_sub(blank)? / each)
 }
 
-fn peak(timeline: &Timeline, rate: fn(&Bar) -> f64) -> f64 {
+fn peak(timeline: &Timeline, rate: Rate) -> f64 {
     timeline.bars.iter().map(rate).fold(0.0, f64::max)
 }
 
@@ -40,7 +42,7 @@ fn scale(timeline: &Timeline) -> Option<f64> {
     (!timeline.is_focused || 4.0 * peak(timeline, |bar| bar.focused_per_second) >= total).then_some(total)
 }
 
-fn strip(state: &State, timeline: &Timeline, rate: fn(&Bar) -> f64, colour: Style) -> Line<'static> {
+fn strip(state: &State, timeline: &Timeline, rate: Rate, colour: Style) -> Line<'static> {
     let (blank, each) = geometry(timeline, state.size.width);
     let peak = scale(timeline).unwrap_or(peak(timeline, rate));
     let mut line = Line::from(Span::styled("┄".repeat(blank), style::FAINT));
@@ -64,8 +66,7 @@ fn strip(state: &State, timeline: &Timeline, rate: fn(&Bar) -> f64, colour: Styl
 
 pub fn lines(state: &State, answer: &Answer) -> Vec<Line<'static>> {
     let timeline = &answer.timeline;
-    let (total, focused): (fn(&Bar) -> f64, fn(&Bar) -> f64) =
-        (|bar| bar.per_second, |bar| bar.focused_per_second);
+    let (total, focused): (Rate, Rate) = (|bar| bar.per_second, |bar| bar.focused_per_second);
     let mut line = strip(state, timeline, if timeline.is_focused { focused } else { total }, style::ACCENT);
     let label = match (state.run, &state.clock.range) {
         _ if state.clock.playing => "playing".to_owned(),

@@ -101,7 +101,7 @@ pub fn code(bytes: &[u8]) -> usize {
             found +=
                 Method::ALL.into_iter().filter_map(|method| analysis.rule(site, method, || None)).count();
             analysis.starts_thread(at);
-            assert!(analysis.function_size(at, 100) <= 100);
+            assert!(analysis.extent(at, 100).size <= 100);
         }
     }
     found

@@ -23,10 +23,14 @@ __asm__(
     "mov 536(%rsp), %rsi; mov -8(%rsi), %rbx; mov %rsi, %rsp; .cfi_def_cfa %rsp, 8\n"
     "ret; .cfi_endproc\n.size sliding, . - sliding\n"
 
-    /* Its unwind entry does not know of what it pushes. */
+    /* Its unwind entry does not know of what it pushes, which looks like a return address. */
     ".globl misdescribed\n.type misdescribed, @function\nmisdescribed: .cfi_startproc\n"
-    "push $1; push $0; mov $400000, %ecx\n1: dec %ecx; jnz 1b; add $16, %rsp; ret\n"
+    "push $1; lea 3f(%rip), %rax; push %rax; mov $400000, %ecx\n1: dec %ecx; jnz 1b; add $16, %rsp; ret\n"
     ".cfi_endproc\n.size misdescribed, . - misdescribed\n"
+
+    /* It never runs, and ends with the process. The next function has only a local label. */
+    ".globl fatal\nfatal: call helper\n3: mov $231, %eax; syscall\n"
+    "after_fatal: mov $400000, %ecx\n1: dec %ecx; jnz 1b; ret\n"
 
     /* Nothing in its code says where its return address is, and a caller's frame pointer is still set. */
     ".globl opaque\n.type opaque, @function\nopaque: sub %rdi, %rsp; mov $400000, %ecx\n"
@@ -37,7 +41,7 @@ __asm__(
     "mov %rdx, %r9; mov $56, %eax; syscall; test %eax, %eax; jz 1f; ret\n"
     "1: call *%r9; mov $60, %eax; syscall; hlt\n.cfi_endproc\n.size begin, . - begin\n");
 
-void labelled(void), sliding(void), misdescribed(void), opaque(long), begin(long, void *, void (*)(void));
+void after_fatal(void), labelled(void), sliding(void), misdescribed(void), opaque(long), begin(long, void *, void (*)(void));
 
 static double seconds;
 static volatile int is_done;
@@ -45,6 +49,7 @@ static volatile int is_done;
 FUNCTION void caller(const char *name) {
     FOR_SECONDS(seconds) {
         if (!strcmp(name, "labelled")) labelled();
+        if (!strcmp(name, "after_fatal")) after_fatal();
         if (!strcmp(name, "sliding")) sliding();
         if (!strcmp(name, "misdescribed")) misdescribed();
         if (!strcmp(name, "opaque")) opaque(64);

@@ -77,4 +77,13 @@ FUNCTION __attribute__((noreturn)) void forever(double end) {
     }
 }
 
-int main(int argc, char **argv) { forever(atof(argv[1])); }
+/* The kernel's copy of a stack ends at a page that was never touched. */
+FUNCTION void touch_stack(void) {
+    char room[1 << 15];
+    KEEP(memset(room, 0, sizeof room));
+}
+
+int main(int argc, char **argv) {
+    touch_stack();
+    forever(atof(argv[1]));
+}

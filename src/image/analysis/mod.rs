@@ -15,6 +15,7 @@ mod x86;
 use super::{Elf, Rule};
 use crate::model::{HashMap, HashSet, LinkAddress, Site, map_bytes};
 use code::{Code, Flow};
+pub use extent::Extent;
 use std::{rc::Rc, sync::Arc};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -39,6 +40,8 @@ pub struct Analysis {
     /// By return address.
     calls: HashMap<LinkAddress, bool>,
     thread_starts: HashMap<LinkAddress, bool>,
+    /// By the start of a function.
+    frames: HashMap<LinkAddress, bool>,
     refuted_entries: HashSet<u64>,
 }
 
@@ -49,6 +52,7 @@ impl Analysis {
             rules: HashMap::default(),
             calls: HashMap::default(),
             thread_starts: HashMap::default(),
+            frames: HashMap::default(),
             refuted_entries: HashSet::default(),
         })
     }
@@ -57,6 +61,7 @@ impl Analysis {
         self.code.bytes()
             + self.rules.len() * USUAL_RULE_BYTES
             + map_bytes(&self.calls)
+            + map_bytes(&self.frames)
             + map_bytes(&self.thread_starts)
             + self.refuted_entries.capacity() * size_of::<u64>()
     }
@@ -92,9 +97,22 @@ impl Analysis {
             .or_insert_with(|| thread_start::starts_thread(&mut self.code, address.0))
     }
 
-    /// The size of the function that starts at an address, which is at most `room`.
-    pub fn function_size(&mut self, start: LinkAddress, room: u64) -> u64 {
-        extent::end_of_function(&mut self.code, start.0, start.end_of(room).0) - start.0
+    /// Whether a function moves the stack pointer near its start.
+    pub fn has_frame(&mut self, start: LinkAddress, size: u64) -> bool {
+        const PROLOGUE_BYTES: u64 = 256;
+        *self.frames.entry(start).or_insert_with(|| {
+            let mut machine = machine::Machine::new(self.code.architecture);
+            let instructions = self.code.sweep(start.0, start.end_of(size.min(PROLOGUE_BYTES)).0);
+            instructions.iter().filter(|instruction| instruction.flow == Flow::Next).any(|instruction| {
+                self.code.run(instruction, &mut machine);
+                machine.depth() != Some(0)
+            })
+        })
+    }
+
+    /// How far the function that starts at an address reaches, within `room`.
+    pub fn extent(&mut self, start: LinkAddress, room: u64) -> Extent {
+        extent::of_function(&mut self.code, start.0, start.end_of(room).0)
     }
 
     /// Where a function's conditional branches leave it. Those lead to the parts that were split off as cold.

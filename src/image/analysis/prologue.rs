@@ -47,6 +47,13 @@ enum Sign {
     Met(u64),
 }
 
+/// What came of taking a place for a function's entry.
+struct Outcome {
+    reached: Option<Reached>,
+    is_confirmed: bool,
+    has_switch: bool,
+}
+
 /// The code cannot be a function that starts there.
 struct NoEntry;
 
@@ -89,8 +96,7 @@ impl<'a> Walk<'a> {
                     false => machine.slot_of(LINK_REGISTER).is_some(),
                 };
                 // A compiler leaves out the alignment for a callee that it knows to need none.
-                let is_exempt = matches!(self.code.callee(target), Callee::Returns { .. })
-                    && machine.architecture.is_x86();
+                let is_exempt = self.code.callee(target) != Callee::Unknown && machine.architecture.is_x86();
                 self.is_confirmed |= is_ready && !(is_exempt && machine.architecture.word_bytes() == 4);
                 self.signs.extend(is_ready.then_some(Sign::Fits));
                 is_ready || has_frame_record || is_exempt && !self.is_confirmed
@@ -171,18 +177,23 @@ impl<'a> Walk<'a> {
         false
     }
 
-    fn reach(mut self, entry: u64) -> Result<Option<Reached>, NoEntry> {
+    fn reach(mut self, entry: u64) -> Result<Outcome, NoEntry> {
         self.follow(entry, Machine::new(self.code.architecture))?;
         let has_frame_at_switch = self.at_switch.as_ref().is_some_and(|machine| machine.depth() > Some(0));
-        (self.is_confirmed || has_frame_at_switch).then_some(()).ok_or(NoEntry)?;
-        if self.found.is_none()
+        let (is_confirmed, has_switch) = (self.is_confirmed || has_frame_at_switch, self.at_switch.is_some());
+        if is_confirmed
+            && self.found.is_none()
             && let Some(machine) = self.at_switch.take()
             && !self.follow_cases(entry, &machine)
         {
-            return Ok(None);
+            self.found = None;
         }
-        let has_varying_stack = self.has_varying_stack;
-        Ok(self.found.map(|machine| Reached { machine, has_varying_stack }))
+        let (found, has_varying_stack) = (self.found, self.has_varying_stack);
+        Ok(Outcome {
+            reached: found.map(|machine| Reached { machine, has_varying_stack }),
+            is_confirmed,
+            has_switch,
+        })
     }
 }
 
@@ -196,10 +207,13 @@ pub fn rule(
 ) -> Option<Rule> {
     let mut steps = MAX_STEPS;
     if let Some((LinkAddress(start), size)) = bounds {
-        return Walk::new(code, site, Some((start, size)), &mut steps).reach(start).ok()??.rule(site);
+        return Walk::new(code, site, Some((start, size)), &mut steps).reach(start).ok()?.reached?.rule(site);
     }
     // Most functions are short, so the search looks near the site first.
     let mut end = site.at.0.checked_add((!site.is_return).into())?;
+    // A function that aligns no call, or only jumps on, shows no sign of its entry. That is then the
+    // furthest place that leads to the site, after a whole function that the site can be no part of.
+    let (mut unconfirmed, mut may_be_case) = (None, false);
     for distance in [MAX_FUNCTION_BYTES / 32, MAX_FUNCTION_BYTES] {
         let start = site.at.0.saturating_sub(distance) & !3;
         for entry in after_jumps(code, start, end).into_iter().rev() {
@@ -208,8 +222,11 @@ pub fn rule(
             }
             match Walk::new(code, site, None, &mut steps).reach(entry) {
                 _ if steps == 0 => return None,
-                Ok(Some(reached)) => return reached.rule(site),
-                Ok(None) => {}
+                Ok(Outcome { is_confirmed: false, reached, .. }) => unconfirmed = reached.or(unconfirmed),
+                Ok(Outcome { reached: Some(reached), .. }) => return reached.rule(site),
+                Ok(Outcome { has_switch: true, .. }) => (unconfirmed, may_be_case) = (None, true),
+                Ok(_) if unconfirmed.is_some() && !may_be_case => return unconfirmed?.rule(site),
+                Ok(_) => {}
                 Err(NoEntry) => _ = refuted.insert(entry),
             }
         }

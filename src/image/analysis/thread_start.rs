@@ -1,4 +1,4 @@
-//! Recognises the call with which a thread begins that the `clone` system call has made.
+//! Recognises where a thread begins that the `clone` system call has made, and where one ends.
 
 use super::code::{Code, Flow};
 use super::machine::{Machine, Value};
@@ -15,6 +15,19 @@ fn system_calls(architecture: Architecture) -> (u16, i64, [i64; 2]) {
         Architecture::X86 => (0, 120, [1, 252]),
         Architecture::Aarch64 => (8, 220, [93, 94]),
     }
+}
+
+/// Whether the system call at an address ends its thread or process.
+pub fn is_exit(code: &mut Code, address: u64) -> bool {
+    const SETUP_BYTES: u64 = 48;
+    let ((number, _, exits), mut machine) =
+        (system_calls(code.architecture), Machine::new(code.architecture));
+    for instruction in code.sweep(address.saturating_sub(SETUP_BYTES), address) {
+        if !matches!(instruction.flow, Flow::Next | Flow::Padding) || !code.run(&instruction, &mut machine) {
+            machine = Machine::new(code.architecture);
+        }
+    }
+    exits.map(Value::constant).contains(&machine.get(number))
 }
 
 /// Each sign also occurs in other code, so it takes two: the call comes soon after `clone`, it is made

@@ -169,7 +169,11 @@ impl<'a> Unwinder<'a> {
     ) -> Caller {
         let (task, mut outcome) = (self.task, Caller::Unknown);
         for method in Method::ALL {
-            let Some(rule) = module.analysed_rule(in_file, method, self.architecture) else { continue };
+            let vsyscall = || {
+                let is_narrow = self.architecture == Architecture::X86 && !site.is_return;
+                is_narrow.then(|| module.vsyscall_rule(in_file.at, &self.registers, self.stack))?
+            };
+            let Some(rule) = module.analysed_rule(in_file, method).or_else(vsyscall) else { continue };
             let follows_call = |region: &Region, address| match region.module(task, shared) {
                 Some(caller) => {
                     caller.is_return_address(region.offset_of(address), &mut shared.table_scanner)
@@ -191,11 +195,13 @@ impl<'a> Unwinder<'a> {
         match module {
             _ if !self.stack.is_near(frame.stack_pointer) => Cut::OtherStack,
             None => Cut::GeneratedCode,
+            Some(module) if module.binary.elf().is_none() && module.is_vdso() => Cut::NoVdso,
             Some(module) if module.binary.elf().is_none() => Cut::NoBinary,
             _ if self.registers.get(fp).is_none() && rule.is_some_and(|rule| rule.is_based_on(fp)) => {
                 Cut::HiddenRegister
             }
             _ if rule.is_some_and(Rule::switches_stacks) => Cut::OtherStack,
+            _ if rule.is_some() => Cut::WrongRule,
             _ => Cut::NoRule,
         }
     }
@@ -206,7 +212,11 @@ fn uncopied(dump: &StackDump, address: u64) -> Cut {
     const LARGEST_COPY_BYTES: u64 = 63 << 10;
     match dump.is_of_fixed_size {
         false => Cut::Unread,
-        true if address.wrapping_sub(dump.stack_pointer()) < LARGEST_COPY_BYTES => Cut::SmallCopy,
+        true if !dump.has_stopped_short
+            && address.wrapping_sub(dump.stack_pointer()) < LARGEST_COPY_BYTES =>
+        {
+            Cut::SmallCopy
+        }
         true => Cut::PastLargestCopy,
     }
 }

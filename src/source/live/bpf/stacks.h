@@ -196,8 +196,9 @@ INLINE u64 thread_pointer(struct task_struct *task) {
 INLINE u64 top_of_stack(struct task_struct *task, u64 stack_pointer) {
     const u64 farthest = 1 << 27;
     u64 top = task->mm->start_stack;
-    if (top - stack_pointer < farthest) return top + 8;
-    top = thread_pointer(task);
+    /* A 32-bit process has its other threads' stacks that near to the first. */
+    if (top - stack_pointer < (top >> 32 ? farthest : NEAR_BYTES)) return top + 8;
+    top = top - stack_pointer < farthest ? top + 8 : thread_pointer(task);
     if (top - stack_pointer >= farthest) return 0;
     if (top - stack_pointer > NEAR_BYTES) find_vma(task, stack_pointer, take_end, &top, 0);
     return top;

@@ -1,6 +1,6 @@
 //! What a blocked thread waits for, by the system call that it is in.
 
-use crate::model::{Reason, ThreadState};
+use crate::model::{Architecture, Reason, ThreadState};
 use crate::source::live::bpf::{Cause, TracedWait};
 use rustix::fs::FileType;
 
@@ -58,7 +58,12 @@ pub fn of_call(
 }
 
 pub fn of_traced(wait: &TracedWait) -> ThreadState {
-    let by_call = || of_call(wait.call, wait.arguments, |_| Some(FileType::from_raw_mode(wait.file_mode)));
+    // A 32-bit program has other numbers for its calls.
+    let is_narrow = wait.dump.as_ref().is_some_and(|dump| dump.architecture == Architecture::X86);
+    let by_call = || {
+        of_call(wait.call, wait.arguments, |_| Some(FileType::from_raw_mode(wait.file_mode)))
+            .filter(|_| !is_narrow)
+    };
     ThreadState::Blocked(match wait.cause {
         Cause::Preempted => return ThreadState::Runnable,
         Cause::Sleeping => by_call().unwrap_or(Reason::Other),
