@@ -2,6 +2,7 @@
 
 use crate::model::{Address, Cpu, FileId, FileOffset, Mapping, Pid, Snapshot, Task, Text, Tid};
 use crate::shortage::watch;
+use std::io::Read;
 use std::{
     ffi::OsStr, fs, os::unix::ffi::OsStrExt, os::unix::fs::MetadataExt, path::PathBuf, time::Duration,
 };
@@ -114,8 +115,8 @@ pub fn read_memory(tid: Tid, pieces: &[(u64, usize)], buffer: &mut [u8]) -> std:
 /// By the class of its program's ELF file.
 pub fn is_32_bit(tid: Tid) -> bool {
     let mut head = [0; 5];
-    let read = std::fs::File::open(format!("/proc/{tid}/exe"))
-        .and_then(|mut program| std::io::Read::read_exact(&mut program, &mut head));
+    let read =
+        std::fs::File::open(format!("/proc/{tid}/exe")).and_then(|mut program| program.read_exact(&mut head));
     read.is_ok() && head == *b"\x7fELF\x01"
 }
 
@@ -133,10 +134,50 @@ pub fn run_delay(tid: Tid) -> Option<u64> {
 }
 
 pub fn cgroup(pid: Pid) -> Option<Text> {
-    let table = read(&format!("/proc/{pid}/cgroup")).ok()?;
-    let path = table.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))?;
+    cgroup_in(&read(&format!("/proc/{pid}/cgroup")).ok()?)
+}
+
+/// By their controllers, best first. Under cgroup v1, that of v2 may be absent or unused.
+const HIERARCHIES: [&str; 3] = ["", "cpu", "name=systemd"];
+
+fn cgroup_in(table: &[u8]) -> Option<Text> {
+    let path_in = |hierarchy: &&str| {
+        table.split(|&byte| byte == b'\n').find_map(|line| {
+            let mut fields = line.splitn(3, |&byte| byte == b':').skip(1);
+            let is_it = fields.next()?.split(|&byte| byte == b',').any(|name| name == hierarchy.as_bytes());
+            fields.next().filter(|_| is_it)
+        })
+    };
+    let mut paths = HIERARCHIES.iter().filter_map(path_in);
+    let path = paths.clone().find(|path| *path != b"/").or_else(|| paths.next())?;
     // A zombie can outlast its cgroup.
     Some(Text::new(path.strip_suffix(b" (deleted)").unwrap_or(path)))
+}
+
+/// Where the hierarchies are that `cgroup` goes by.
+pub fn cgroup_mounts() -> Vec<PathBuf> {
+    let mount = |line: &str| {
+        let [_, place, kind, options, ..] = Vec::from_iter(line.split(' '))[..] else { return None };
+        let is_used = kind == "cgroup" && options.split(',').any(|name| HIERARCHIES.contains(&name));
+        (is_used || kind == "cgroup2").then(|| place.into())
+    };
+    String::from_utf8_lossy(&read("/proc/mounts").unwrap_or_default()).lines().filter_map(mount).collect()
+}
+
+/// A kernel thread has none, nor has a process in the midst of an exec or an exit.
+pub fn cmdline(pid: Pid) -> Option<Text> {
+    let (file, mut bytes) = (watch(fs::File::open(format!("/proc/{pid}/cmdline"))).ok()?, Vec::new());
+    file.take(2 * Text::MAX_BYTES as u64).read_to_end(&mut bytes).ok()?;
+    bytes.iter_mut().filter(|byte| **byte == 0).for_each(|byte| *byte = b' ');
+    Some(bytes.trim_ascii()).filter(|line| !line.is_empty()).map(Text::new)
+}
+
+pub fn resident_bytes(pid: Pid) -> Option<u64> {
+    let sizes = read(&format!("/proc/{pid}/statm")).ok()?;
+    let mut pages = str::from_utf8(&sizes).ok()?.split(' ').map(|pages| pages.parse::<u64>().ok());
+    let (resident, code) = (pages.nth(1)??, pages.nth(1)??);
+    // Without code it is a kernel thread, or in the midst of an exec or an exit.
+    (code > 0).then(|| resident * rustix::param::page_size() as u64)
 }
 
 pub fn snapshot(pid: Pid) -> Option<Snapshot> {
@@ -194,6 +235,19 @@ fn accessible_mapping(line: &[u8]) -> Option<(Mapping, bool)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cgroup_is_that_of_v2_or_else_of_cpu_or_else_of_systemd() {
+        for (table, path) in [
+            ("1:cpu:/b\n0::/a:x (deleted)\n", Some("/a:x")),
+            ("3:name=systemd:/c\n2:cpuset:/d\n1:cpuacct,cpu:/b\n0::/\n", Some("/b")),
+            ("3:name=systemd:/c\n2:cpuset:/d\n1:cpu:/\n", Some("/c")),
+            ("2:memory:/d\n0::/\n", Some("/")),
+            ("2:memory:/d\n", None),
+        ] {
+            assert_eq!(cgroup_in(table.as_bytes()).as_deref(), path, "{table}");
+        }
+    }
 
     #[test]
     fn a_path_keeps_its_spaces_and_data_mappings_are_left_out() {

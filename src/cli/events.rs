@@ -63,7 +63,12 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
         }));
     }
     events.sort_by_key(|event| event.at);
-    let has_targets = !flags.command.is_empty() || !flags.target.is_empty();
+    // Samples are picked from those of the whole machine. Counts cannot be, so counters follow the members.
+    let is_by_cgroup = !flags.selection.cgroups().is_empty();
+    if is_by_cgroup {
+        events.iter_mut().for_each(|event| event.system_wide = !event.is_counted);
+    }
+    let has_targets = !is_by_cgroup && (!flags.command.is_empty() || !flags.target.is_empty());
     let is_default = events.is_empty();
     if is_default {
         events.push(Named { at: usize::MAX, text: "cycles", system_wide: !has_targets, is_counted: false });
@@ -78,8 +83,9 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
             .last()
             .and_then(|cpus| cpus.0.clone());
         let period = line.uses("period", &flags.period, event, |event| !event.is_counted).last().copied();
-        let descendants =
-            is_default || line.is_on("descendants", &flags.descendants, event, |event| !event.system_wide);
+        let descendants = is_default
+            || is_by_cgroup
+            || line.is_on("descendants", &flags.descendants, event, |event| !event.system_wide);
         let stacks = if line.is_on("no_stacks", &flags.no_stacks, event, |event| !event.is_counted) {
             Stacks::None
         } else {
@@ -115,12 +121,25 @@ pub fn requested(flags: &Flags, matches: &ArgMatches, sysfs: &Sysfs) -> Result<V
 /// What `--wall` adds, on the targets of the first event.
 fn wall_clock(first: &EventRequest, flags: &Flags) -> EventRequest {
     let stacks = if first.counted.is_some() { flags.stacks } else { first.stacks };
-    EventRequest { spec: pmc::Spec::wall_clock(), period: None, counted: None, stacks, ..first.clone() }
+    let system_wide = first.system_wide || !flags.selection.cgroups().is_empty();
+    EventRequest {
+        spec: pmc::Spec::wall_clock(),
+        system_wide,
+        period: None,
+        counted: None,
+        stacks,
+        ..first.clone()
+    }
 }
 
 fn check_targets(events: &[Named], flags: &Flags) -> Result<()> {
+    let is_by_cgroup = !flags.selection.cgroups().is_empty();
     let problem = match (events.iter().any(|event| !event.system_wide), flags.target.is_empty()) {
-        (true, true) if flags.command.is_empty() => {
+        (_, false) if is_by_cgroup => "--cgroup and --container choose the targets, so they take no -t",
+        (true, _) if is_by_cgroup && !flags.command.is_empty() => {
+            "a command would be counted with the cgroup: use -l to set the length of the run"
+        }
+        (true, true) if flags.command.is_empty() && !is_by_cgroup => {
             "-P and -p need a command or -t; for the whole machine, use -S or -s"
         }
         (false, false) => "-S and -s measure the whole machine; for the -t targets, use -P or -p",

@@ -22,6 +22,9 @@ pub struct Args {
     /// Keep just the samples that the filters would drop
     #[arg(long)]
     exclude: bool,
+    /// Leave out the command lines of processes, which can hold secrets
+    #[arg(long)]
+    no_cmdline: bool,
     #[command(flatten)]
     input_args: InputArgs,
 }
@@ -100,7 +103,8 @@ pub fn run(args: &Args) -> Result<()> {
     // What comes from a stream cannot be had again, so it is kept however the run ends.
     let is_drafted = recording.is_whole() && destination::is_file_name(&args.output);
     let draft = is_drafted.then(|| Draft::log(&args.output)).transpose()?;
-    let (path, excerpt) = (args.output.clone(), Excerpt::new(filter));
+    let (path, mut excerpt) = (args.output.clone(), Excerpt::new(filter));
+    excerpt.drops_cmdlines = args.no_cmdline;
     let writing = Writing { path, draft, excerpt, waiting: Vec::new(), recorder: None, has_data: false };
     let sinks: Vec<Box<dyn Sink>> = vec![Box::<Notices>::default(), Box::new(writing)];
     let outcome = pipeline::pump(&mut *(recording.opener)()?, sinks, drop);

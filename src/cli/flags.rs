@@ -116,6 +116,9 @@ pub struct Flags {
     /// Write the log to a file, to - or to HOST:PORT
     #[arg(short = 'O', long, value_name = "LOG", help_heading = FILES)]
     pub record: Option<PathBuf>,
+    /// Do not read the command lines of processes, which can hold secrets
+    #[arg(long, help_heading = FILES)]
+    pub no_cmdline: bool,
     /// Read a recording from a file, from - or by listening on HOST:PORT
     #[arg(short = 'R', long, value_name = "LOG", help_heading = FILES)]
     pub replay: Option<PathBuf>,

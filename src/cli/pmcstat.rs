@@ -101,15 +101,19 @@ fn check(flags: &Flags) -> Result<()> {
         || !flags.target.is_empty()
         || !flags.command.is_empty();
     let needs_counts = flags.columns || !flags.cumulative.is_empty() || logs_counts(flags);
+    let for_reading = Selection { cgroup: Vec::new(), container: Vec::new(), ..flags.selection.clone() };
     let problem = match &flags.replay {
         Some(_) if measures => {
             "-R reads a recording, so it takes no event, target or command; to choose among its events, use --event"
         }
         Some(_) if flags.record.is_some() => "-R cannot be recorded with -O: use 'pmctop filter IN OUT'",
+        Some(_) if flags.no_cmdline => {
+            "--no-cmdline is for measuring; to take them out of a log, use 'pmctop filter IN OUT --no-cmdline'"
+        }
         None if needs_counts && !flags.counts() => {
             "-C, -E, -W and --columns need an event to count: add -p EVENT or -s EVENT. To choose CPUs, use -c"
         }
-        None if flags.selection != Selection::default() && flags.baseline.is_none() => {
+        None if for_reading != Selection::default() && flags.baseline.is_none() => {
             "--event, --pid and the other filters are for reading a recording; to measure, use -S EVENT or -t PID"
         }
         _ => return Ok(()),
@@ -329,11 +333,21 @@ impl Session<'_> {
             .map(|pattern| live::find_targets(pattern))
             .collect::<Result<Vec<_>>>()?
             .concat();
+        let cgroups = flags.selection.cgroups();
+        if !cgroups.is_empty() {
+            let members = live::cgroup_members(&cgroups)?;
+            if flags.counts() && members.is_empty() {
+                return Err(Status::BadData.because("the cgroup has no process to count"));
+            }
+            targets.extend(members.into_iter().filter(|_| flags.counts()));
+        }
         targets.sort();
         targets.dedup();
         Ok(Request {
             events,
             targets,
+            cgroups,
+            reads_cmdlines: !flags.no_cmdline,
             frequency: flags.freq,
             sampler: flags.sampler,
             stack_bytes: flags.stack_bytes,

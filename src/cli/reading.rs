@@ -5,7 +5,7 @@ use super::progress::Progress;
 use super::values::{self, CpuList, Ids};
 use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
-use crate::model::{Pid, Reason, StateKind, Text, Tid};
+use crate::model::{CgroupPattern, Cgroups, Pid, Reason, StateKind, Text, Tid};
 use crate::output::Subject;
 use crate::pipeline::{self, Control, Filtered, InputFile, Lookup, Message, Opener};
 use crate::profile::{Profile, Retention, Span, Tally};
@@ -33,6 +33,12 @@ pub struct Selection {
     /// Only the threads, or processes, of these names
     #[arg(long, value_name = "NAMES", help_heading = FILTERS)]
     pub comm: Vec<String>,
+    /// Only the processes in this cgroup or below it; also the targets of a live run
+    #[arg(long, value_name = "PATH", value_parser = CgroupPattern::path, help_heading = FILTERS)]
+    pub cgroup: Vec<CgroupPattern>,
+    /// Likewise for a container, by the start of its id, or for a systemd unit
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = CgroupPattern::container, help_heading = FILTERS)]
+    pub container: Vec<CgroupPattern>,
     /// Only the time in these states
     #[arg(long, value_name = "STATES", value_delimiter = ',', value_parser = values::word::<StateKind>(), help_heading = FILTERS)]
     pub state: Vec<StateKind>,
@@ -103,6 +109,10 @@ impl FrameArgs {
 }
 
 impl Selection {
+    pub fn cgroups(&self) -> Cgroups {
+        Cgroups { paths: self.cgroup.clone(), containers: self.container.clone() }
+    }
+
     pub fn filter(&self, cpus: &[CpuList]) -> Result<Filter> {
         if self.from.zip(self.to).is_some_and(|(from, to)| from >= to) {
             return Err(Status::Usage.because("--from must be before --to"));
@@ -126,6 +136,7 @@ impl Selection {
             pids: ids(&self.pid).into_iter().map(Pid).collect(),
             tids: ids(&self.tid).into_iter().map(Tid).collect(),
             names: self.comm.iter().flat_map(pieces).collect(),
+            cgroups: self.cgroups(),
             cpus: values::union(cpus).unwrap_or_default(),
             states: self.state.clone(),
             reasons: self.reason.clone(),

@@ -26,6 +26,8 @@ const PLACEMENT: u32 = 17;
 const PROGRESS: u32 = 18;
 const BEGAN: u32 = 19;
 const ENDED_WAITS: u32 = 20;
+const DETAILS: u32 = 21;
+const RESIDENT: u32 = 22;
 
 const MAX_EVENTS: usize = 4096;
 const MAX_INLINE_DEPTH: usize = 256;
@@ -96,6 +98,12 @@ impl Codec {
             Record::Define(Definition::Lines(location, lines)) => {
                 put!(LINES, (age(*location, self.locations), lines.to_vec().store()))
             }
+            Record::Define(Definition::Details(lifetime, details)) => {
+                put!(DETAILS, (lifetime.store(), details.store()))
+            }
+            Record::Define(Definition::Resident(lifetime, resident)) => {
+                put!(RESIDENT, (lifetime.store(), resident.store()))
+            }
             Record::Fact(Fact::Sample(sample)) => {
                 if let EndedWaits { count: count @ 1.., nanos, waker } = sample.ended {
                     append(&mut fields, &(count, nanos, waker.store()));
@@ -140,7 +148,7 @@ impl Codec {
             if kind == ENDED_WAITS {
                 let (count, nanos, waker) = parse(fields)?;
                 self.ended = EndedWaits { count, nanos, waker: Stored::load(waker) };
-            } else if (HOST..=BEGAN).contains(&kind) {
+            } else if (HOST..=RESIDENT).contains(&kind) {
                 let record = self.unpack(kind, fields).filter(|record| self.is_sound(record))?;
                 self.note(&record);
                 out.push(record);
@@ -190,6 +198,14 @@ impl Codec {
             LINES => {
                 let (age, lines) = parse(fields)?;
                 Record::Define(Definition::Lines(aged(age, self.locations)?, Vec::load(lines).into()))
+            }
+            DETAILS => {
+                let (lifetime, details) = parse(fields)?;
+                Record::Define(Definition::Details(Lifetime::load(lifetime), Details::load(details).into()))
+            }
+            RESIDENT => {
+                let (lifetime, resident) = parse(fields)?;
+                Record::Define(Definition::Resident(Lifetime::load(lifetime), Resident::load(resident)))
             }
             SAMPLE => {
                 let stored: wire::Sample = parse(fields)?;
@@ -247,6 +263,9 @@ impl Codec {
             Record::Fact(Fact::Count(count)) => event(count.event) && count.thread.is_none_or(thread),
             Record::Fact(Fact::Loss(loss)) => event(loss.event),
             Record::Fact(Fact::Placement(placement)) => image(placement.image),
+            Record::Define(Definition::Details(lifetime, _) | Definition::Resident(lifetime, _)) => {
+                *lifetime != Lifetime::NONE
+            }
             _ => true,
         }
     }

@@ -122,6 +122,9 @@ frozen_struct!(Function { image: u32, start: u64, size: u64, name: Option<Text> 
 frozen_struct!(Location { image: u32, offset: u64, is_return: bool, version: u32 }, added later: is_replaced);
 frozen_struct!(SourceLine { function: Option<u32>, file: Option<u32>, line: u32 });
 frozen_struct!(Process { lifetime: u64, pid: i32, name: Text, cgroup: Option<Text> });
+stored_as!((model::Pid, Text) => (i32, Text), |pair| (pair.0.store(), pair.1.store()), |wire| (model::Pid(wire.0), wire.1));
+frozen_struct!(Details { parent: Option<(i32, Text)>, cmdline: Option<Text> });
+frozen_struct!(Resident { time: u64, bytes: u64 });
 frozen_struct!(Thread { process: u32, tid: i32, name: Text });
 
 /// Most of a sample is stored as its difference from the one before.

@@ -148,6 +148,8 @@ impl Catalog {
                     tables.lined.push(location);
                 }
             }
+            Definition::Details(lifetime, details) => tables.set_details(lifetime, *details),
+            Definition::Resident(..) => {}
         }
     }
 

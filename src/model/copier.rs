@@ -53,7 +53,11 @@ impl Copier {
     }
 
     pub fn thread(&mut self, from: &Tables, thread: ThreadId) -> ThreadId {
-        let process = self.out.process(from.process_of(thread));
+        let original = from.process_of(thread);
+        let process = self.out.process(original);
+        if let Some(details) = from.details_of(original.lifetime) {
+            self.out.details(original.lifetime, details);
+        }
         self.out.thread(&Thread { process, ..from.threads[thread].clone() })
     }
 

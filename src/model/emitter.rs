@@ -79,6 +79,17 @@ impl Emitter {
         }
     }
 
+    pub fn details(&mut self, lifetime: Lifetime, details: &Details) {
+        if self.tables.details_of(lifetime).unwrap_or(&Details::default()) != details {
+            self.tables.set_details(lifetime, details.clone());
+            self.records.push(Record::Define(Definition::Details(lifetime, details.clone().into())));
+        }
+    }
+
+    pub fn resident(&mut self, lifetime: Lifetime, resident: Resident) {
+        self.records.push(Record::Define(Definition::Resident(lifetime, resident)));
+    }
+
     pub fn meta(&mut self, meta: Meta) {
         if let Meta::Notice(notice) = meta {
             return self.records.extend(self.notices.add(notice).map(|added| Record::Meta(added.into())));

@@ -34,6 +34,9 @@ pub enum Definition {
     /// May come after the samples that use the location, even in a later segment.
     Name(LocationId, FunctionId),
     Lines(LocationId, Box<[SourceLine]>),
+    /// These two may also come late. A segment repeats them for the processes that it has samples of.
+    Details(Lifetime, Box<Details>),
+    Resident(Lifetime, Resident),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -95,6 +95,9 @@ pub struct Tables {
     pub threads: Table<ThreadId, Thread>,
     pub(super) names: HashMap<LocationId, FunctionId>,
     pub(super) lines: HashMap<LocationId, Box<[SourceLine]>>,
+    details: HashMap<Lifetime, Details>,
+    /// Of their texts.
+    detail_bytes: usize,
     /// The locations that have got a name, and those that have got lines, in the order that they did.
     pub named: Vec<LocationId>,
     pub lined: Vec<LocationId>,
@@ -119,6 +122,23 @@ impl Tables {
 
     pub fn process_of(&self, thread: ThreadId) -> &Process {
         &self.processes[self.threads[thread].process]
+    }
+
+    pub fn details_of(&self, lifetime: Lifetime) -> Option<&Details> {
+        self.details.get(&lifetime)
+    }
+
+    /// The latest that is known.
+    pub fn cmdline_of(&self, process: &Process) -> Option<&Text> {
+        self.details_of(process.lifetime)?.cmdline.as_ref()
+    }
+
+    pub(super) fn set_details(&mut self, lifetime: Lifetime, details: Details) {
+        let bytes = |Details { parent, cmdline }: &Details| {
+            cmdline.iter().chain(parent.iter().map(|(_, name)| name)).map(|text| text.len()).sum::<usize>()
+        };
+        self.detail_bytes += bytes(&details);
+        self.detail_bytes -= self.details.insert(lifetime, details).as_ref().map_or(0, bytes);
     }
 
     /// The locations of a stack, innermost first.
@@ -171,6 +191,8 @@ impl Tables {
             + self.locations.bytes(0)
             + self.processes.bytes(64)
             + self.threads.bytes(32)
+            + map_bytes(&self.details)
+            + self.detail_bytes
             + map_bytes(&self.names)
             + map_bytes(&self.lines)
             + self.lines.len() * 64

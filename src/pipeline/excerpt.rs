@@ -6,6 +6,7 @@ use crate::query::Filter;
 #[derive(Default)]
 pub struct Excerpt {
     filter: Filter,
+    pub drops_cmdlines: bool,
     /// Its locations outlast segments, as a name may come segments after its samples.
     catalog: Catalog,
     copier: Copier,
@@ -19,6 +20,11 @@ pub struct Excerpt {
     /// The processes that the filters name, and those that have kept a sample.
     named: HashSet<Lifetime>,
     sampled: HashSet<Lifetime>,
+    /// The processes that have kept a sample or a count.
+    described: HashSet<Lifetime>,
+    /// Readings of memory wait for a fact that is kept: those of the described for any, the others for their own.
+    due_residents: Vec<(Lifetime, Resident)>,
+    residents: HashMap<Lifetime, Resident>,
     /// Those of the stream's present segment, and how many of them ours has emitted.
     placements: HashMap<Lifetime, Vec<Placement>>,
     emitted_placements: PerSegment<HashMap<Lifetime, usize>>,
@@ -66,7 +72,10 @@ impl Excerpt {
         self.copier.out.meta(meta);
     }
 
-    fn define(&mut self, definition: Definition) {
+    fn define(&mut self, mut definition: Definition) {
+        if let Definition::Details(_, details) = &mut definition {
+            details.cmdline.take_if(|_| self.drops_cmdlines);
+        }
         self.catalog.absorb(Record::Define(definition.clone()));
         let tables = &self.catalog.tables;
         match definition {
@@ -81,6 +90,13 @@ impl Excerpt {
                     self.copier.location(tables, location);
                 }
             }
+            Definition::Details(lifetime, details) if self.described.contains(&lifetime) => {
+                self.copier.out.details(lifetime, &details)
+            }
+            Definition::Resident(lifetime, reading) if self.described.contains(&lifetime) => {
+                self.due_residents.push((lifetime, reading))
+            }
+            Definition::Resident(lifetime, reading) => _ = self.residents.insert(lifetime, reading),
             _ => {}
         }
     }
@@ -101,13 +117,35 @@ impl Excerpt {
             }
             Fact::Progress(_) | Fact::Began(_) => {}
         }
+        self.emit_residents(&fact);
         self.copier.fact(&self.catalog.tables, fact);
         Some(())
+    }
+
+    fn emit_residents(&mut self, fact: &Fact) {
+        let thread = match fact {
+            Fact::Sample(sample) => Some(sample.thread),
+            Fact::Count(count) => count.thread,
+            _ => None,
+        };
+        let lifetime = thread.map(|thread| self.catalog.tables.process_of(thread).lifetime);
+        if let Some(lifetime) = lifetime.filter(|&lifetime| self.described.insert(lifetime)) {
+            self.due_residents.extend(self.residents.remove_entry(&lifetime));
+        }
+        // One that is still ahead is past the end of the range.
+        for (lifetime, reading) in self.due_residents.drain(..).filter(|due| Some(due.1.time) <= fact.time())
+        {
+            self.copier.out.resident(lifetime, reading);
+        }
     }
 
     fn keeps(&mut self, change: &Change) -> bool {
         if !self.filter.is_by_task() || change.lifetime == Lifetime::NONE {
             return true;
+        }
+        if !self.filter.cgroups.is_empty() {
+            // A change does not say in which cgroup it was.
+            return self.sampled.contains(&change.lifetime);
         }
         if self.filter.names_process_of(change) {
             self.named.insert(change.lifetime);

@@ -12,7 +12,7 @@ use std::time::Instant;
 pub struct OpenRun {
     prepared: Prepared,
     command: Option<Held>,
-    reads_runtimes: bool,
+    request: Request,
 }
 
 /// The events run, and the command still waits.
@@ -20,7 +20,7 @@ pub struct StartedRun {
     source: Live,
     command: Option<Held>,
     stop: Sender<()>,
-    reads_runtimes: bool,
+    request: Request,
 }
 
 pub struct LiveRun {
@@ -33,7 +33,7 @@ pub struct LiveRun {
 impl OpenRun {
     pub fn open(request: &Request, command: Option<Held>) -> Result<Self> {
         let request = Request { command: command.as_ref().map(|held| held.pid), ..request.clone() };
-        Ok(Self { prepared: Prepared::open(&request)?, command, reads_runtimes: request.reads_runtimes })
+        Ok(Self { prepared: Prepared::open(&request)?, command, request })
     }
 
     pub fn counters(&self) -> CounterSet {
@@ -46,20 +46,22 @@ impl OpenRun {
             source: self.prepared.start(stopped)?,
             command: self.command,
             stop,
-            reads_runtimes: self.reads_runtimes,
+            request: self.request,
         })
     }
 }
 
 impl StartedRun {
     pub fn release(self, with_lines: bool, controls: Receiver<Control>) -> Result<LiveRun> {
-        let Self { source, command, stop, reads_runtimes } = self;
+        let Self { source, command, stop, request } = self;
         let started = source.started();
         let host = LiveHost::new(started).with_command(command.as_ref().map(|held| held.pid));
         let command = command.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
         let opener: Opener = Box::new(move || {
             let mut resolver = Resolver::new(Box::new(host), with_lines);
-            if reads_runtimes {
+            resolver.inspect_processes(request.reads_cmdlines);
+            resolver.keep_to(request.cgroups);
+            if request.reads_runtimes {
                 resolver.read_runtimes(source.captures());
             }
             Ok(Box::new(Resolving::new(Box::new(source), resolver, controls)?))

@@ -1,11 +1,14 @@
 //! Makes a profile smaller by giving new ids to what is still needed. No total changes.
 //!
-//! On the way, processes that died before the history begins become one for each name.
+//! On the way, processes that died before the history begins become one for each name and cgroup.
 
 use super::footprint::Contents;
 use super::rare::{Shares, StackFolder};
 use super::{Cell, Cost, Counters, Profile, Slice, tally};
 use crate::model::*;
+
+/// Cgroups come and go without end, so only so many folded processes keep theirs.
+const MAX_FOLDED_CGROUPS: usize = 256;
 
 /// The new id for each old one.
 trait Renumbering {
@@ -83,6 +86,7 @@ impl Profile {
         let kept: HashSet<_> = self.tables().processes.iter().map(|(_, process)| process.lifetime).collect();
         self.lifetimes.retain(|lifetime, _| kept.contains(lifetime));
         self.lifetimes.shrink_to_fit();
+        self.residents.retain(&kept);
     }
 
     /// At most how many cells can be saved without folding a stack.
@@ -97,17 +101,22 @@ impl Profile {
         self.ended_at(lifetime).is_some_and(|end| end < self.start_of(self.oldest))
     }
 
-    /// By thread: itself, or the one that stands for all the dead processes of its name.
+    /// By thread: itself, or the one that stands for all the dead processes of its name and cgroup.
     fn fold_dead_threads(&mut self) -> Vec<ThreadId> {
         let threads = (0..self.tables().threads.len()).map(ThreadId::at);
+        let mut with_cgroups = HashSet::default();
         let fold = |thread| {
-            let Process { lifetime, name, .. } = self.tables().process_of(thread);
+            let Process { lifetime, name, cgroup, .. } = self.tables().process_of(thread);
             if !self.is_long_dead(*lifetime) {
                 return thread;
             }
+            let cgroup = cgroup.clone().filter(|path| {
+                let key = (name.clone(), path.clone());
+                with_cgroups.contains(&key)
+                    || with_cgroups.len() < MAX_FOLDED_CGROUPS && with_cgroups.insert(key)
+            });
             let (name, tables) = (name.clone(), &mut self.catalog.tables);
-            let process =
-                Process { lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, name: name.clone(), cgroup: None };
+            let process = Process { lifetime: Lifetime::NONE, pid: Pid::UNKNOWN, name: name.clone(), cgroup };
             let process = tables.processes.intern(process);
             tables.threads.intern(Thread { process, tid: Tid::UNKNOWN, name })
         };

@@ -45,7 +45,7 @@ impl Contents {
 impl Profile {
     /// An estimate of the memory that counts against the budget.
     pub fn bytes(&self) -> usize {
-        self.table_bytes() + self.history.bytes()
+        self.table_bytes() + self.history.bytes() + self.residents.history_bytes()
     }
 
     /// What is left of the budget.
@@ -60,6 +60,7 @@ impl Profile {
             + COPIES * (tables.bytes_without_stacks() + self.total_counters.bytes())
             + self.contents.text_bytes
             + map_bytes(&self.lifetimes)
+            + self.residents.table_bytes()
             + tables.locations.len() * QUERY_BYTES_PER_LOCATION
             + tables.functions.len() * QUERY_BYTES_PER_FUNCTION
     }

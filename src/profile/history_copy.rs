@@ -9,6 +9,8 @@ pub struct HistoryCopy {
     pub tables: Tables,
     pub from: Time,
     pub to: Time,
+    /// In order of time.
+    pub residents: Vec<(Lifetime, Resident)>,
     cells: Table<CellId, Cell>,
     slices: Vec<Arc<Slice>>,
 }
@@ -19,7 +21,7 @@ impl Profile {
         let (from, to) = self.bounds(intervals);
         let slices = self.history.range(intervals).cloned().collect();
         let (about, tables, cells) = (self.about().clone(), self.tables().clone(), self.cells.clone());
-        HistoryCopy { about, tables, from, to, cells, slices }
+        HistoryCopy { about, tables, from, to, residents: self.residents.between(from, to), cells, slices }
     }
 }
 

@@ -7,10 +7,12 @@ mod footprint;
 mod history;
 mod history_copy;
 mod rare;
+mod residents;
 mod slice;
 mod tally;
 
 pub use history_copy::HistoryCopy;
+pub use residents::Memory;
 pub use slice::Slice;
 pub use tally::{Cell, Cost, Counters, SampleQuality, Tally, WaitTotals};
 
@@ -18,6 +20,7 @@ use crate::model::*;
 use budget::Upkeep;
 use footprint::Contents;
 use history::History;
+use residents::Residents;
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +69,7 @@ pub struct Profile {
     pins: HashMap<Pin, Tally>,
     /// The lifetimes that are in the tables, and when each ended.
     lifetimes: HashMap<Lifetime, Option<Time>>,
+    residents: Residents,
     cleared_at: Time,
     now: Time,
     generation: u32,
@@ -87,6 +91,7 @@ impl Profile {
             oldest: 0,
             pins: HashMap::default(),
             lifetimes: HashMap::default(),
+            residents: Residents::default(),
             cleared_at: Time(0),
             now: Time(0),
             generation: 0,
@@ -104,8 +109,14 @@ impl Profile {
     pub fn absorb_and_translate(&mut self, record: Record) -> Option<Sample> {
         self.check_budget();
         let restarts = matches!(record, Record::Restart);
-        if let Record::Define(Definition::Process(process)) = &record {
-            self.lifetimes.entry(process.lifetime).or_default();
+        match &record {
+            Record::Define(Definition::Process(process)) => {
+                _ = self.lifetimes.entry(process.lifetime).or_default()
+            }
+            Record::Define(Definition::Resident(lifetime, reading)) if !self.retention.history.is_zero() => {
+                self.residents.add(*lifetime, *reading)
+            }
+            _ => {}
         }
         let fact = self.catalog.absorb(record);
         let sample = if let Some(Fact::Sample(sample)) = fact { Some(sample) } else { None };
@@ -178,6 +189,7 @@ impl Profile {
     fn drop_before(&mut self, index: u64) {
         self.oldest = self.oldest.max(index);
         self.history.drop_before(self.oldest);
+        self.residents.drop_before(self.start_of(self.oldest));
     }
 
     /// Forgets all counts.
@@ -187,6 +199,7 @@ impl Profile {
         self.history = History::default();
         self.oldest = self.open_interval();
         self.cleared_at = self.now;
+        self.residents.clear(self.now);
         self.generation += 1;
         for pin in [Pin::PausedDelta, Pin::PausedTotal] {
             self.pin(pin, &Span::Total);
@@ -286,6 +299,10 @@ impl Profile {
 
     pub fn ended_at(&self, lifetime: Lifetime) -> Option<Time> {
         if lifetime == Lifetime::NONE { Some(Time(0)) } else { *self.lifetimes.get(&lifetime)? }
+    }
+
+    pub fn memory(&self, lifetime: Lifetime, tally: &Tally) -> Option<Memory> {
+        self.residents.memory(lifetime, tally.from, tally.to)
     }
 
     /// The ids of the tables are good for as long as this number stays the same.

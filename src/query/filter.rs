@@ -10,6 +10,7 @@ pub struct Filter {
     pub tids: Vec<Tid>,
     /// Names of threads or of their processes.
     pub names: Vec<Text>,
+    pub cgroups: Cgroups,
     pub cpus: Vec<Cpu>,
     pub states: Vec<StateKind>,
     pub reasons: Vec<Reason>,
@@ -53,7 +54,7 @@ impl Filter {
     }
 
     pub fn is_by_task(&self) -> bool {
-        !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty())
+        !(self.pids.is_empty() && self.tids.is_empty() && self.names.is_empty() && self.cgroups.is_empty())
     }
 
     fn is_by_state(&self) -> bool {
@@ -94,6 +95,7 @@ impl Filter {
             admits(&self.pids, |pid| *pid == process.pid)
                 && admits(&self.tids, |tid| *tid == thread.tid)
                 && admits(&self.names, |name| *name == thread.name || *name == process.name)
+                && self.cgroups.admits(process.cgroup.as_deref())
         };
         match fact {
             Fact::Sample(sample) => {

@@ -3,6 +3,7 @@
 mod background;
 mod cgroup;
 mod host;
+mod inspector;
 mod jit;
 mod jit_dump;
 mod kernel;
@@ -17,10 +18,11 @@ mod stack;
 mod waits;
 
 pub use background::{Background, Work};
-pub use host::{HostAccess, LiveHost, RecordedHost};
+pub use host::{HostAccess, Inspection, LiveHost, RecordedHost};
 pub use namer::{Done, Job};
 
 use crate::model::*;
+use inspector::Inspector;
 use kernel::Kernel;
 use library::Library;
 use namer::Namer;
@@ -38,6 +40,10 @@ struct Shared {
     out: Emitter,
     /// Present if the frames of runtimes are read.
     captures: Option<Captures>,
+    /// Present if `/proc` is read for command lines and memory.
+    inspector: Option<Inspector>,
+    /// Those whose processes are measured.
+    cgroups: Cgroups,
     markers: PerSegment<Vec<(&'static str, LocationId)>>,
     /// What `CLOCK_MONOTONIC` read at time zero, if the records' times are by that clock.
     monotonic_origin: Option<Nanos>,
@@ -108,6 +114,8 @@ impl Resolver {
             jit_reader: Background::default(),
             out: Emitter::default(),
             captures: None,
+            inspector: None,
+            cgroups: Cgroups::default(),
             now: Time(0),
         };
         Self {
@@ -134,11 +142,22 @@ impl Resolver {
         self.shared.captures = Some(captures);
     }
 
+    /// For a live run: reads the resident memory of the processes that have samples.
+    pub fn inspect_processes(&mut self, reads_cmdlines: bool) {
+        self.shared.inspector = Some(Inspector::new(reads_cmdlines));
+    }
+
+    /// For a live run: leaves out the samples and changes of all other processes.
+    pub fn keep_to(&mut self, cgroups: Cgroups) {
+        self.shared.cgroups = cgroups;
+    }
+
     pub fn resolve(&mut self, raw: Raw) {
         let Self { shared, processes, kernel, walker, waits } = self;
         shared.now = shared.now.max(raw.nanos.into());
         let time = shared.now;
         shared.out.restart_if_due(time);
+        processes.confirm_readings(shared);
         match raw.kind {
             RawKind::Meta(meta) => {
                 match &meta {
@@ -147,6 +166,10 @@ impl Resolver {
                     Meta::Notice(_) => {}
                 }
                 shared.out.meta(meta);
+            }
+            RawKind::Sample(sample) if processes.is_left_out(sample.task.pid, shared) => {}
+            RawKind::Wait(wait) if processes.is_left_out(wait.task.pid, shared) => {
+                waits.forget(wait.task.tid)
             }
             RawKind::Sample(sample) => {
                 let process = processes.sampled(sample.task, shared);

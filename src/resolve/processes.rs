@@ -6,6 +6,7 @@ use super::{
     cgroup::Cgroup,
     host::IDLE,
     host::hwpmc_mappings::Starts,
+    inspector::Inspected,
     jit::{Jit, SharedMap},
     jit_dump::Dumps,
     library::without_deleted_mark,
@@ -39,6 +40,7 @@ pub struct LiveProcess {
     name: Text,
     parent: Option<Pid>,
     cgroup: Cgroup,
+    inspected: Inspected,
     /// Absent if it was running when we came.
     started: Option<Time>,
     threads: HashMap<Tid, LiveThread>,
@@ -64,7 +66,14 @@ pub struct LiveProcess {
 }
 
 impl LiveProcess {
+    fn is_measured(&self, shared: &Shared) -> bool {
+        shared.cgroups.admits(self.cgroup.path.as_deref())
+    }
+
     fn emit(&self, kind: ChangeKind, shared: &mut Shared) {
+        if !self.is_measured(shared) {
+            return;
+        }
         shared.out.fact(Fact::Change(
             Change { time: shared.now, lifetime: self.lifetime, pid: self.pid, kind }.into(),
         ));
@@ -105,6 +114,7 @@ impl LiveProcess {
         if self.cgroup.is_due(shared.now) {
             self.refresh_cgroup(shared);
         }
+        self.inspected.note_sample(self.pid, self.lifetime, shared);
         if let Some(id) = *self.thread(tid).id.get(&shared.out) {
             return id;
         }
@@ -269,6 +279,7 @@ impl ProcessTable {
             name,
             parent: None,
             cgroup: Cgroup::inherited(shared.host.first_cgroup(pid)),
+            inspected: Inspected::default(),
             started,
             threads: HashMap::default(),
             threads_made: 0,
@@ -315,6 +326,11 @@ impl ProcessTable {
         if std::mem::take(&mut self.get(task.pid, shared).stale)
             && let Some(snapshot) = shared.host.snapshot(task.pid)
         {
+            // The lost records may have been of an exec of the same program.
+            let known = self.get(task.pid, shared).inspected.details.cmdline.as_ref();
+            if known.is_some_and(|known| shared.host.cmdline(task.pid).is_some_and(|now| now != *known)) {
+                self.remove(task.pid, shared);
+            }
             self.found(snapshot, shared);
         }
         let process = self.get(task.pid, shared);
@@ -326,8 +342,47 @@ impl ProcessTable {
         process
     }
 
+    /// Whether a process is outside the cgroups that are measured.
+    pub fn is_left_out(&mut self, pid: Pid, shared: &mut Shared) -> bool {
+        if shared.cgroups.is_empty() {
+            return false;
+        }
+        let process = self.get(pid, shared);
+        if process.cgroup.is_due(shared.now) {
+            process.refresh_cgroup(shared);
+        }
+        !process.is_measured(shared)
+    }
+
+    fn in_lifetime(&mut self, pid: Pid, lifetime: Lifetime) -> Option<&mut LiveProcess> {
+        self.by_pid.get_mut(&pid).filter(|process| process.lifetime == lifetime)
+    }
+
+    /// Takes in the readings of `/proc` that all earlier records have left standing.
+    pub fn confirm_readings(&mut self, shared: &mut Shared) {
+        while let Some((pid, lifetime, reading)) =
+            shared.inspector.as_mut().and_then(|inspector| inspector.take_reached(shared.now))
+        {
+            let Some(process) = self.in_lifetime(pid, lifetime) else { continue };
+            let mut heirs = std::mem::take(&mut process.inspected.heirs);
+            if process.ended || process.stale {
+                continue;
+            }
+            let cmdline = reading.details.cmdline.clone();
+            process.inspected.confirm(lifetime, reading, &mut shared.out);
+            while let Some((pid, lifetime)) = heirs.pop() {
+                let heir = self.in_lifetime(pid, lifetime).map(|heir| &mut heir.inspected);
+                if let Some(heir) = heir.filter(|heir| heir.details.cmdline.is_none()) {
+                    heir.set_cmdline(lifetime, cmdline.clone(), &mut shared.out);
+                    heirs.append(&mut heir.heirs);
+                }
+            }
+        }
+    }
+
     /// After lost records, an old mapping could name another program's code.
     pub fn distrust(&mut self, shared: &mut Shared) {
+        shared.inspector.iter_mut().for_each(|inspector| inspector.distrust());
         for process in self.by_pid.values_mut().filter(|process| process.pid.0 > 0) {
             process.stale = true;
             (process.space, process.remapped) = Default::default();
@@ -349,6 +404,9 @@ impl ProcessTable {
         (process.stale, process.space, process.alive_threads) = (false, Space::default(), 0);
         process.remapped = Remapped::with_neighbours(neighbours, shared.now);
         process.threads.clear();
+        if !shared.cgroups.is_empty() {
+            process.refresh_cgroup(shared);
+        }
         process.emit(ChangeKind::Found { name }, shared);
         for (tid, name) in threads {
             process.start_thread(tid, name.clone());
@@ -369,6 +427,9 @@ impl ProcessTable {
         }
         process.refresh_cgroup(shared);
         let cgroup = Cgroup::inherited(process.cgroup.path.clone());
+        process.inspected.note_activity(parent.pid, process.lifetime, shared);
+        let cmdline = process.inspected.details.cmdline.clone().filter(|_| !process.stale);
+        let details = Details { parent: Some((parent.pid, process.name.clone())), cmdline };
         process.open_dumps(parent, shared);
         process.advance_jit(shared);
         let dumps =
@@ -384,20 +445,25 @@ impl ProcessTable {
         process.refresh_cgroup(shared);
         process.start_thread(child.tid, name);
         process.emit(ChangeKind::Forked { parent: parent.pid }, shared);
+        process.inspected = Inspected::new(details);
+        let heir = (child.pid, process.lifetime);
+        self.get(parent.pid, shared).inspected.note_fork(heir, shared.now);
     }
 
     pub fn exec(&mut self, task: Task, name: Text, shared: &mut Shared) {
         let previous = self.by_pid.get(&task.pid).map(|process| process.lifetime);
-        let kept = self
-            .by_pid
-            .get_mut(&task.pid)
-            .map(|process| (process.parent, std::mem::take(&mut process.cgroup)));
+        let kept = self.by_pid.get_mut(&task.pid).map(|process| {
+            (process.parent, std::mem::take(&mut process.cgroup), process.inspected.details.parent.take())
+        });
         let process = self.begin(task.pid, name.clone(), Some(shared.now), shared);
         if let Some(kept) = kept {
-            (process.parent, process.cgroup) = kept;
+            (process.parent, process.cgroup, process.inspected.details.parent) = kept;
         }
         // A service or a container is moved to its cgroup just before this.
         process.refresh_cgroup(shared);
+        if process.is_measured(shared) {
+            process.inspected.read(task.pid, process.lifetime, shared);
+        }
         process.has_run = false;
         process.start_thread(task.tid, name.clone());
         process.emit(ChangeKind::Executed { name, previous }, shared);
@@ -468,7 +534,7 @@ impl ProcessTable {
         process.cache.forget();
     }
 
-    /// Reads on in JIT maps, and forgets the tasks that are long gone.
+    /// Reads on in JIT maps and in `/proc`, and forgets the tasks that are long gone.
     pub fn tidy(&mut self, shared: &mut Shared) {
         if !std::mem::replace(self.has_dropped_caches.get(&shared.out), true) {
             self.by_pid.values_mut().for_each(|process| process.drop_expired_caches(&shared.out));
@@ -477,6 +543,13 @@ impl ProcessTable {
             self.jit_polled_at = shared.now;
             self.by_pid.values_mut().for_each(|process| process.advance_jit(shared));
             self.retired_jits.retain_mut(|jit| !jit.conclude(true, shared));
+        }
+        if shared.inspector.as_mut().is_some_and(|inspector| inspector.starts_round(shared.now)) {
+            for process in self.by_pid.values_mut().filter(|process| !process.ended) {
+                if std::mem::take(&mut process.inspected.is_active) {
+                    process.inspected.read(process.pid, process.lifetime, shared);
+                }
+            }
         }
         while let Some((_, task)) =
             self.exited.pop_front_if(|(time, _)| !self.keeps_exited && shared.now.since(*time) >= EXIT_GRACE)

@@ -53,8 +53,12 @@ pub fn save_history(history: &HistoryCopy) -> io::Result<(Vec<u8>, u64)> {
     let (mut log, mut copier, mut samples) = (LogWriter::new(Vec::new())?, Copier::default(), 0);
     let (from, to) = (history.from, history.to);
     history.about.metas().for_each(|meta| copier.out.meta(meta));
+    let mut residents = history.residents.iter().peekable();
     for fact in [Fact::Began(from)].into_iter().chain(history.facts()).chain([Fact::Progress(to)]) {
         samples += u64::from(matches!(fact, Fact::Sample(_)));
+        while let Some(&(lifetime, reading)) = residents.next_if(|(_, next)| Some(next.time) <= fact.time()) {
+            copier.out.resident(lifetime, reading);
+        }
         copier.fact(&history.tables, fact);
         if copier.out.pending() >= RECORDS_AT_A_TIME {
             log.write(&copier.out.take())?;

@@ -1,6 +1,6 @@
 //! This machine, while it is being sampled.
 
-use super::{Candidate, HostAccess, OwnRoot};
+use super::{Candidate, HostAccess, Inspection, OwnRoot};
 use crate::image::{
     self, Binary, Contents, Elf, JitFile, Kallsyms, KernelModule, Root, Symbol, open_regular,
 };
@@ -163,6 +163,22 @@ impl HostAccess for LiveHost {
 
     fn cgroup(&mut self, pid: Pid) -> Option<Text> {
         procfs::cgroup(pid)
+    }
+
+    fn cmdline(&mut self, pid: Pid) -> Option<Text> {
+        procfs::cmdline(pid)
+    }
+
+    fn inspect(&mut self, pid: Pid, with_cmdline: bool, with_parent: bool) -> Option<Inspection> {
+        let resident_bytes = procfs::resident_bytes(pid);
+        let cmdline = resident_bytes.filter(|_| with_cmdline).and_then(|_| procfs::cmdline(pid));
+        let parent = with_parent.then(|| procfs::parent(pid)).flatten();
+        let parent = parent.and_then(|pid| Some((pid, procfs::thread_name(pid.main_thread())?)));
+        (resident_bytes.is_some() || parent.is_some()).then(|| Inspection {
+            time: self.origin.elapsed().into(),
+            details: Details { parent, cmdline },
+            resident_bytes,
+        })
     }
 
     fn first_cgroup(&mut self, pid: Pid) -> Option<Text> {

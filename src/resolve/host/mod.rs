@@ -8,7 +8,7 @@ pub use live::LiveHost;
 pub use recorded::RecordedHost;
 
 use crate::image::{Binary, JitFile, KernelModule, Root, Symbol};
-use crate::model::{Address, Host, Load, Mapping, Mode, Nanos, Pid, Snapshot, Task, Text, Time};
+use crate::model::{Address, Details, Host, Load, Mapping, Mode, Nanos, Pid, Snapshot, Task, Text, Time};
 use std::{fs::File, time::SystemTime};
 
 /// What perf calls Linux's idle task.
@@ -19,6 +19,13 @@ pub struct Candidate {
     pub file: File,
     /// The root under which the file's own debug files would be, if that is not ours.
     pub root: Option<Root>,
+}
+
+/// What a pid's process was found to be, just before `time`.
+pub struct Inspection {
+    pub time: Time,
+    pub details: Details,
+    pub resident_bytes: Option<u64>,
 }
 
 /// Our own root, opened once for all who need it.
@@ -91,6 +98,14 @@ pub trait HostAccess {
     }
 
     fn cgroup(&mut self, _pid: Pid) -> Option<Text> {
+        None
+    }
+
+    fn cmdline(&mut self, _pid: Pid) -> Option<Text> {
+        None
+    }
+
+    fn inspect(&mut self, _pid: Pid, _with_cmdline: bool, _with_parent: bool) -> Option<Inspection> {
         None
     }
 

@@ -22,7 +22,9 @@ pub use count::CounterSet;
 pub use merge::Merger;
 pub use perf::{Batch, Content, Descriptor, Item, probe};
 pub use request::*;
-pub use tasks::{Held, Reaper, Running, exit_code, targets::find as find_targets};
+pub use tasks::{
+    Held, Reaper, Running, cgroups::members as cgroup_members, exit_code, targets::find as find_targets,
+};
 
 use super::Source;
 use crate::failure::{Context, Result, Status};

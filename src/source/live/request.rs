@@ -1,6 +1,6 @@
 //! What the user asked to have measured.
 
-use crate::model::{Cpu, Pid, Task};
+use crate::model::{Cgroups, Cpu, Pid, Task};
 use crate::pmc::Spec;
 use std::time::Duration;
 
@@ -74,6 +74,8 @@ pub struct Request {
     pub events: Vec<EventRequest>,
     /// Processes that are running already.
     pub targets: Vec<Pid>,
+    /// If any are named, only their processes' samples are kept. The targets are their present members.
+    pub cgroups: Cgroups,
     /// Single threads that are running already, for counting.
     pub threads: Vec<Task>,
     /// Whether descendants are only those that are yet to start.
@@ -87,6 +89,7 @@ pub struct Request {
     pub idle: bool,
     /// Whether the frames of Python, Java and Node are wanted.
     pub reads_runtimes: bool,
+    pub reads_cmdlines: bool,
     pub strict: bool,
     pub counting: Counting,
 }

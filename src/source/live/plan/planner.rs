@@ -48,6 +48,11 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
     planner.choose_wait_tracing();
     planner.fit_descriptors(threads);
     planner.note_counted_children();
+    if !request.cgroups.is_empty() && planner.plan.counted().next().is_some() {
+        let text =
+            "counts are of the cgroup's present processes and their descendants, not of those that join it";
+        planner.plan.notices.add(NoticeKind::Coverage.notice(text));
+    }
     if planner.plan.needs_rings() {
         planner.plan.sizes = RingSizes::fit(&planner.plan.events, abilities, request.stack_bytes)?;
     }

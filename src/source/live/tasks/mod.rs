@@ -1,5 +1,6 @@
 //! Finds, launches and follows the targets.
 
+pub mod cgroups;
 mod command;
 mod cpu_time;
 pub mod descriptor_limit;
