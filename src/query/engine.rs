@@ -119,8 +119,8 @@ impl Engine {
             Question::Calltree { skip_links, toggled, .. } => {
                 Body::Calltree(Calltree::of(shown, query, *skip_links, toggled))
             }
-            Question::Processes { order, threads_of } => {
-                Body::Processes(Processes::of(data, before, query, *order, threads_of.as_ref()))
+            Question::Processes { order, threads_of, list } => {
+                Body::Processes(Processes::of(data, before, query, *order, threads_of.as_ref(), list))
             }
             Question::Flame { zoom, columns, .. } => Body::Flame(Flame::of(shown, query, *zoom, *columns)),
             Question::Cpus => Body::Cpus(Cpus::of(data, query)),

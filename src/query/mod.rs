@@ -11,8 +11,10 @@ mod filter;
 mod flame;
 mod functions;
 mod label;
+mod members;
 pub mod metrics;
 mod missing;
+mod owner;
 mod periods;
 mod processes;
 mod report;
@@ -22,7 +24,7 @@ mod tree;
 mod trie;
 mod waits;
 
-pub use crate::profile::{Cost, Pin, Span};
+pub use crate::profile::{Cost, Memory, Pin, Span};
 pub use annotation::{Annotation, Hit};
 pub use calltree::{CallRow, Calltree};
 pub use cpus::{CpuColumn, Cpus};
@@ -31,8 +33,10 @@ pub use filter::Filter;
 pub use flame::{Flame, FlameBox};
 pub use functions::{FunctionRow, Functions, Neighbours};
 pub use label::{Label, Labeller, Leaves, Naming};
+pub use members::Member;
 pub use missing::Cuts;
-pub use processes::{Amount, Owner, ProcessRow, Processes};
+pub use owner::{GroupBy, Owner};
+pub use processes::{Amount, ProcessList, ProcessRow, Processes};
 pub use report::{EventReport, Key, Value, report, word};
 pub use share::{Hidden, Share};
 pub use summary::{Bar, Summary, Timeline};
@@ -113,7 +117,7 @@ pub enum Question {
     Neighbours(Label),
     Annotation(Label),
     Calltree { inverted: bool, skip_links: bool, toggled: Vec<PathId> },
-    Processes { order: Order, threads_of: Option<Owner> },
+    Processes { order: Order, threads_of: Option<Owner>, list: ProcessList },
     Flame { inverted: bool, zoom: Option<PathId>, columns: u16 },
     Cpus,
 }

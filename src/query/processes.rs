@@ -1,64 +1,15 @@
-//! Every event by process, or by the threads of one process.
+//! Every event by process, by group of processes, or by the threads of one process.
 
 use super::share::{Hidden, Share};
-use super::{Data, Order, Query, Span, percent};
+use super::{Data, GroupBy, Member, Memory, Order, Owner, Query, Span, members, percent};
 use crate::model::*;
 use hdrhistogram::Histogram;
 
-const ANY_LIFETIME: Lifetime = Lifetime(u64::MAX);
-
-/// A process, or one of its threads. It holds no id, so it outlasts the tables.
-#[derive(Clone, Debug)]
-pub struct Owner {
-    pub lifetime: Lifetime,
-    pub pid: Pid,
-    pub tid: Option<Tid>,
-    pub name: Text,
-}
-
-impl Owner {
-    pub(super) fn of_process(process: &Process) -> Self {
-        Self { lifetime: process.lifetime, pid: process.pid, tid: None, name: process.name.clone() }
-    }
-
-    /// As another recording may know it: any process, or thread, of its name.
-    pub(super) fn namesakes(&self) -> Self {
-        Self { lifetime: ANY_LIFETIME, ..self.clone() }
-    }
-
-    /// A rename leaves it the same one. Folded processes have only their name to go by.
-    fn key(&self) -> (Lifetime, Option<Tid>, Option<&Text>) {
-        (
-            self.lifetime,
-            self.tid,
-            matches!(self.lifetime, Lifetime::NONE | ANY_LIFETIME).then_some(&self.name),
-        )
-    }
-
-    pub(super) fn owns(&self, thread: ThreadId, tables: &Tables) -> bool {
-        let process = tables.process_of(thread);
-        if self.lifetime == ANY_LIFETIME {
-            return self.name
-                == *if self.tid.is_some() { &tables.threads[thread].name } else { &process.name };
-        }
-        process.lifetime == self.lifetime
-            && (self.lifetime != Lifetime::NONE || process.name == self.name)
-            && self.tid.is_none_or(|tid| tid == tables.threads[thread].tid)
-    }
-}
-
-impl PartialEq for Owner {
-    fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
-    }
-}
-
-impl Eq for Owner {}
-
-impl std::hash::Hash for Owner {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProcessList {
+    All,
+    Grouped(GroupBy),
+    MembersOf(Owner),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -78,6 +29,9 @@ impl Amount {
 #[derive(Clone, Debug)]
 pub struct ProcessRow {
     pub owner: Owner,
+    /// The processes that it has samples or counts of. A process of the baseline alone is as it was then.
+    pub members: Vec<Member>,
+    pub memory: Option<Memory>,
     pub has_exited: bool,
     /// By event.
     pub amounts: Vec<Amount>,
@@ -106,20 +60,30 @@ struct Grouping<'a> {
     tables: &'a Tables,
     query: &'a Query,
     threads_of: Option<&'a Owner>,
+    list: &'a ProcessList,
     owners: indexmap::IndexMap<Owner, (ThreadId, Text)>,
     row_of: HashMap<ThreadId, Option<usize>>,
 }
 
 impl<'a> Grouping<'a> {
-    fn new(tables: &'a Tables, query: &'a Query, threads_of: Option<&'a Owner>) -> Self {
-        Self { tables, query, threads_of, owners: Default::default(), row_of: HashMap::default() }
+    fn new(
+        tables: &'a Tables,
+        query: &'a Query,
+        threads_of: Option<&'a Owner>,
+        list: &'a ProcessList,
+    ) -> Self {
+        Self { tables, query, threads_of, list, owners: Default::default(), row_of: HashMap::default() }
     }
 
     fn row(&mut self, thread: ThreadId) -> Option<usize> {
         *self.row_of.entry(thread).or_insert_with(|| {
-            let limits = [self.threads_of, self.query.narrowing.owner.as_ref()];
+            let group = if let ProcessList::MembersOf(group) = self.list { Some(group) } else { None };
+            let limits = [self.threads_of, group, self.query.narrowing.owner.as_ref()];
             limits.into_iter().flatten().all(|owner| owner.owns(thread, self.tables)).then_some(())?;
-            let mut owner = Owner::of_process(self.tables.process_of(thread));
+            let mut owner = match *self.list {
+                ProcessList::Grouped(by) => Owner::of_group(self.tables.process_of(thread), by),
+                _ => Owner::of_process(self.tables.process_of(thread)),
+            };
             if self.threads_of.is_some() {
                 let Thread { tid, name, .. } = &self.tables.threads[thread];
                 (owner.tid, owner.name) = (Some(*tid), name.clone());
@@ -131,6 +95,22 @@ impl<'a> Grouping<'a> {
             entry.and_modify(|known| *known = named.clone().max(known.clone())).or_insert(named);
             Some(row)
         })
+    }
+
+    /// By row. A process that was renamed or moved is there once, as it was last.
+    fn members(&self, data: Data) -> Vec<Vec<Member>> {
+        let key = |(&thread, &row): (&ThreadId, &Option<usize>)| {
+            let process = self.tables.threads[thread].process;
+            Some((row?, self.tables.processes[process].lifetime, std::cmp::Reverse(process)))
+        };
+        let mut processes = Vec::from_iter(self.row_of.iter().filter_map(key));
+        processes.sort_unstable();
+        processes.dedup_by_key(|&mut (row, lifetime, process)| {
+            (row, lifetime, (lifetime == Lifetime::NONE).then_some(process))
+        });
+        let mut members = vec![Vec::new(); self.owners.len()];
+        processes.into_iter().for_each(|(row, _, process)| members[row].push(Member::of(process.0, data)));
+        members
     }
 }
 
@@ -175,8 +155,10 @@ impl Processes {
         query: &Query,
         order: Order,
         threads_of: Option<&Owner>,
+        list: &ProcessList,
     ) -> Self {
-        let mut groups = Grouping::new(data.tables(), query, threads_of);
+        let mut groups = Grouping::new(data.tables(), query, threads_of, list);
+        let is_of_group = matches!(list, ProcessList::MembersOf(_));
         let amounts = amounts(data, query, query.pmc.cpu, &mut groups);
         let none = vec![Amount::default(); data.profile.about().events.len()];
         let mut result = Self {
@@ -188,69 +170,87 @@ impl Processes {
             never_ran: wholes(data, query.pmc.cpu).map(|whole| whole.scaled().is_none()).collect(),
         };
         amounts.iter().for_each(|row| add_all(&mut result.totals, row));
-        if threads_of.is_none() && query.narrowing == Default::default() {
+        if threads_of.is_none() && !is_of_group && query.narrowing == Default::default() {
             result.add_unclaimed(data, query.pmc.cpu);
         }
         // In another recording, only the name says that it is the same program.
         let same_recording = before.is_some_and(|(before, _)| std::ptr::eq(before.profile, data.profile));
         let as_then = |owner: &Owner| if same_recording { owner.clone() } else { owner.namesakes() };
-        let mut earlier = before.map(|(before, query)| {
+        let earlier = before.map(|(before, query)| {
             let threads_of = threads_of.map(as_then);
-            let mut groups = Grouping::new(before.tables(), query, threads_of.as_ref());
+            let mut groups = Grouping::new(before.tables(), query, threads_of.as_ref(), list);
             let amounts = self::amounts(before, query, query.pmc.cpu, &mut groups);
             let values: Vec<_> = amounts.iter().map(|row| row[query.pmc.event.index()].value).collect();
             let whole = values.iter().fold(0u64, |sum, &value| sum.saturating_add(value));
-            groups
-                .owners
-                .into_keys()
-                .zip(values)
-                .map(|(owner, value)| Some((as_then(&owner), percent(value, whole))))
+            (groups.owners.keys().zip(values).zip(groups.members(before)))
+                .map(|((owner, value), members)| Some((as_then(owner), members, percent(value, whole))))
                 .collect::<Vec<_>>()
         });
-        // Namesakes are paired in order, so the first is at the end of its list.
-        let identity = |owner: &Owner| match same_recording {
-            true => owner.clone(),
-            false => Owner { tid: None, ..owner.namesakes() },
-        };
-        let mut unpaired = HashMap::<Owner, Vec<usize>>::default();
-        for (at, row) in earlier.as_deref().unwrap_or_default().iter().enumerate().rev() {
-            if let Some((owner, _)) = row {
-                unpaired.entry(identity(owner)).or_default().push(at);
-            }
-        }
         let event = query.pmc.event.index();
-        let mut rows: Vec<_> = (groups.owners.iter().zip(amounts))
-            .map(|((owner, (_, name)), amounts)| {
-                let owner = Owner { name: name.clone(), ..owner.clone() };
-                let now = percent(amounts[event].value, result.totals[event].value);
-                let then = earlier.as_mut().map(|earlier| {
-                    let at = unpaired.get_mut(&identity(&owner)).and_then(Vec::pop);
-                    at.and_then(|at| earlier[at].take()).map_or(0.0, |(_, then)| then)
-                });
-                (owner, amounts, Share { percent: now, change: then.map(|then| now - then) })
+        let mut rows: Vec<_> = (groups.owners.iter().zip(amounts).zip(groups.members(data)))
+            .map(|(((owner, (_, name)), amounts), members)| {
+                let share = Share {
+                    percent: percent(amounts[event].value, result.totals[event].value),
+                    change: None,
+                };
+                (Owner { name: name.clone(), ..owner.clone() }, members, amounts, share)
             })
             .collect();
-        rows.extend(
-            earlier
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|(owner, then)| (owner, none.clone(), Share { percent: 0.0, change: Some(-then) })),
-        );
-        for (owner, amounts, share) in rows {
+        if let Some(mut earlier) = earlier {
+            // Namesakes are paired by their command lines, and those that are left in order.
+            for by_cmdline in [true, false] {
+                let identity = |owner: &Owner, members: &[Member]| match same_recording {
+                    true => (owner.clone(), None),
+                    false => {
+                        let process = members.first().filter(|_| by_cmdline && owner.group.is_none());
+                        (
+                            Owner { tid: None, ..owner.namesakes() },
+                            process.and_then(|it| it.details.cmdline.clone()),
+                        )
+                    }
+                };
+                let mut unpaired = HashMap::<_, Vec<usize>>::default();
+                for (at, row) in earlier.iter().enumerate().rev() {
+                    if let Some((owner, members, _)) = row {
+                        unpaired.entry(identity(owner, members)).or_default().push(at);
+                    }
+                }
+                for (owner, members, _, share) in rows.iter_mut().filter(|row| row.3.change.is_none()) {
+                    let at = unpaired.get_mut(&identity(owner, members)).and_then(Vec::pop);
+                    let then = at.and_then(|at| earlier[at].take()).map(|(.., then)| then);
+                    share.change = then.or((!by_cmdline).then_some(0.0)).map(|then| share.percent - then);
+                }
+            }
+            rows.extend(earlier.into_iter().flatten().map(|(owner, mut members, then)| {
+                members.iter_mut().for_each(|member| member.memory = None);
+                members.retain(|_| owner.group.is_none());
+                (owner, members, none.clone(), Share { percent: 0.0, change: Some(-then) })
+            }));
+        }
+        for (owner, members, amounts, share) in rows {
+            let is_match = || {
+                let number = owner.number().map_or(String::new(), |number| number.to_string());
+                query.matches(&[&owner.name, &number])
+                    || threads_of.is_none() && members.iter().any(|member| query.matches(&member.texts()))
+            };
             let largest = amounts
                 .iter()
                 .zip(&result.totals)
                 .map(|(part, whole)| percent(part.value, whole.value))
                 .fold(share.size(), f64::max);
-            if !query.is_search() && largest < query.threshold {
+            // A group is opened to see its many small processes.
+            if !query.is_search() && !is_of_group && largest < query.threshold {
                 result.hidden.add(amounts[event].value, result.totals[event].value);
                 add_all(&mut result.hidden_amounts, &amounts);
-            } else if query.matches(&[&owner.name, &owner.tid.map_or(owner.pid.0, |tid| tid.0).to_string()]) {
-                let has_exited =
-                    data.profile.ended_at(owner.lifetime).is_some_and(|end| end <= data.tally.to);
+            } else if !query.is_search() || is_match() {
+                let has_exited = match owner.group {
+                    Some(_) => !members.is_empty() && members.iter().all(|member| member.has_exited),
+                    None => data.profile.ended_at(owner.lifetime).is_some_and(|end| end <= data.tally.to),
+                };
                 result.rows.push(ProcessRow {
                     owner,
+                    memory: members::memory(&members).filter(|_| threads_of.is_none()),
+                    members,
                     has_exited,
                     amounts,
                     share,
@@ -264,7 +264,7 @@ impl Processes {
                 |row: &ProcessRow| (row.owner.pid, row.owner.tid, row.owner.lifetime, row.owner.name.clone());
             match order {
                 Order::Name => a.owner.name.cmp(&b.owner.name),
-                Order::Image => std::cmp::Ordering::Equal,
+                Order::Image => b.members.len().cmp(&a.members.len()),
                 Order::Change => {
                     b.share.change.partial_cmp(&a.share.change).unwrap_or(std::cmp::Ordering::Equal)
                 }

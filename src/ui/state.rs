@@ -93,6 +93,7 @@ pub(super) struct Cursor {
 pub(super) enum Opened {
     Neighbours(Label),
     Threads(Owner),
+    Members(Owner),
     Annotation(Label),
 }
 
@@ -113,6 +114,7 @@ pub struct State {
     pub(super) owner_of: Option<Label>,
     pub(super) search: String,
     pub(super) order: Order,
+    pub(super) group_by: Option<GroupBy>,
     pub(super) all_events: bool,
     pub(super) inverted: bool,
     pub(super) folds_idle: bool,
@@ -153,6 +155,7 @@ impl State {
             owner_of: None,
             search: String::new(),
             order: Order::Own,
+            group_by: None,
             all_events: false,
             inverted: false,
             folds_idle: true,
@@ -181,19 +184,21 @@ impl State {
 
     pub fn query(&self) -> Query {
         let inverted = self.inverted;
+        let processes = |threads_of, list| Question::Processes { order: self.order, threads_of, list };
         let question = match (self.opened.last(), self.view) {
             (Some((Opened::Neighbours(label), _)), _) => Question::Neighbours(label.clone()),
             (Some((Opened::Annotation(label), _)), _) => Question::Annotation(label.clone()),
-            (Some((Opened::Threads(owner), _)), _) => {
-                Question::Processes { order: self.order, threads_of: Some(owner.clone()) }
-            }
+            (Some((Opened::Threads(owner), _)), _) => processes(Some(owner.clone()), ProcessList::All),
+            (Some((Opened::Members(group), _)), _) => processes(None, ProcessList::MembersOf(group.clone())),
             (None, View::Callgraph) => Question::Functions { order: self.order, all_events: self.all_events },
             (None, View::Calltree) => Question::Calltree {
                 inverted,
                 skip_links: self.settings.skip_links,
                 toggled: self.toggled.clone(),
             },
-            (None, View::Processes) => Question::Processes { order: self.order, threads_of: None },
+            (None, View::Processes) => {
+                processes(None, self.group_by.map_or(ProcessList::All, ProcessList::Grouped))
+            }
             (None, View::Flame) => {
                 Question::Flame { inverted, zoom: self.zooms.last().copied(), columns: self.size.width }
             }

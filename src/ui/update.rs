@@ -203,6 +203,7 @@ impl State {
             Action::OnlyImage => self.only_image(answer),
             Action::HideKernel => toggle(&mut self.narrowing.hidden, Mode::Kernel),
             Action::HideUser => toggle(&mut self.narrowing.hidden, Mode::User),
+            Action::Group => self.next_grouping(answer),
             Action::Sort => self.next_order(answer),
             Action::AllEvents
                 if answer.about.events.iter().filter(|event| event.is_sampled()).count() < 2 =>
@@ -350,6 +351,19 @@ impl State {
         self.say(format!("sorted by {name}"));
     }
 
+    /// From another view, it first goes to the processes.
+    fn next_grouping(&mut self, answer: &Answer) {
+        if self.view == View::Processes || self.group_by.is_none() {
+            self.group_by = cycled(&[None, Some(GroupBy::Name), Some(GroupBy::Container)], self.group_by, 1);
+        }
+        self.switch_view(View::Processes as isize - self.view as isize, answer);
+        self.say(match self.group_by {
+            None => "not grouped",
+            Some(GroupBy::Name) => "grouped by name",
+            Some(GroupBy::Container) => "grouped by container or systemd unit",
+        });
+    }
+
     fn selected_label(&self, answer: &Answer) -> Option<Label> {
         if let Some((Opened::Annotation(label), _)) = self.opened.last() {
             return Some(label.clone());
@@ -376,6 +390,7 @@ impl State {
                     .zooms
                     .extend((self.zooms.last().copied().unwrap_or_default() != path).then_some(path));
             }
+            (Some(RowSubject::Owner(owner)), _) if owner.group.is_some() => Opened::Members(owner),
             (Some(RowSubject::Owner(owner)), _) if owner.tid.is_none() => Opened::Threads(owner),
             (_, Body::Annotation(_)) | (Some(RowSubject::Focus), _) => return,
             _ => match self.selected_label(answer) {

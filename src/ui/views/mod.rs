@@ -3,6 +3,7 @@
 mod annotated;
 mod callgraph;
 mod calltree;
+mod commands;
 mod cpus;
 mod flame;
 mod neighbours;
