@@ -11,21 +11,25 @@ const MIN_PIECE: usize = 6;
 pub struct Namesakes<'a> {
     name: &'a str,
     lines: usize,
+    /// In lower case.
+    search: String,
     /// By word, how many lines have it.
     counts: BTreeMap<&'a str, usize>,
 }
 
 impl<'a> Namesakes<'a> {
-    pub fn new(name: &'a str, lines: impl Iterator<Item = &'a str>) -> Self {
+    pub fn new(name: &'a str, lines: impl Iterator<Item = &'a str>, search: &str) -> Self {
         let (lines, mut counts) = (BTreeSet::from_iter(lines), BTreeMap::new());
         for word in lines.iter().flat_map(|line| BTreeSet::from_iter(line.split_whitespace())) {
             *counts.entry(word).or_default() += 1;
         }
-        Self { name, lines: lines.len(), counts }
+        Self { name, lines: lines.len(), search: search.to_lowercase(), counts }
     }
 
+    /// A word that is searched for is the rarest of all.
     fn count(&self, word: &str) -> usize {
-        self.counts.get(word).copied().unwrap_or(0)
+        let is_sought = self.search.split_whitespace().any(|part| word.to_lowercase().contains(part));
+        self.counts.get(word).copied().filter(|_| !is_sought).unwrap_or(0)
     }
 
     /// The name, and as much of one of the lines as fits.
@@ -35,7 +39,7 @@ impl<'a> Namesakes<'a> {
         let base = program.rsplit('/').next().unwrap_or_default();
         let is_program = base.starts_with(self.name);
         // Its directory may be just what differs.
-        let head = match is_program && (base == program || self.count(program) == self.lines) {
+        let head = match is_program && (base == program || self.counts.get(program) == Some(&self.lines)) {
             true => {
                 words.drain(..words.len().min(1));
                 base.to_owned()
@@ -112,14 +116,14 @@ mod tests {
             ),
             ("py", ["py one two three four five"; 2], "py one two three fo…"),
         ] {
-            assert_eq!(Namesakes::new(name, lines.into_iter()).label(lines[0], 20), label);
+            assert_eq!(Namesakes::new(name, lines.into_iter(), "").label(lines[0], 20), label);
         }
     }
 
     #[test]
     fn a_label_fits_any_width() {
         let lines = ["語 語語語語語語語語語語a b", "語 語語語語語語語語語語c", " ", "/"];
-        let namesakes = Namesakes::new("", lines.into_iter());
+        let namesakes = Namesakes::new("", lines.into_iter(), "");
         for (line, columns) in lines.iter().flat_map(|line| (0..30).map(move |columns| (line, columns))) {
             assert!(format::width(&namesakes.label(line, columns)) <= columns);
         }

@@ -284,7 +284,7 @@ impl Page for Tasks<'_> {
                     .chain(visible.iter().filter_map(cmdline));
                 namesakes
                     .entry(name)
-                    .or_insert_with(|| Namesakes::new(name, lines))
+                    .or_insert_with(|| Namesakes::new(name, lines, &self.state.search))
                     .label(line, self.name_columns)
             });
             let mut spans = vec![
