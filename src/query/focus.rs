@@ -1,7 +1,8 @@
 //! The samples that the user is looking at: what a filter, a search and an opened function leave.
 
 use super::functions::stacks_with;
-use super::{Label, Naming, Narrowing, Owner, Pmc, Query, Question};
+use super::members::searched;
+use super::{Label, Naming, Narrowing, Owner, Pmc, ProcessList, Query, Question};
 use crate::model::*;
 use crate::profile::{Profile, Slice};
 
@@ -33,6 +34,9 @@ impl Focus {
                 Some(Subject::Function(label.clone()))
             }
             Question::Processes { threads_of: Some(owner), .. } => Some(Subject::Process(owner.clone())),
+            Question::Processes { list: ProcessList::MembersOf(group), .. } if search.is_none() => {
+                Some(Subject::Process(group.clone()))
+            }
             Question::Processes { .. } => search.map(Subject::Processes),
             _ => search.map(Subject::Functions),
         };
@@ -59,8 +63,16 @@ impl Focus {
             ),
             Some(Subject::Process(owner)) => (None, by_thread(&|thread| owner.owns(thread, tables))),
             Some(Subject::Processes(_)) => {
-                let matches = |process: &Process| query.matches(&[&process.name, &process.pid.to_string()]);
-                (None, by_thread(&|thread| matches(tables.process_of(thread))))
+                let matches = |process: &Process| {
+                    query.matches(&[&process.pid.to_string()])
+                        || query.matches(&searched(
+                            &process.name,
+                            tables.cmdline_of(process),
+                            process.cgroup.as_ref(),
+                        ))
+                };
+                let found = Vec::from_iter(tables.processes.iter().map(|(_, process)| matches(process)));
+                (None, by_thread(&|thread| found[tables.threads[thread].process.index()]))
             }
             None => (None, None),
         };

@@ -16,9 +16,12 @@ mod image_names;
 mod inclusive;
 mod label;
 pub mod lookup;
+mod members;
 pub mod metrics;
 mod missing;
 pub mod name;
+mod owner;
+mod pairing;
 mod periods;
 mod processes;
 mod report;
@@ -29,7 +32,7 @@ mod tree;
 mod trie;
 mod waits;
 
-pub use crate::profile::{Cost, Pin, Span};
+pub use crate::profile::{Cost, Memory, Pin, Span};
 pub use annotation::{Annotation, Hit};
 pub use baseline::{Baseline, CostChange};
 pub use calltree::{CallRow, Calltree};
@@ -40,8 +43,10 @@ pub use flame::{Flame, FlameBox};
 pub use functions::{FunctionRow, Functions, Neighbours};
 pub use image_names::ImageNames;
 pub use label::{Label, Labeller, Leaves, Naming};
+pub use members::Member;
 pub use missing::Cuts;
-pub use processes::{Amount, Owner, ProcessRow, Processes};
+pub use owner::{GroupBy, Owner};
+pub use processes::{Amount, ProcessList, ProcessRow, Processes};
 pub use report::{EventReport, Key, ReportRow, Scope, Value, report, word};
 pub use share::{Hidden, Share};
 pub use spikes::Spike;
@@ -124,7 +129,7 @@ pub enum Question {
     Neighbours(Label),
     Annotation(Label),
     Calltree { inverted: bool, skip_links: bool, toggled: Vec<PathId> },
-    Processes { order: Order, threads_of: Option<Owner> },
+    Processes { order: Order, threads_of: Option<Owner>, list: ProcessList },
     Flame { inverted: bool, zoom: Option<PathId>, columns: u16 },
     Cpus,
 }

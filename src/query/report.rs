@@ -1,7 +1,7 @@
 //! Cost, grouped by any of the keys of `pmctop report`.
 
 use super::{
-    Cuts, Data, ImageNames, Label, Labeller, Naming, inclusive::Totals, lookup::Symbol,
+    Cuts, Data, GroupBy, ImageNames, Label, Labeller, Naming, inclusive::Totals, lookup::Symbol,
     waits::charged_location,
 };
 use crate::model::*;
@@ -22,6 +22,9 @@ pub enum Key {
     Reason,
     Path,
     Build,
+    Cmdline,
+    Cgroup,
+    Container,
 }
 
 impl Key {
@@ -42,6 +45,8 @@ impl Key {
     ) -> Value {
         let number = |known: Option<i32>| known.map_or(Value::Unknown, Value::Number);
         let state = || ThreadState::of_stack(cell.stack, tables);
+        let process = tables.process_of(cell.thread);
+        let text = |text: Option<&str>| text.map_or(Value::Unknown, |text| Value::Text(text.into()));
         match self {
             Self::Symbol => Value::Text(label.name.clone()),
             Self::Image => Value::Text(images.of_label(label).clone()),
@@ -52,7 +57,10 @@ impl Key {
                 .as_ref()
                 .map_or(Value::Unknown, |id| Value::Text(id.to_string().into())),
             Self::Comm => Value::Text(tables.threads[cell.thread].name.clone()),
-            Self::Pid => number(tables.process_of(cell.thread).pid.known()),
+            Self::Pid => number(process.pid.known()),
+            Self::Cmdline => text(tables.cmdline_of(process).map(|line| &**line)),
+            Self::Cgroup => text(process.cgroup.as_deref()),
+            Self::Container => text(process.cgroup.as_ref().map(|_| GroupBy::Container.name_of(process))),
             Self::Tid => number(tables.threads[cell.thread].tid.known()),
             Self::Cpu => number(cell.cpu.known()),
             Self::State => Value::Text(word(state().kind()).into()),

@@ -183,9 +183,10 @@ pub fn tab_at(column: u16) -> Option<View> {
 pub fn tabs(state: &State, answer: &Answer) -> Line<'static> {
     let Narrowing { owner, image, hidden } = &state.narrowing;
     let chips = [
-        owner
-            .as_ref()
-            .map(|owner| format!("only {} {}", owner.name, owner.tid.map_or(owner.pid.0, |tid| tid.0))),
+        owner.as_ref().map(|owner| match owner.number() {
+            Some(number) => format!("only {} {number}", owner.name),
+            None => format!("only {}", owner.name),
+        }),
         image.as_ref().map(|image| format!("only {}", format::cut(image, 20))),
         hidden.map(|mode| if mode == Mode::Kernel { "no kernel" } else { "no user" }.to_owned()),
         (!state.search.is_empty()).then(|| format!("/{}", format::cut(&state.search, 20))),
