@@ -101,7 +101,7 @@ _pmctop() {
 
     case "${cmd}" in
         pmctop)
-            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --native --history --memory --baseline --record --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
+            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --native --history --memory --baseline --record --no-cmdline --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -343,6 +343,14 @@ _pmctop() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --state)
                     COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
                     return 0
@@ -379,7 +387,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__analyze)
-            opts="-C -L -P -s -k -o -p -h --merge-cpus --merge-threads --merge-processes --per-symbol --kernel --output --cpu --event --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --pid --help"
+            opts="-C -L -P -s -k -o -p -h --merge-cpus --merge-threads --merge-processes --per-symbol --kernel --output --cpu --event --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --pid --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -406,6 +414,14 @@ _pmctop() {
                     return 0
                     ;;
                 --comm)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -467,7 +483,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__diff)
-            opts="-o -h --sort --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --sort --inclusive --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -510,6 +526,14 @@ _pmctop() {
                     return 0
                     ;;
                 --comm)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -563,7 +587,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__export)
-            opts="-o -h --format --weight --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --format --weight --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -605,6 +629,14 @@ _pmctop() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --state)
                     COMPREPLY=($(compgen -W "running runnable blocked" -- "${cur}"))
                     return 0
@@ -641,7 +673,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__filter)
-            opts="-h --exclude --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-h --exclude --no-cmdline --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -664,6 +696,14 @@ _pmctop() {
                     return 0
                     ;;
                 --comm)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -995,14 +1035,22 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__report)
-            opts="-o -h --by --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --by --inclusive --callers --callees --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --by)
-                    COMPREPLY=($(compgen -W "symbol image comm pid tid cpu address line state reason" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "symbol image comm pid tid cpu address line state reason path build cmdline cgroup container" -- "${cur}"))
+                    return 0
+                    ;;
+                --callers)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --callees)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --format)
@@ -1038,6 +1086,14 @@ _pmctop() {
                     return 0
                     ;;
                 --comm)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1179,7 +1235,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__summary)
-            opts="-k -f -o -h --topk --full --threads --output --cpu --event --pid --tid --comm --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-k -f -o -h --topk --full --threads --output --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1218,6 +1274,14 @@ _pmctop() {
                     return 0
                     ;;
                 --comm)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cgroup)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --container)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

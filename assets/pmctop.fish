@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_pmctop_global_optspecs
-    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline native history= memory= baseline= O/record= R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
+    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline native history= memory= baseline= O/record= no-cmdline R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= cgroup= container= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
 end
 
 function __fish_pmctop_needs_command
@@ -63,6 +63,8 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l event -d 'Only these even
 complete -c pmctop -n "__fish_pmctop_needs_command" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -74,7 +76,7 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_needs_command" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
@@ -96,6 +98,7 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l no-merge -d 'Keep each CP
 complete -c pmctop -n "__fish_pmctop_needs_command" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
+complete -c pmctop -n "__fish_pmctop_needs_command" -l no-cmdline -d 'Do not read the command lines of processes, which can hold secrets'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l columns -d 'Print the counting columns, also of a recording'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s g -l gmon -d 'Write EVENT/IMAGE.gmon files for gprof'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s e -l wide-gmon -d 'Use 64-bit gmon counters, which only FreeBSD\'s gprof reads'
@@ -150,6 +153,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l event -d 'Only
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -161,7 +166,7 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand summary" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
@@ -174,6 +179,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l cpu -d 'Only t
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l event -d 'Only these events' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -185,7 +192,7 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand analyze" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
@@ -209,6 +216,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l event -d 'Only th
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -220,11 +229,12 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l inclusive -d 'Compare the cost of each function and all that it calls'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand diff" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
@@ -234,6 +244,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -245,12 +257,13 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l exclude -d 'Keep just the samples that the filters would drop'
+complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -l no-cmdline -d 'Leave out the command lines of processes, which can hold secrets'
 complete -c pmctop -n "__fish_pmctop_using_subcommand filter" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l by -d 'What to group by' -r -f -a "symbol\t''
 image\t''
@@ -261,7 +274,14 @@ cpu\t''
 address\t''
 line\t''
 state\t''
-reason\t''"
+reason\t''
+path\t''
+build\t''
+cmdline\t''
+cgroup\t''
+container\t''"
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l callers -d 'List the callers of this function, which needs no path or template arguments' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l callees -d 'List what this function calls' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l format -d 'The form of the table [default: text]' -r -f -a "text\t''
 json\t''
 csv\t''"
@@ -272,6 +292,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -283,11 +305,12 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inclusive -d 'Rank by the cost of a function and all that it calls'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
@@ -304,6 +327,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l event -d 'Only 
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l pid -d 'Only these processes' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l tid -d 'Only these threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l comm -d 'Only the threads, or processes, of these names' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l cgroup -d 'Only the processes in this cgroup or below it; also the targets of a live run' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l container -d 'Likewise for a container, by the start of its id, or for a systemd unit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l state -d 'Only the time in these states' -r -f -a "running\t''
 runnable\t''
 blocked\t''"
@@ -315,7 +340,7 @@ poll\t''
 disk\t''
 child\t''
 other\t''"
-complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l from -d 'Only from this time, in seconds since the recording began' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l from -d 'Only from this time: seconds since the recording began, -10m before its end, or a clock time as 21:00' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l to -d 'Only before this time' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F

@@ -232,8 +232,8 @@ fn a_group_can_be_narrowed_to_and_has_a_change_from_the_baseline() {
     assert_row(&narrowed, &["104", "40.0"]);
     assert!(!narrowed.contains("postgres"), "{narrowed}");
     let changed = screen(&log, "ocd[[[[[[b]]]]]]");
-    assert_row(&changed, &["+53.7", "180", "cc1"]);
-    assert_row(&changed, &["-43.3", "4", "python3"]);
+    assert_row(&changed, &["+53.7~", "+0.72cpu~", "180", "cc1"]);
+    assert_row(&changed, &["-43.3~", "+0.00cpu~", "4", "python3"]);
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn another_recording_s_processes_are_paired_by_command_line() {
     let before = load(&log([("py b", 80), ("py a", 20)]), RETENTION);
     assert_row(
         &screen_against(&log([("py a", 30), ("py b", 70)]), Some(&before), NARROW, ""),
-        &["+10.0", "py", "a"],
+        &["+10.0~", "+10.0ms~", "py", "a"],
     );
 }
 
