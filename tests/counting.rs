@@ -160,14 +160,7 @@ fn sampled_events_stand_side_by_side_with_their_ratio() {
         [("cycles", [300, 100]), ("instructions", [150, 250])].into_iter().enumerate()
     {
         let (event, name, rate) = (EventId::at(index), Text::new(name), Rate::Hertz(997));
-        let about = Event {
-            requested: name.clone(),
-            name,
-            unit: Unit::Events,
-            rate,
-            system_wide: false,
-            cpus: vec![],
-        };
+        let about = Event { requested: name.clone(), name, unit: Unit::Events, rate, ..Event::default() };
         out.meta(Meta::Event(event, about.into()));
         for (function, period) in ["[slow]", "[quick]"].into_iter().zip(periods) {
             let location = out.marker(function);

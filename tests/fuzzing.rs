@@ -94,6 +94,12 @@ fn event_spec() {
 }
 
 #[test]
+fn event_table() {
+    let seed = r#"[{"EventName": "A.B", "EventCode": "0xb7,0xbb", "MSRIndex": "0x1a6", "MSRValue": 1}, {"ArchStdEvent": "OP_SPEC"}]"#;
+    fuzz("event_table", bodies::event_table, &[seed.into()]);
+}
+
+#[test]
 fn jit_map() {
     fuzz("jit_map", bodies::jit_map, &[b"1000 20 one\n0x1010 ffffffffffffff00 two words\r\n".to_vec()]);
 }

@@ -14,6 +14,27 @@ mod one_cpu {
 
     #[test]
     #[ignore = "runs in the guest: tests/guest/run"]
+    fn arm_s_and_hiperf_s_names_count_the_same_loop() {
+        let (scratch, events) = (Scratch::new(), ["INST_RETIRED:u", "raw-instruction-retired:u"]);
+        let table = Table::of(&scratch, &format!("-e {} counted 200000000", events.join(",")));
+        events.iter().for_each(|event| assert_near(table.sum(event, None), LOOP, LOOP / 1000.0, &table));
+        // Only the vendor's table has this one.
+        assert!(scratch.pmctop("list l1d_cache_refill_rd").ok().contains("event=0x42"));
+        let table = Table::of(&scratch, "-e l1d_cache_refill_rd counted 1000");
+        assert_eq!(table.rows("l1d_cache_refill_rd")[0]["status"], "counted");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest: tests/guest/run"]
+    fn the_self_check_passes() {
+        let text = Scratch::new().pmctop("doctor --self-check").ok();
+        let subjects =
+            Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("ok  ")?.split(' ').next()));
+        assert_eq!(subjects, ["instructions", "inst_retired", "cycles", "sampling"], "{text}");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest: tests/guest/run"]
     fn a_known_loop_is_counted_exactly_at_two_cycles_an_instruction() {
         for split in ["", "--per-core", "--per-thread"] {
             let arguments = format!("{split} -e cycles:u,instructions:u,branches counted 50000000 150000000");

@@ -1,4 +1,4 @@
-//! Callers from the LBR, and the names of tracepoints and BPF programs, in perf's files and live.
+//! Unusual chains of callers, and the names of tracepoints and BPF programs, in perf's files and live.
 
 #[macro_use]
 mod support;
@@ -9,6 +9,10 @@ use support::*;
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
+const CONTEXT_DEFERRED: u64 = -640i64 as u64;
+const TASK: u64 = 7 << 32 | 7;
+const EXCLUDE_KERNEL: u64 = 1 << 5;
+const SAMPLE_ID_ALL: u64 = 1 << 18;
 const USER_CALLS: u64 = 1 | 1 << 11;
 const HW_INDEX: u64 = 1 << 17;
 const COUNTERS: u64 = 1 << 19;
@@ -26,13 +30,13 @@ fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
     record
 }
 
-/// Writes recordings of `calls.c`, since only an Intel CPU could make them.
-struct Lbr {
+/// Writes recordings of `calls.c`, since only some CPUs and kernels could make them.
+struct Calls {
     scratch: Scratch,
     symbols: String,
 }
 
-impl Lbr {
+impl Calls {
     fn new() -> Self {
         let scratch = Scratch::new();
         scratch.build("calls", "calls", "-O0 -no-pie -Wl,-Ttext-segment=0x400000");
@@ -48,8 +52,6 @@ impl Lbr {
     fn stack(&self, branch_type: u64, chain: &[u64], depth: usize, features: &[u8]) -> String {
         // The fields are the address, thread, time, chain, raw data and branches.
         let attr = [80 << 32, 0, 1000, 7 | 1 << 5 | 3 << 10, 0, 0, 0, 0, 0, branch_type];
-        let path = self.scratch.path("calls").into_os_string().into_encoded_bytes();
-        let mapping = [words(&[7 << 32 | 7, 0x40_0000, 0x10_0000, 0]), path, vec![0]].concat();
         let mut sample =
             [&[chain[1], 7 << 32 | 7, 1000, chain.len() as u64], chain, &[4, depth as u64]].concat();
         sample.extend((branch_type & HW_INDEX != 0).then_some(5));
@@ -59,16 +61,83 @@ impl Lbr {
         }
         sample.extend(vec![9; if branch_type & COUNTERS != 0 { depth } else { 0 }]);
         let sample = record(9, if chain[0] == CONTEXT_KERNEL { 1 } else { 2 }, &words(&sample));
-        let head = [&b"PERFILE2"[..], &words(&[16]), &record(64, 0, &words(&attr)), features].concat();
-        fs::write(self.scratch.path("lbr.data"), [head, record(1, 2, &mapping), sample].concat()).unwrap();
-        self.scratch.stacks("lbr.data --sysroot /").0.remove(0).0.split_once(';').unwrap().1.to_owned()
+        self.read(&attr, features, &sample).remove(0)
     }
+
+    /// The stacks of a recording, sorted and without the thread's name.
+    fn read(&self, attr: &[u64], features: &[u8], records: &[u8]) -> Vec<String> {
+        let path = self.scratch.path("calls").into_os_string().into_encoded_bytes();
+        let trailer = words(if attr[5] & SAMPLE_ID_ALL == 0 { &[] } else { &[TASK, 1] });
+        let mut mapping = [words(&[TASK, 0x40_0000, 0x10_0000, 0]), path, vec![0]].concat();
+        mapping.resize(mapping.len().next_multiple_of(8), 0);
+        let head = [&b"PERFILE2"[..], &words(&[16]), &record(64, 0, &words(attr)), features].concat();
+        let file = [&head, &record(1, 2, &[mapping, trailer].concat()), records].concat();
+        fs::write(self.scratch.path("made.data"), file).unwrap();
+        let stacks = self.scratch.stacks("made.data --sysroot /").0.into_iter();
+        BTreeSet::from_iter(stacks.map(|(stack, _)| stack.split_once(';').unwrap().1.to_owned()))
+            .into_iter()
+            .collect()
+    }
+
+    /// Of samples with an address, a thread, a time and a chain.
+    fn chains(&self, flags: u64, records: &[Vec<u8>]) -> Vec<String> {
+        self.read(&[80 << 32, 0, 1000, 7 | 1 << 5, 0, flags, 0, 0, 0, 0], &[], &records.concat())
+    }
+}
+
+fn sample(in_kernel: bool, address: u64, nanos: u64, chain: &[u64]) -> Vec<u8> {
+    record(
+        9,
+        if in_kernel { 1 } else { 2 },
+        &words(&[&[address, TASK, nanos, chain.len() as u64], chain].concat()),
+    )
+}
+
+#[test]
+fn a_user_event_s_sample_that_skidded_into_the_kernel_has_only_its_user_frames() {
+    let calls = Calls::new();
+    let user = [CONTEXT_USER, calls.at("callee"), calls.at("in_caller") + 1];
+    for (in_kernel, address) in [(true, KERNEL), (true, 0), (false, 0)] {
+        assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &user)]), ["caller;callee"]);
+        assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &[])]), ["[unknown]"]);
+    }
+}
+
+#[test]
+fn deferred_user_frames_are_joined_by_thread_and_cookie_or_the_stack_is_cut() {
+    let calls = Calls::new();
+    let (callee, in_caller, in_main) =
+        (calls.at("callee"), calls.at("in_caller") + 1, calls.at("in_main") + 1);
+    let waiting = |nanos, cookie| sample(false, callee, nanos, &[CONTEXT_USER, CONTEXT_DEFERRED, cookie]);
+    let frames =
+        |nanos, task, cookie, caller| record(22, 2, &words(&[cookie, 2, callee, caller, task, nanos]));
+    let (round, other) = (record(68, 0, &[]), sample(false, in_caller, 2_000_000_000, &[]));
+    let records = [
+        waiting(10, 1),
+        frames(20, TASK + 1, 1, in_main),
+        other.clone(),
+        round.clone(),
+        round,
+        frames(3_000_000_000, TASK, 1, in_caller),
+        frames(3_000_000_020, TASK, 2, in_main),
+        waiting(3_000_000_010, 2),
+        waiting(3_000_000_030, 3),
+    ];
+    assert_eq!(
+        calls.chains(SAMPLE_ID_ALL, &records),
+        ["[cut];callee", "caller", "caller;callee", "main;callee"]
+    );
+    assert!(!calls.scratch.report("made.data")["notices"].to_string().contains("out of order"));
+
+    let in_kernel = sample(true, KERNEL, 10, &[CONTEXT_KERNEL, KERNEL, CONTEXT_USER, CONTEXT_DEFERRED, 1]);
+    let stacks = calls.chains(SAMPLE_ID_ALL, &[in_kernel, frames(20, TASK, 1, in_caller)]);
+    assert!(stacks[0].starts_with("caller;callee;"), "{stacks:?}");
 }
 
 #[test]
 fn callers_come_from_an_lbr_that_holds_calls() {
     needs!("nm");
-    let lbr = Lbr::new();
+    let lbr = Calls::new();
     // The last address is what a frame pointer gave, wrongly.
     let user = [CONTEXT_USER, lbr.at("in_callee"), lbr.at("in_main") + 1];
     assert_eq!(lbr.stack(1 | 1 << 3, &user, 2, &[]), "main;callee");
@@ -86,7 +155,7 @@ fn callers_come_from_an_lbr_that_holds_calls() {
 #[test]
 fn a_full_lbr_gives_a_cut_stack() {
     needs!("nm");
-    let lbr = Lbr::new();
+    let lbr = Calls::new();
     let string = |text: &str| [&12u32.to_le_bytes(), format!("{text:\0<12}").as_bytes()].concat();
     let one = 1u32.to_le_bytes().to_vec();
     let list = |depth| [one.clone(), string("branches"), string(depth)].concat();
@@ -184,7 +253,6 @@ fn the_functions_of_bpf_programs_have_the_kernel_s_names() {
     require!(scratch.sh("./bpf 0").status == 0, "this kernel does not load BPF programs");
     for (flags, inner) in [("-DCALLS -DBTF", "_inner_with_a_rather_long_name"), ("-DCALLS", "_F")] {
         scratch.build("bpf", "bpf", flags);
-        // During a run, the kernel itself reports the names.
         let reported = bpf_functions(&scratch.record("./bpf 0.2"));
         assert!(reported.len() == 2 && reported.iter().any(|name| name.ends_with(inner)), "{reported:?}");
         let loaded = || Running::ready(&mut scratch.shell("exec ./bpf 0.2 wait"));

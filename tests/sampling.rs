@@ -63,7 +63,10 @@ fn deltas_sum_to_the_total_and_replay_gives_the_live_table() {
     let live = scratch.pmctop("-T -w 0.2 --accumulate -f threshold=0 -O run.log -P cpu-clock ./split 1").ok();
     std::fs::remove_file(scratch.path("split")).unwrap();
     let replayed = scratch.pmctop("-T -f threshold=0 -R run.log").ok();
-    assert_eq!(live.split_inclusive("---\n").last().unwrap(), replayed);
+    // A replay's clock time has the date.
+    let timeless =
+        |frame: &str| regex_lite::Regex::new(r"  [-: .\d]+\n%SAMP").unwrap().replace(frame, "").into_owned();
+    assert_eq!(timeless(live.split_inclusive("---\n").last().unwrap()), timeless(&replayed));
     assert_near(column(&replayed, "hash_block", 0), 60.0, 3.0, &replayed);
     let dump = scratch.pmctop("-R run.log").ok();
     assert_eq!(

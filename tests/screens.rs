@@ -470,3 +470,53 @@ fn a_notice_goes_when_it_no_longer_holds() {
     };
     assert_eq!([shown(screen.press("⇱").text()), shown(screen.press("]").text())], [[true; 2], [false; 2]]);
 }
+
+#[test]
+fn functions_have_ipc_and_misses_with_a_mark_where_samples_are_few() {
+    let mut story = Story::new(1, &["cycles", "inst_retired.any:pp", "mem_load_retired.l3_miss:pp"]);
+    for (frames, samples) in [("main lookup", [600, 150, 300]), ("main parse", [400, 1200, 24])] {
+        for (event, period) in [1_000_000, 1_000_000, 10_000].into_iter().enumerate() {
+            (0..samples[event]).for_each(|_| story.sample(Time(4), event, 0, 101, frames, period));
+        }
+    }
+    let log = story.log(Time(1_000_000));
+    for size in [NARROW, WIDE] {
+        let text = Screen::of(load(&log, RETENTION), Settings::default(), size).press("cae").text();
+        assert!(text.contains("~0.25   ~20.00 ") && text.contains("~3.00    ~0.20?"), "{text}");
+        snapshot(&format!("why_slow_{}", size.width), &text);
+    }
+}
+
+#[test]
+fn topdown_has_columns_for_each_kind_of_core() {
+    use pmctop::model::*;
+    let mut story = Story::new(2, &["cycles"]);
+    story.sample(Time(4), 0, 0, 101, "main", 3_000_000);
+    let cores: [(_, _, _, &[u64]); 2] = [
+        ("cpu_core", "lion-cove", 0, &[100, 20, 10, 65, 5]),
+        ("cpu_atom", "gracemont", 5, &[20, 25, 40, 20]),
+    ];
+    let counts = cores
+        .iter()
+        .enumerate()
+        .flat_map(|(cpu, it)| it.3.iter().map(move |&count| (Cpu(cpu as i32), it, count)));
+    for (index, (cpu, &(core, formula, width, _), count)) in counts.enumerate() {
+        let (event, rate) = (EventId::at(index + 1), Rate::Counted { cumulative: false });
+        let topdown = Some(TopdownGroup { core: core.into(), formula: formula.into(), width });
+        story
+            .out
+            .meta(Meta::Event(event, Event { rate, topdown, cpus: vec![cpu], ..Event::default() }.into()));
+        for thread in [Some(ThreadId::at(0)), None] {
+            let (occasion, reading) = (Occasion::Interval, Reading::new(count, 9, 9));
+            story
+                .out
+                .fact(Fact::Count(Count { time: Time(5), event, cpu, thread, occasion, reading }.into()));
+        }
+    }
+    let log = story.log(Time(1_000_000));
+    for size in [NARROW, WIDE] {
+        let text = Screen::of(load(&log, RETENTION), Settings::default(), size).text();
+        assert!(text.contains("   20   10   65    5   25   40   20   15"), "{text}");
+        snapshot(&format!("topdown_{}", size.width), &text);
+    }
+}

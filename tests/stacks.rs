@@ -179,6 +179,6 @@ fn joined_stacks_are_counted_where_the_shares_are_shown() {
     scratch.record("--sampler perf ./stacks working 0.5 400");
     for command in ["-T -R run.log", "report run.log"] {
         let text = scratch.pmctop(command).ok();
-        assert!(text.lines().next().unwrap().contains("joined"), "{text}");
+        assert!(text.lines().take(2).any(|line| line.contains("joined")), "{text}");
     }
 }

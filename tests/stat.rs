@@ -310,8 +310,15 @@ fn made_up(splitting: Splitting, format: TableFormat) -> String {
     for (index, (name, value, running)) in events.into_iter().enumerate() {
         let (event, unit) = (EventId::at(index), if index == 0 { Unit::Nanoseconds } else { Unit::Events });
         let (rate, requested) = (Rate::Counted { cumulative: false }, name.into());
-        let about =
-            Event { name: name.into(), requested, unit, rate, system_wide: false, cpus: cpus.to_vec() };
+        let about = Event {
+            name: name.into(),
+            requested,
+            unit,
+            rate,
+            system_wide: false,
+            cpus: cpus.to_vec(),
+            ..Event::default()
+        };
         out.meta(Meta::Event(event, about.into()));
         for cpu in cpus {
             for (thread, times) in [(Some(threads[0]), 1), (Some(threads[1]), 1), (None, 2)] {

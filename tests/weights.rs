@@ -39,7 +39,15 @@ fn recording(unit: Unit, bursts: &[Burst]) -> Scratch {
     let mut log = Log { out: Emitter::default(), ..Log::new() };
     log.out.meta(Meta::Host(Host { architecture: "x86_64".into(), ..Host::default() }.into()));
     let (name, rate, event) = (Text::from("ticks"), Rate::Hertz(997), EventId::at(0));
-    let about = Event { name: name.clone(), requested: name, unit, rate, system_wide: true, cpus: vec![] };
+    let about = Event {
+        name: name.clone(),
+        requested: name,
+        unit,
+        rate,
+        system_wide: true,
+        cpus: vec![],
+        ..Event::default()
+    };
     log.out.meta(Meta::Event(event, about.into()));
     for &Burst { samples, period, function, caller, thread } in bursts {
         let (cpu, pid, name) = (Cpu(thread), 10 + thread, Text::from(format!("task{thread}")));

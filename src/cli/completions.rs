@@ -41,17 +41,33 @@ Without a command: 0, or 64 for wrong usage, 65 bad data, 66 no input, 69 an una
 .BR capabilities (7)
 ";
 
-pub fn run(args: &Args, mut command: clap::Command) -> Result<()> {
-    let shell = match args.kind {
-        Kind::Bash => Shell::Bash,
-        Kind::Fish => Shell::Fish,
-        Kind::Zsh => Shell::Zsh,
+/// Events differ between machines, and the generator takes only fixed values. It is given this one,
+/// which each shell's own call of `pmctop list` then replaces.
+const ANY_EVENT: &str = "ANY_EVENT";
+
+fn with_any_event(command: clap::Command) -> clap::Command {
+    let takes_events = |arg: &clap::Arg| {
+        arg.get_value_names().is_some_and(|names| ["EVENT", "EVENTS"].contains(&&*names[0]))
+    };
+    command
+        .mut_args(|arg| if takes_events(&arg) { arg.value_parser([ANY_EVENT]) } else { arg })
+        .mut_subcommands(with_any_event)
+}
+
+pub fn run(args: &Args, command: clap::Command) -> Result<()> {
+    let names = "pmctop list --names 2>/dev/null";
+    let (shell, fixed, listed) = match args.kind {
+        Kind::Bash => (Shell::Bash, ANY_EVENT.to_owned(), format!("$({names})")),
+        Kind::Fish => (Shell::Fish, format!(r"{ANY_EVENT}\t''"), format!("({names})")),
+        Kind::Zsh => (Shell::Zsh, format!("({ANY_EVENT})"), format!("{{compadd -- $({names})}}")),
         Kind::Man => return Output::stdout()?.write_whole(|out| manual(command, out)),
     };
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "pmctop", &mut script);
-    Output::stdout()?.write_whole(|out| out.write_all(&script))
+    clap_complete::generate(shell, &mut with_any_event(command), "pmctop", &mut script);
+    Output::stdout()?.write_whole(|out| {
+        out.write_all(String::from_utf8_lossy(&script).replace(&fixed, &listed).as_bytes())
+    })
 }
 
 /// One page, with a section for each subcommand.

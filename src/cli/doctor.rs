@@ -1,10 +1,10 @@
 //! `pmctop doctor`: tries each thing that pmctop needs, and says what would mend what fails.
 
 use super::{destination::Output, list};
-use crate::failure::{Result, Status};
+use crate::failure::{Context, Result, Status};
 use crate::image::{Binary, Contents, Elf, Kallsyms, open_regular};
 use crate::model::{Cpu, Mode, Pid};
-use crate::pmc::{self, Access, Modes, Reach, Spec, Sysfs};
+use crate::pmc::{self, Access, Modes, Reach, Spec, Sysfs, self_check, vendor};
 use crate::procfs;
 use crate::source::live::{check_bpf, probe};
 use rustix::process::{Resource, getrlimit};
@@ -12,11 +12,22 @@ use rustix::process::{Resource, getrlimit};
 /// What works; or what does not, and how to mend it.
 type Finding = std::result::Result<String, String>;
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Instead, check the PMU's counts and samples against a loop whose counts are known
+    #[arg(long)]
+    self_check: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
     let (sysfs, access) = (Sysfs::system(), Access::here());
     let cpus = sysfs
         .online_cpus()
         .ok_or_else(|| Status::System.because("cannot list the CPUs: is /sys mounted?"))?;
+    if args.self_check {
+        hardware(&sysfs, &access, &cpus).map_err(|problem| Status::Unavailable.because(problem))?;
+        return check_pmus(&sysfs);
+    }
     let sampling = |modes, reach| {
         let spec = Spec { modes, ..Spec::clock() };
         probe(&spec, reach, cpus[0])
@@ -51,12 +62,36 @@ pub fn run() -> Result<()> {
     })
 }
 
+fn check_pmus(sysfs: &Sysfs) -> Result<()> {
+    let (mut output, mut failures) = (Output::stdout()?, 0);
+    for pmu in sysfs.core_pmus() {
+        let checks = self_check::check(&pmu, sysfs)
+            .or_fail(Status::Unavailable, format!("cannot check the PMU {}", pmu.name))?;
+        failures += checks.iter().filter(|check| !check.has_passed).count();
+        output.print(|out| {
+            let id = vendor::CpuId::of(&pmu, sysfs).map_or(String::new(), |id| format!(" of {id}"));
+            writeln!(out, "PMU {}{id}", pmu.name)?;
+            checks.iter().try_for_each(|self_check::Check { subject, has_passed, finding }| {
+                writeln!(out, "{}  {subject:18} {finding}", if *has_passed { "ok" } else { "NO" })
+            })
+        })?;
+    }
+    match failures {
+        0 => Ok(()),
+        _ => Err(Status::System
+            .because(format!("{failures} checks failed, so do not trust those events on this machine"))),
+    }
+}
+
 fn hardware(sysfs: &Sysfs, access: &Access, cpus: &[Cpu]) -> Finding {
     let cycles = pmc::parse_list("cycles", sysfs).map_err(|failure| failure.message)?;
     match list::is_present(&cycles[0], cpus) {
-        Some(true) => Ok("the PMU counts and samples cycles; 'pmctop list' shows the rest".to_owned()),
+        Some(true) => Ok(format!(
+            "the PMU counts and samples cycles; 'pmctop doctor --self-check' verifies it, and {}",
+            vendor::absence(sysfs).unwrap_or("'pmctop list' shows its events".to_owned())
+        )),
         None if access.has_pmu => {
-            Err("there is a PMU, but you may not use it: see the lines above".to_owned())
+            Err("there is a PMU, but you may not use it: 'pmctop doctor' says why".to_owned())
         }
         _ => Err("this machine has no PMU, so sampling cycles or instructions falls back to cpu-clock. \
                   In a virtual machine, turn on the virtual PMU (QEMU: -cpu host,pmu=on)"

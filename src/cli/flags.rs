@@ -29,6 +29,9 @@ pub struct Flags {
     /// Also sample elapsed time, to show where threads wait
     #[arg(long, help_heading = EVENTS)]
     pub wall: bool,
+    /// Also count what the CPU's pipeline is spent on, for each process
+    #[arg(long, help_heading = EVENTS)]
+    pub topdown: bool,
     /// Attach to a running process, or to all whose name matches
     #[arg(short = 't', long, value_name = "PID|REGEX", help_heading = EVENTS)]
     pub target: Vec<String>,

@@ -1,8 +1,9 @@
 //! `pmctop list`: the events of this machine. Each generic one is opened to see whether it works.
 
 use super::{destination::Output, say};
-use crate::failure::Result;
+use crate::failure::{Result, Status};
 use crate::model::Cpu;
+use crate::pmc::vendor::{self, CpuId, VendorEvent};
 use crate::pmc::{self, Access, Modes, Reach, Spec, Sysfs};
 use crate::source::live::probe;
 
@@ -13,6 +14,12 @@ pub struct Args {
     /// Also the generic events that this machine lacks, and every tracepoint
     #[arg(short, long)]
     pub all: bool,
+    /// The vendor's events of another CPU, such as GenuineIntel-6-55-4, or Arm's MIDR as 0x410fd0c0
+    #[arg(long, value_name = "ID", value_parser = CpuId::parse)]
+    pub cpuid: Option<CpuId>,
+    /// Only the names, as completions need them
+    #[arg(long)]
+    pub names: bool,
 }
 
 pub struct Listed {
@@ -23,18 +30,30 @@ pub struct Listed {
 
 /// Whether the machine has the event; `None` if we may not even ask.
 pub fn is_present(spec: &Spec, cpus: &[Cpu]) -> Option<bool> {
-    let Some(&cpu) = cpus.iter().find(|&&cpu| spec.exists_on(cpu)) else { return Some(false) };
-    match probe(&Spec { modes: Modes::User, ..spec.clone() }, Reach::Own, cpu) {
+    match (Spec { modes: Modes::User, ..spec.clone() })
+        .negotiate(cpus, cpus, |spec, cpu| probe(spec, Reach::Own, cpu))
+    {
         Err(error) if pmc::is_denied(&error) => None,
         outcome => Some(outcome.is_ok()),
     }
 }
 
-pub fn events(args: &Args) -> Vec<Listed> {
+fn of_vendor(VendorEvent { name, terms, can_be_precise, pmu }: VendorEvent) -> Listed {
+    let notes = Vec::from_iter(pmu.as_deref().into_iter().chain(can_be_precise.then_some("precise")));
+    let description = if notes.is_empty() { terms } else { format!("{terms} ({})", notes.join(", ")) };
+    Listed { name, kind: "vendor".to_owned(), description }
+}
+
+pub fn events(args: &Args) -> Result<Vec<Listed>> {
+    let text = pmc::fold(args.text.as_deref().unwrap_or_default());
+    let is_wanted = |name: &str| pmc::fold(name).contains(&text);
+    if let Some(id) = &args.cpuid {
+        id.model()
+            .ok_or_else(|| Status::Unavailable.because(format!("pmctop has no table of events for {id}")))?;
+        return Ok(id.events().into_iter().filter(|event| is_wanted(&event.name)).map(of_vendor).collect());
+    }
     let sysfs = Sysfs::system();
     let (cpus, access) = (sysfs.online_cpus().unwrap_or_default(), Access::here());
-    let text = args.text.as_deref().unwrap_or_default().trim().to_lowercase();
-    let is_wanted = |name: &str| name.to_lowercase().contains(&text);
     let mut listed = Vec::new();
     for event in pmc::generic_events() {
         let aliases = pmc::aliases_of(&event.name);
@@ -75,6 +94,12 @@ pub fn events(args: &Args) -> Vec<Listed> {
             description: terms,
         }));
     }
+    let cores = sysfs.core_pmus();
+    for pmu in &cores {
+        let on_its_core = |event| VendorEvent { pmu: (cores.len() > 1).then(|| pmu.name.clone()), ..event };
+        let events = vendor::events_of(pmu, &sysfs)?.into_iter().filter(|event| is_wanted(&event.name));
+        listed.extend(events.map(on_its_core).map(of_vendor));
+    }
     let tracepoints = sysfs
         .tracepoints()
         .unwrap_or_default()
@@ -85,11 +110,16 @@ pub fn events(args: &Args) -> Vec<Listed> {
         kind: "tracepoint".to_owned(),
         description: String::new(),
     }));
-    listed
+    Ok(listed)
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let listed = events(args);
+    let listed = events(args)?;
+    if args.names {
+        let names = indexmap::IndexSet::<_>::from_iter(listed.iter().map(|event| &event.name));
+        return Output::stdout()?
+            .write_whole(|out| names.iter().try_for_each(|name| writeln!(out, "{name}")));
+    }
     let width = listed.iter().map(|event| event.name.len()).max().unwrap_or(0).min(40);
     Output::stdout()?.write_whole(|out| {
         listed.iter().try_for_each(|Listed { name, kind, description }| {
@@ -97,10 +127,17 @@ pub fn run(args: &Args) -> Result<()> {
         })
     })?;
     if listed.is_empty() {
-        say("no event of this machine has that in its name");
+        say(format_args!(
+            "no event of {} has that in its name",
+            if args.cpuid.is_some() { "that CPU" } else { "this machine" }
+        ));
     }
-    if !Access::here().has_pmu {
+    if args.cpuid.is_some() {
+        return Ok(());
+    } else if !Access::here().has_pmu {
         say("this machine has no hardware PMU: sampling cycles or instructions falls back to cpu-clock");
+    } else if let Some(absence) = vendor::absence(&Sysfs::system()) {
+        say(absence);
     }
     if let (None, false, Ok(tracepoints)) = (&args.text, args.all, Sysfs::system().tracepoints()) {
         say(format_args!(

@@ -32,6 +32,7 @@ mod stderr;
 mod suffix;
 mod summary;
 pub mod top;
+mod topdown;
 mod values;
 
 use crate::failure::{Result, Status};
@@ -90,7 +91,7 @@ enum Command {
     /// Show the events that this machine has
     List(list::Args),
     /// Say what works on this machine, and what would mend the rest
-    Doctor,
+    Doctor(doctor::Args),
     /// Print a shell's completion script, or the manual page
     Completions(completions::Args),
 }
@@ -143,7 +144,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Export(args)) => export::run(&args),
         Some(Command::List(args)) => list::run(&args),
-        Some(Command::Doctor) => doctor::run(),
+        Some(Command::Doctor(args)) => doctor::run(&args),
         Some(Command::Completions(args)) => completions::run(&args, self::command()),
     };
     done.map(|()| 0)

@@ -112,7 +112,7 @@ impl OfflineFlags {
     /// Carries out `-L` or `-u`, which end the run.
     pub fn listing(&self) -> Option<Result<()>> {
         (self.list_events || self.describe.is_some()).then(|| {
-            let events = list::events(&list::Args { text: self.describe.clone(), ..list::Args::default() });
+            let events = list::events(&list::Args { text: self.describe.clone(), ..list::Args::default() })?;
             if events.is_empty() {
                 say("no event of this machine has that in its name");
             }

@@ -98,6 +98,7 @@ pub fn run(flags: &Flags, matches: &ArgMatches, hints: &[String]) -> Result<u8> 
 fn check(flags: &Flags) -> Result<()> {
     let measures = flags.names_a_sampled_event()
         || flags.counts()
+        || flags.topdown
         || !flags.target.is_empty()
         || !flags.command.is_empty();
     let needs_counts = flags.columns || !flags.cumulative.is_empty() || logs_counts(flags);
@@ -337,6 +338,10 @@ impl Session<'_> {
         let cgroups = flags.selection.cgroups();
         if !cgroups.is_empty() {
             let members = live::cgroup_members(&cgroups)?;
+            if flags.topdown && !flags.counts() {
+                return Err(Status::Usage
+                    .because("--topdown counts, so with a cgroup it needs a counted event: add -p cycles"));
+            }
             if flags.counts() && members.is_empty() {
                 return Err(Status::BadData.because("the cgroup has no process to count"));
             }
@@ -344,7 +349,7 @@ impl Session<'_> {
         }
         targets.sort();
         targets.dedup();
-        Ok(Request {
+        let mut request = Request {
             events,
             targets,
             cgroups,
@@ -363,7 +368,11 @@ impl Session<'_> {
                 ..Counting::default()
             },
             ..Request::default()
-        })
+        };
+        if flags.topdown {
+            super::topdown::add_events(&mut request, &Sysfs::system())?;
+        }
+        Ok(request)
     }
 
     fn measure(mut self, matches: &ArgMatches, requests: Receiver<Control>, queues: &Queues) -> Result<u8> {

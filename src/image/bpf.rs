@@ -1,9 +1,10 @@
-//! The BPF programs that are already loaded. kallsyms lists some, but without their sizes, and
+//! The BPF programs that are loaded. kallsyms lists some, but without their sizes, and
 //! the nameless code of socket and seccomp filters lies between them.
 
 use super::{Symbol, btf};
 use crate::model::{LinkAddress, Text};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
 const PROG_GET_NEXT_ID: i32 = 11;
 const PROG_GET_FD_BY_ID: i32 = 13;
@@ -18,7 +19,10 @@ const MAX_FUNCTIONS: usize = 256;
 struct ProgramInfo {
     type_and_id: [u32; 2],
     tag: [u8; 8],
-    before_name: [u64; 6],
+    before_load_time: [u64; 3],
+    /// Nanoseconds since the machine started.
+    load_time: u64,
+    before_name: [u64; 2],
     name: [u8; 16],
     before_counts: [u64; 3],
     address_count: u32,
@@ -60,14 +64,14 @@ unsafe fn bpf<T>(command: i32, request: &mut T) -> Option<i32> {
     i32::try_from(result).ok().filter(|&result| result >= 0)
 }
 
-/// Every compiled function, with its name as kallsyms spells it. Needs `CAP_SYS_ADMIN`.
-pub fn loaded_programs() -> Vec<Symbol> {
-    let ids = std::iter::successors(Some(0), |&id| {
+/// The ids above this one. Each new program gets a higher one. Needs `CAP_SYS_ADMIN`.
+pub fn program_ids(after: u32) -> Vec<u32> {
+    let ids = std::iter::successors(Some(after), |&id| {
         let mut request = [id, 0, 0u32];
         // SAFETY: the request is an id, room for the next, and flags.
         unsafe { bpf(PROG_GET_NEXT_ID, &mut request) }.map(|_| request[1])
     });
-    ids.skip(1).filter_map(functions).flatten().collect()
+    ids.skip(1).collect()
 }
 
 fn open(command: i32, id: u32) -> Option<OwnedFd> {
@@ -93,7 +97,8 @@ fn types(id: u32) -> Option<Vec<u8>> {
     unsafe { describe(&object, &mut info) }.map(|_| bytes)
 }
 
-fn functions(id: u32) -> Option<Vec<Symbol>> {
+/// How long it has been loaded, and its compiled functions, with their names as kallsyms spells them.
+pub fn program(id: u32) -> Option<(Duration, Vec<Symbol>)> {
     let (mut addresses, mut sizes) = ([0u64; MAX_FUNCTIONS], [0u32; MAX_FUNCTIONS]);
     // Each function's first instruction and type.
     let (mut described, mut tags) = ([[0u32; 2]; MAX_FUNCTIONS], [[0u8; 8]; MAX_FUNCTIONS]);
@@ -123,5 +128,7 @@ fn functions(id: u32) -> Option<Vec<Symbol>> {
         let name = format!("bpf_prog_{tag:016x}{joint}{}", Text::new(name));
         Symbol { start: LinkAddress(addresses[index]), size: sizes[index].into(), name: Some(name.into()) }
     };
-    Some((0..MAX_FUNCTIONS).take_while(|&index| addresses[index] != 0).map(symbol).collect())
+    let uptime = Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::Boottime)).ok()?;
+    let functions = (0..MAX_FUNCTIONS).take_while(|&index| addresses[index] != 0).map(symbol).collect();
+    Some((uptime.saturating_sub(Duration::from_nanos(info.load_time)), functions))
 }

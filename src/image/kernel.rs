@@ -5,6 +5,7 @@ use crate::model::{Address, BuildId, HashSet, LinkAddress, Text};
 use crate::shortage::watch;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -85,6 +86,27 @@ impl Kallsyms {
             Some(RUNNING) => "kernel functions have no names, as their addresses are hidden: sudo sysctl kernel.kptr_restrict=0".to_owned(),
             _ => format!("kernel functions have no names: {} has no addresses that fit the recording", Text::of_path(&self.path)),
         }
+    }
+
+    /// The code through which every interrupt and softirq passes. There is none if addresses are hidden.
+    pub fn interrupt_code(&self) -> Vec<Range<Address>> {
+        let Some(symbols) = self.symbols(None) else { return Vec::new() };
+        let section = |name| {
+            Some(
+                symbols.start_of(&format!("__{name}_text_start"))?
+                    ..symbols.start_of(&format!("__{name}_text_end"))?,
+            )
+        };
+        // These lie outside the sections, since Linux 6.9 and on Arm.
+        let function =
+            |name| symbols.find(symbols.start_of(name)?, false).map(|it| it.start.0..it.start.0 + it.size);
+        let ranges = [
+            section("irqentry"),
+            section("softirqentry"),
+            function("handle_softirqs"),
+            function("el1_interrupt"),
+        ];
+        ranges.into_iter().flatten().map(|range| Address(range.start)..Address(range.end)).collect()
     }
 
     pub fn are_visible(&self) -> bool {

@@ -33,7 +33,7 @@ mod unwind_tables;
 pub use analysis::{Analysis, Method};
 pub use archive::Member;
 pub use binary::{Binary, Symbol};
-pub use bpf::loaded_programs;
+pub use bpf::{program as bpf_program, program_ids as bpf_program_ids};
 pub use demangle::demangle;
 pub use elf::Elf;
 pub use fetch::{executable, fetchable};

@@ -77,7 +77,12 @@ impl Codec {
         let kind = match record {
             Record::Restart => return *self = Self::default(),
             Record::Meta(Meta::Host(host)) => put!(HOST, (host.store(), host.sampler.store())),
-            Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id.store(), event.store())),
+            Record::Meta(Meta::Event(id, event)) => {
+                match (event.scale.store(), event.topdown.store(), event.is_multiplexed) {
+                    (None, None, false) => put!(EVENT, (id.store(), event.store())),
+                    added => put!(EVENT, (id.store(), event.store(), added)),
+                }
+            }
             Record::Meta(Meta::Notice(notice)) => put!(NOTICE, (notice.text.store(), notice.kind.store())),
             Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
             Record::Define(Definition::Image(image)) => put!(IMAGE, image.store()),
@@ -166,8 +171,11 @@ impl Codec {
                 ))
             }
             EVENT => {
-                let (id, event) = parse(fields)?;
-                Record::Meta(Meta::Event(EventId::load(id), Event::load(event).into()))
+                let ((id, event), added) = postcard::take_from_bytes(fields).ok()?;
+                let (scale, topdown, is_multiplexed) = parse(added).unwrap_or_default();
+                let (scale, topdown) = (Stored::load(scale), Stored::load(topdown));
+                let event = Event { scale, topdown, is_multiplexed, ..Event::load(event) };
+                Record::Meta(Meta::Event(EventId::load(id), event.into()))
             }
             NOTICE => {
                 let (text, added): (Text, _) = postcard::take_from_bytes(fields).ok()?;

@@ -68,7 +68,7 @@ macro_rules! frozen_enum {
     };
 }
 
-stored_as!(bool, u32, u64, Text => Self, |value| value.to_owned(), |wire| wire);
+stored_as!(bool, u32, u64, f64, Text => Self, |value| value.to_owned(), |wire| wire);
 stored_as!(model::Pid, model::Tid, model::Cpu => i32, |id| id.0, |wire| Self(wire));
 stored_as!(model::Address, model::FileOffset, model::LinkAddress => u64, |position| position.0, |wire| Self(wire));
 stored_as!(model::Time, model::Lifetime => u64, |number| number.0, |wire| Self(wire));
@@ -107,7 +107,10 @@ frozen_struct!(Host {
     recorder: Text
 }, added later: sampler);
 
-frozen_struct!(Event { name: Text, requested: Text, unit: Unit, rate: Rate, system_wide: bool, cpus: Vec<i32> });
+frozen_struct!(Event { name: Text, requested: Text, unit: Unit, rate: Rate, system_wide: bool, cpus: Vec<i32> },
+    added later: scale, topdown, is_multiplexed);
+frozen_struct!(Scale { factor: f64, unit: Text });
+frozen_struct!(TopdownGroup { core: Text, formula: Text, width: u32 });
 frozen_enum!(Unit { Events, Nanoseconds, WaitingNanoseconds });
 frozen_enum!(Rate { Unknown, Period(period: u64), Hertz(hertz: u64), Counted { cumulative: bool } });
 

@@ -63,6 +63,15 @@ impl NoticeKind {
     }
 }
 
+impl Notice {
+    /// The hardware notes a precise sample's address at once, but its stack is read at a later interrupt.
+    pub fn of_precise_callers() -> Self {
+        NoticeKind::Format.notice(
+            "precise samples have the exact function, but its callers are read later and may be wrong",
+        )
+    }
+}
+
 impl From<Notice> for Meta {
     fn from(notice: Notice) -> Self {
         Self::Notice(notice)

@@ -190,9 +190,12 @@ impl Architecture {
         }
     }
 
-    /// Arm's pointer authentication keeps a signature in the upper bits of a return address.
-    pub fn without_signature(self, address: u64) -> Address {
-        Address(if self == Self::Aarch64 { address & ((1 << 48) - 1) } else { address })
+    /// Arm's pointer authentication keeps a signature above the bits of an address. How many those are
+    /// depends on the kernel, and shows in the highest address that the process has mapped.
+    pub fn without_signature(self, address: u64, highest: Address) -> Address {
+        const LEAST_BITS: u32 = 39;
+        let spare_bits = highest.0.saturating_sub(1).leading_zeros().min(64 - LEAST_BITS);
+        Address(if self == Self::Aarch64 { address & u64::MAX >> spare_bits } else { address })
     }
 }
 
@@ -230,6 +233,8 @@ pub struct StackDump {
     pub is_of_fixed_size: bool,
     /// Whether such a copy stopped short of its size, at a page that was never touched.
     pub has_stopped_short: bool,
+    /// Whether it was taken some instructions after a precise sample, and may not fit that sample's registers.
+    pub is_late: bool,
     pub captured: Option<Captured>,
     /// The goroutine that the thread works for, while it is on a stack of its own.
     pub suspended: Option<Box<StackDump>>,
@@ -247,6 +252,7 @@ impl StackDump {
             outer: Vec::new(),
             is_of_fixed_size: copy.is_some(),
             has_stopped_short: false,
+            is_late: false,
             captured: None,
             suspended: None,
         }
@@ -324,5 +330,20 @@ pub struct Snapshot {
 impl From<Notice> for RawKind {
     fn from(notice: Notice) -> Self {
         Self::Meta(notice.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signature_begins_where_the_process_s_addresses_end() {
+        for bits in [39, 42, 47, 48] {
+            let (code, end) = ((1u64 << bits) - 0x5000, Address(1 << bits));
+            let signed = code | ((1 << 55) - (1 << bits));
+            assert_eq!(Architecture::Aarch64.without_signature(signed, end), Address(code), "{bits}");
+            assert_eq!(Architecture::X86_64.without_signature(signed, end), Address(signed));
+        }
     }
 }

@@ -87,7 +87,7 @@ impl Host {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event {
     /// What was measured.
     pub name: Text,
@@ -98,6 +98,27 @@ pub struct Event {
     pub system_wide: bool,
     /// The CPUs that have a copy of the event. Empty if that is not known.
     pub cpus: Vec<Cpu>,
+    pub scale: Option<Scale>,
+    pub topdown: Option<TopdownGroup>,
+    /// Whether it is sampled, and has shared its counter, so that its periods have been scaled up.
+    pub is_multiplexed: bool,
+}
+
+/// What one count of an event stands for, such as a fraction of a joule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scale {
+    pub factor: f64,
+    pub unit: Text,
+}
+
+/// The events that have the same one are, in their order, the operands of a top-down formula.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopdownGroup {
+    /// The PMU of their kind of core.
+    pub core: Text,
+    pub formula: Text,
+    /// The pipeline's slots in each cycle, where the formula needs them.
+    pub width: u32,
 }
 
 impl Event {
@@ -121,9 +142,25 @@ impl Event {
     pub fn few_samples_notice(&self, samples: u64) -> Option<String> {
         let is_rough =
             matches!(self.rate, Rate::Hertz(_)) && self.unit == Unit::Events && (1..50).contains(&samples);
-        is_rough.then(|| {
-            format!("{} has too few samples for true shares: -n 1 takes one for every event", self.name)
-        })
+        // A hardware event would flood the kernel at a period of 1, if its driver took that at all.
+        let base = self.base_and_modes().0;
+        let is_software =
+            base.contains(':') || ["faults", "switches", "migrations"].iter().any(|end| base.ends_with(end));
+        let advice =
+            if is_software { "-n 1 takes one for every event" } else { "run for longer, or raise --freq" };
+        is_rough.then(|| format!("{} has too few samples for true shares: {advice}", self.name))
+    }
+
+    /// A count, in the unit of the event's scale if it has one.
+    pub fn in_unit(&self, count: f64) -> f64 {
+        self.scale.as_ref().map_or(count, |scale| count * scale.factor)
+    }
+
+    /// A count with all its digits, or else in the unit of the event's scale.
+    pub fn show(&self, count: u64) -> String {
+        self.scale
+            .as_ref()
+            .map_or(count.to_string(), |scale| format!("{:.3}{}", self.in_unit(count as f64), scale.unit))
     }
 
     pub fn is_sampled(&self) -> bool {
@@ -135,8 +172,9 @@ impl Event {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Unit {
+    #[default]
     Events,
     /// Time on a CPU.
     Nanoseconds,
@@ -153,9 +191,10 @@ impl Unit {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rate {
     /// The recording does not say what a sample stands for, so each weighs 1.
+    #[default]
     Unknown,
     Period(u64),
     Hertz(u64),

@@ -34,9 +34,9 @@ fn title(event: &Event, cpu: Option<Cpu>) -> String {
     }
 }
 
-fn cell(reading: Reading) -> String {
+fn cell(reading: Reading, event: &Event) -> String {
     let mark = if reading.is_estimate() { "~" } else { "" };
-    reading.scaled().map_or("never-ran".to_owned(), |count| format!("{mark}{count}"))
+    reading.scaled().map_or("never-ran".to_owned(), |count| format!("{mark}{}", event.show(count)))
 }
 
 impl Columns {
@@ -93,7 +93,7 @@ impl Columns {
                 let title = title(event, cpu);
                 let width = title.chars().count().max(MIN_WIDTH);
                 header += &format!("{title:>width$} ");
-                row += &format!("{:>width$} ", cell(total.since(&before)));
+                row += &format!("{:>width$} ", cell(total.since(&before), event));
             }
         }
         if header != self.header || self.rows_since_header >= self.rows_per_header {

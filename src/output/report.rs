@@ -97,6 +97,7 @@ fn json_of(report: &EventReport, keys: &[Key], scope: &Scope) -> serde_json::Val
         "unit": report.event.unit.name(),
         "samples": report.total.samples,
         "period": period(report, report.total),
+        "multiplexed": report.event.is_multiplexed,
         "lost": report.quality.lost,
         "cut": report.cuts.samples(),
         "unresolved": report.unresolved,
@@ -149,8 +150,9 @@ fn text(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let EventReport { event, total, quality, .. } = report;
+    let mark = if event.is_multiplexed { "~" } else { "" };
     write!(out, "# {}: {} samples", event.name, total.samples)?;
-    period(report, *total).map_or(Ok(()), |period| write!(out, ", {period} {}", event.unit.name()))?;
+    period(report, *total).map_or(Ok(()), |period| write!(out, ", {mark}{period} {}", event.unit.name()))?;
     let marks = [
         (quality.lost, "lost"),
         (report.cuts.samples(), "cut"),

@@ -61,6 +61,9 @@ impl StartedRun {
             let mut resolver = Resolver::new(Box::new(host), with_lines);
             resolver.inspect_processes(request.reads_cmdlines);
             resolver.keep_to(request.cgroups);
+            if !request.idle {
+                resolver.leave_out_idle();
+            }
             if request.reads_runtimes {
                 resolver.read_runtimes(source.captures());
             }

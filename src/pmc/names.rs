@@ -132,6 +132,24 @@ pub fn find(name: &str) -> Option<Generic> {
     })
 }
 
+/// Arm's name for one of hiperf's `raw-*` events, which spell some words out.
+pub fn of_hiperf(name: &str) -> Option<String> {
+    let mut words = Vec::<String>::new();
+    for word in fold(name).strip_prefix("raw-")?.split('-') {
+        match (word, words.last_mut()) {
+            ("icache" | "dcache" | "itlb" | "dtlb", Some(level)) => {
+                *level += &format!("{}_{}", &word[..1], &word[1..])
+            }
+            ("load", _) => words.push("ld".to_owned()),
+            ("store", _) => words.push("st".to_owned()),
+            ("instruction", _) => words.push("inst".to_owned()),
+            ("exception", _) => words.push("exc".to_owned()),
+            _ => words.push(word.to_owned()),
+        }
+    }
+    Some(words.join("_"))
+}
+
 /// Up to three of the known names that are most like `name`.
 pub fn nearest(name: &str, others: impl Iterator<Item = String>) -> Vec<String> {
     let name = fold(name);

@@ -1,6 +1,6 @@
 //! Why the kernel refused an event, and the command that would mend it.
 
-use super::{Modes, Spec, Sysfs};
+use super::{Modes, Spec, Sysfs, spec::Precise};
 use crate::failure::{Failure, Status, describe};
 use crate::model::Pid;
 use crate::procfs;
@@ -25,6 +25,10 @@ pub struct Access {
     pub seccomp: bool,
     pub has_pmu: bool,
     pub max_rate: u64,
+    /// How many frames the kernel puts into a chain.
+    pub max_stack: u16,
+    /// Whether the NMI watchdog holds one counter of each CPU.
+    pub has_watchdog: bool,
     /// KiB of rings that a user may have for each CPU, besides `ulimit -l`.
     pub ring_allowance: u64,
     pub may_lock_memory: bool,
@@ -49,6 +53,11 @@ fn sysctl<T: std::str::FromStr>(name: &str) -> Option<T> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
+/// Samples a second. The kernel lowers it whenever interrupts take too long.
+pub fn max_rate() -> u64 {
+    sysctl("perf_event_max_sample_rate").unwrap_or(u64::MAX)
+}
+
 impl Access {
     pub fn here() -> Self {
         // Capabilities held in a user namespace count for nothing with perf events.
@@ -65,8 +74,11 @@ impl Access {
             capable: held.contains(CapabilitySet::SYS_ADMIN)
                 || held.contains(CapabilitySet::PERFMON) && paranoid <= Some(2),
             seccomp: procfs::status(std::process::id() as i32, "Seccomp").is_some_and(|mode| mode != "0"),
-            has_pmu: Sysfs::system().pmus().iter().any(|pmu| pmu.is_core),
-            max_rate: sysctl("perf_event_max_sample_rate").unwrap_or(u64::MAX),
+            has_pmu: !Sysfs::system().core_pmus().is_empty(),
+            max_rate: max_rate(),
+            max_stack: sysctl("perf_event_max_stack")
+                .map_or(0, |frames: u32| frames.try_into().unwrap_or(u16::MAX)),
+            has_watchdog: sysctl("nmi_watchdog") == Some(1),
             ring_allowance: sysctl("perf_event_mlock_kb").unwrap_or(516),
             may_lock_memory: held.contains(CapabilitySet::IPC_LOCK) || paranoid == Some(-1),
         }
@@ -75,8 +87,10 @@ impl Access {
     /// How to be allowed what needs the paranoid level `level`.
     pub fn remedy(&self, level: i32) -> String {
         if self.uid == 0 {
+            // Debian's and Ubuntu's levels above 2 take no account of CAP_PERFMON.
+            let capability = if self.paranoid > Some(2) { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
             format!(
-                "give the container CAP_PERFMON, or on the host: sysctl kernel.perf_event_paranoid={level}"
+                "give the container {capability}, or on the host: sysctl kernel.perf_event_paranoid={level}"
             )
         } else {
             format!("use sudo, or: sudo sysctl kernel.perf_event_paranoid={level}")
@@ -94,7 +108,10 @@ impl Access {
         let name = spec.name();
         match error.raw_os_error() {
             _ if is_denied(error) => Status::NoPermission.because(self.denial(spec, reach)),
-            Some(libc::EOPNOTSUPP) if spec.precision > 0 => {
+            Some(libc::EOPNOTSUPP) if spec.precise == Precise::Needed => {
+                Status::Unavailable.because(format!("{} needs precise sampling, which this machine lacks", spec.base))
+            }
+            Some(libc::EOPNOTSUPP) if spec.precision > 0 && spec.precise == Precise::AsTyped => {
                 Status::Unavailable.because(format!("this machine cannot sample {name} that precisely: use fewer p's, or none"))
             }
             _ if is_absent(error) => {
@@ -165,6 +182,8 @@ mod tests {
         assert!(why(2, false, &user, Reach::System).ends_with("sudo sysctl kernel.perf_event_paranoid=0"));
         assert!(why(2, false, &Spec::clock(), Reach::Own).ends_with("paranoid=1"));
         assert!(why(4, false, &user, Reach::Own).ends_with("paranoid=2"));
+        let in_container = |paranoid| Access { paranoid: Some(paranoid), uid: 0, ..Access::here() }.remedy(0);
+        assert!(in_container(2).contains("CAP_PERFMON") && in_container(3).contains("CAP_SYS_ADMIN"));
         assert!(why(2, true, &user, Reach::Own).contains("seccomp"));
         assert!(why(-1, false, &user, Reach::System).contains("security module"));
     }

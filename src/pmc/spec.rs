@@ -1,14 +1,14 @@
-//! Event specs: from what the user typed to what `perf_event_open` takes.
+//! An event, and what `perf_event_open` takes for it.
 
-use super::names::{self, Generic};
-use super::sysfs::{Pmu, Sysfs};
-use crate::failure::{Failure, Result, Status};
-use crate::model::{Cpu, Text, Unit};
+use super::names;
+use crate::failure::{Failure, Status};
+use crate::model::{Cpu, Scale, TopdownGroup, Unit};
 use perf_event::{Builder, events::Software};
 use perf_event_open_sys::bindings as sys;
 use std::io;
 
-const MAX_SPEC_BYTES: usize = 4096;
+/// Intel's count of the pipeline's slots.
+const SLOTS: u64 = 0x400;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -19,6 +19,29 @@ pub struct Spec {
     pub precision: u8,
     /// One for each PMU that counts the event: two on a hybrid CPU.
     pub selectors: Vec<Selector>,
+    pub precise: Precise,
+    /// Whether its PMU is outside the cores, so that it counts a whole package and no task.
+    pub is_uncore: bool,
+    /// Apple's driver demands this, and IBS and RAPL refuse it.
+    pub excludes_guests: bool,
+    pub scale: Option<Scale>,
+    pub topdown: Option<TopdownGroup>,
+}
+
+/// What the vendor says of sampling an event precisely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precise {
+    /// Also where the user has chosen.
+    AsTyped,
+    Possible,
+    Needed,
+}
+
+/// Since Ice Lake, Intel's top-down events are fractions of `slots`, which must lead their group.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SlotsRole {
+    Leader,
+    Fraction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +56,45 @@ pub struct Selector {
     pub kind: u32,
     pub config: [u64; 4],
     pub cpus: Option<Vec<Cpu>>,
+    pub slots_role: Option<SlotsRole>,
+}
+
+impl Selector {
+    pub(super) fn new(kind: u32, config: u64) -> Self {
+        Self { kind, config: [config, 0, 0, 0], cpus: None, slots_role: None }
+    }
+}
+
+impl SlotsRole {
+    /// On a PMU that has `slots`.
+    pub(super) fn of(config: u64) -> Option<Self> {
+        match (config & 0xffff, config & 0xf8ff) {
+            (SLOTS, _) => Some(Self::Leader),
+            (_, 0x8000) => Some(Self::Fraction),
+            _ => None,
+        }
+    }
 }
 
 impl Spec {
+    pub(super) fn new(base: String, selectors: Vec<Selector>) -> Self {
+        Self {
+            typed: base.clone(),
+            base,
+            modes: Modes::Both,
+            precision: 0,
+            selectors,
+            precise: Precise::AsTyped,
+            is_uncore: false,
+            excludes_guests: false,
+            scale: None,
+            topdown: None,
+        }
+    }
+
     fn software(name: &str) -> Self {
         let event = names::find(name).expect("a software event of every kernel");
-        let selectors = vec![Selector { kind: event.kind, config: [event.config, 0, 0, 0], cpus: None }];
-        Self { base: event.name, typed: name.to_owned(), modes: Modes::Both, precision: 0, selectors }
+        Self::new(event.name, vec![Selector::new(event.kind, event.config)])
     }
 
     pub fn clock() -> Self {
@@ -57,9 +112,7 @@ impl Spec {
 
     /// The event through which a BPF program writes into a ring.
     pub fn bpf_output() -> Self {
-        let config = [sys::PERF_COUNT_SW_BPF_OUTPUT.into(), 0, 0, 0];
-        let selectors = vec![Selector { kind: sys::PERF_TYPE_SOFTWARE, config, cpus: None }];
-        Self { base: "bpf-output".to_owned(), selectors, ..Self::clock() }
+        Self::software("bpf-output")
     }
 
     pub fn context_switches() -> Self {
@@ -120,7 +173,7 @@ impl Spec {
     }
 
     pub fn kernel_only_failure(&self) -> Failure {
-        usage(format!("{} happen in the kernel, so in user mode there are none", self.base))
+        Status::Usage.because(format!("{} happen in the kernel, so in user mode there are none", self.base))
     }
 
     pub fn is_software(&self) -> bool {
@@ -129,250 +182,57 @@ impl Spec {
             .all(|selector| matches!(selector.kind, sys::PERF_TYPE_SOFTWARE | sys::PERF_TYPE_TRACEPOINT))
     }
 
-    fn selector(&self, cpu: Cpu) -> Option<&Selector> {
-        self.selectors.iter().find(|selector| selector.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)))
+    /// Where the CPU is unknown, the first.
+    pub(super) fn selector(&self, cpu: Cpu) -> Option<&Selector> {
+        let is_on = |cpus: &Vec<Cpu>| cpu == Cpu::UNKNOWN || cpus.contains(&cpu);
+        self.selectors.iter().find(|selector| selector.cpus.as_ref().is_none_or(is_on))
+    }
+
+    /// The CPUs, sorted by the PMU that counts the event on them. Those without the event are left out.
+    pub fn by_pmu(&self, cpus: &[Cpu]) -> Vec<Vec<Cpu>> {
+        let of = |selector| {
+            Vec::from_iter(cpus.iter().copied().filter(|&cpu| self.selector(cpu) == Some(selector)))
+        };
+        self.selectors.iter().map(of).filter(|cpus| !cpus.is_empty()).collect()
+    }
+
+    pub fn has_slots_role(&self, role: SlotsRole) -> bool {
+        self.selectors.iter().any(|selector| selector.slots_role == Some(role))
+    }
+
+    /// Whether it is `slots` or a fraction of them, which are best counted in one group.
+    pub fn uses_slots(&self) -> bool {
+        self.selectors.iter().any(|selector| selector.slots_role.is_some())
+    }
+
+    /// The event that must be opened before these, as their leader on this CPU.
+    pub fn leader_of(group: &[&Self], cpu: Cpu) -> Option<Self> {
+        let role = |spec: &Self| spec.selector(cpu)?.slots_role;
+        let fraction = group.iter().find(|spec| role(spec) == Some(SlotsRole::Fraction))?;
+        let selector = Selector { config: [SLOTS, 0, 0, 0], ..fraction.selector(cpu)?.clone() };
+        (role(group[0]) != Some(SlotsRole::Leader))
+            .then(|| Self { selectors: vec![selector], ..(*fraction).clone() })
     }
 
     pub fn exists_on(&self, cpu: Cpu) -> bool {
         self.selector(cpu).is_some()
     }
 
-    /// A disabled counter of the event on one CPU, for the calling process by default.
+    /// A disabled counter of the event, for the calling process by default. Where the CPU is unknown,
+    /// it follows the process to any.
     pub fn on(&self, cpu: Cpu) -> io::Result<Builder<'static>> {
-        let mut builder = self.builder(self.selector(cpu).ok_or(rustix::io::Errno::NOENT)?);
-        builder.one_cpu(cpu.0 as usize);
-        Ok(builder)
-    }
-
-    pub fn builder(&self, selector: &Selector) -> Builder<'static> {
+        let selector = self.selector(cpu).ok_or(rustix::io::Errno::NOENT)?;
         let mut builder = Builder::new(Software::DUMMY);
+        if let Some(cpu) = cpu.known() {
+            builder.one_cpu(cpu as usize);
+        }
         // Some PMUs refuse every exclusion, so none is asked for without need.
         builder.exclude_user(self.modes == Modes::Kernel).exclude_kernel(self.modes == Modes::User);
-        builder.exclude_hv(self.modes != Modes::Both);
+        builder.exclude_hv(self.modes != Modes::Both).exclude_guest(self.excludes_guests);
         let attrs = builder.attrs_mut();
         attrs.type_ = selector.kind;
         [attrs.config, attrs.config1, attrs.config2, attrs.config3] = selector.config;
         attrs.set_precise_ip(self.precision.into());
-        builder
+        Ok(builder)
     }
 }
-
-/// Parses one or more events. After a comma comes a qualifier of libpmc's, or the next event.
-pub fn parse_list(text: &str, sysfs: &Sysfs) -> Result<Vec<Spec>> {
-    if text.len() > MAX_SPEC_BYTES {
-        return Err(usage(format!("an event spec may have at most {MAX_SPEC_BYTES} bytes")));
-    }
-    let mut in_terms = false;
-    let at_comma = |c| {
-        in_terms ^= c == '/';
-        matches!(c, ',' | ';' | '\n') && !in_terms
-    };
-    let mut events: Vec<Vec<&str>> = Vec::new();
-    if text.contains(['{', '}']) {
-        return Err(usage("braces make no group here: use 'pmctop stat -g EVENT,EVENT'".to_owned()));
-    }
-    // Beside a colon, slash or equals sign, a space is only spacing.
-    let words = |part| {
-        let is_list = !str::contains(part, [':', '/', '=']);
-        str::split(part, move |c: char| is_list && c.is_whitespace())
-    };
-    for part in text.split(at_comma).flat_map(words).map(str::trim).filter(|part| !part.is_empty()) {
-        match events.last_mut() {
-            Some(event) if qualifier(part).is_some() => event.push(part),
-            _ => events.push(vec![part]),
-        }
-    }
-    if events.is_empty() {
-        return Err(usage("the event's name is empty: 'pmctop list' shows the events".to_owned()));
-    }
-    events.iter().map(|parts| parse(parts, sysfs)).collect()
-}
-
-enum Qualifier {
-    Modifier(char),
-    Term(String),
-}
-
-fn qualifier(text: &str) -> Option<Qualifier> {
-    let text = text.to_lowercase();
-    Some(match text.split_once('=').map_or((&*text, "1"), |(key, value)| (key.trim(), value)) {
-        ("usr", "1") => Qualifier::Modifier('u'),
-        ("os", "1") => Qualifier::Modifier('k'),
-        ("cmask" | "count", value) => Qualifier::Term(format!("cmask={value}")),
-        ("rsp", value) => Qualifier::Term(format!("offcore_rsp={value}")),
-        (flag @ ("inv" | "edge"), value) => Qualifier::Term(format!("{flag}={value}")),
-        _ => return None,
-    })
-}
-
-fn parse(parts: &[&str], sysfs: &Sysfs) -> Result<Spec> {
-    let lower = parts[0].to_lowercase();
-    let is_modifiers = |text: &str| text.trim().chars().all(|c| "ukp".contains(c));
-    let (event, modifiers) = match (lower.rsplit_once('/'), lower.rsplit_once(':')) {
-        (Some((_, tail)), _) if is_modifiers(tail.trim_start_matches(':')) => {
-            lower.split_at(lower.len() - tail.len())
-        }
-        (None, Some((head, tail))) if is_modifiers(tail) => (head.trim(), tail),
-        _ => (&*lower, ""),
-    };
-    let (mut modifiers, mut terms) = (modifiers.to_owned(), Vec::new());
-    for part in parts[1..].iter().filter_map(|part| qualifier(part)) {
-        match part {
-            Qualifier::Modifier(letter) => modifiers.push(letter),
-            Qualifier::Term(term) => terms.push(term),
-        }
-    }
-    let modes = match (modifiers.contains('u'), modifiers.contains('k')) {
-        (true, false) => Modes::User,
-        (false, true) => Modes::Kernel,
-        _ => Modes::Both,
-    };
-    let (base, selectors) = select(event, &terms, sysfs)?;
-    let precision = modifiers.matches('p').count().min(3) as u8;
-    Ok(Spec { base, typed: parts.join(","), modes, precision, selectors })
-}
-
-fn select(event: &str, terms: &[String], sysfs: &Sysfs) -> Result<(String, Vec<Selector>)> {
-    let pmus = sysfs.pmus();
-    let cores: Vec<_> = pmus.iter().filter(|pmu| pmu.is_core).collect();
-    let with_terms = |first: &str| {
-        [first].into_iter().chain(terms.iter().map(|term| &**term)).collect::<Vec<_>>().join(",")
-    };
-    let on_each = |pmus: &[&Pmu], first: &str| -> Result<Vec<_>> {
-        pmus.iter().map(|pmu| encode(pmu, &with_terms(first))).collect()
-    };
-
-    if let Some((name, rest)) = event.split_once('/') {
-        let own = rest.strip_suffix('/').filter(|own| !own.contains('/'));
-        let own = own.ok_or_else(|| {
-            usage(format!(
-                "'{}' is not of the form pmu/term=value,.../ with only u, k or p after it",
-                Text::new(event)
-            ))
-        })?;
-        let named: Vec<_> = pmus.iter().filter(|pmu| pmu.name.eq_ignore_ascii_case(name.trim())).collect();
-        let chosen = if named.is_empty() && name == "cpu" { &cores } else { &named };
-        if chosen.is_empty() {
-            let known = pmus.iter().map(|pmu| &*pmu.name).collect::<Vec<_>>().join(", ");
-            return Err(Status::Unavailable
-                .because(format!("this machine has no PMU named '{}'; it has {known}", Text::new(name))));
-        }
-        return Ok((format!("{name}/{}/", with_terms(own)).replace(' ', ""), on_each(chosen, own)?));
-    }
-    if terms.is_empty() && names::WAITING.iter().any(|(name, _)| *name == event) {
-        return Ok((event.to_owned(), Spec::clock().selectors));
-    }
-    let generic = names::find(event);
-    if let (Some(generic), []) = (&generic, terms) {
-        return Ok((generic.name.clone(), spread(generic, &cores)));
-    }
-    let digits = event.strip_prefix("r0x").or(event.strip_prefix('r')).or(event.strip_prefix("0x"));
-    if let Some(code) = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
-        let selectors = match (&cores[..], terms) {
-            ([], _) | ([_], []) => {
-                vec![Selector { kind: sys::PERF_TYPE_RAW, config: [code, 0, 0, 0], cpus: None }]
-            }
-            _ => on_each(&cores, &format!("config={code}"))?,
-        };
-        return Ok((with_terms(&format!("r{code:x}")), selectors));
-    }
-    let mut spellings = vec![event.strip_prefix("raw-").unwrap_or(event)];
-    spellings.extend(generic.iter().flat_map(|generic| names::aliases_of(&generic.name)));
-    for name in spellings {
-        let mut owners: Vec<_> = pmus.iter().filter(|pmu| pmu.event(name).is_some()).collect();
-        if owners.iter().any(|pmu| pmu.is_core) {
-            owners.retain(|pmu| pmu.is_core);
-        } else if let [first, second, ..] = owners[..] {
-            return Err(usage(format!(
-                "several PMUs have '{name}': choose one, such as {}/{name}/ or {}/{name}/",
-                first.name, second.name
-            )));
-        }
-        if !owners.is_empty() {
-            return Ok((with_terms(event), on_each(&owners, name)?));
-        }
-    }
-    if generic.is_some() {
-        return Err(Status::Unavailable.because(format!(
-            "no PMU of this machine can apply '{}' to {event}",
-            Text::new(terms.join(","))
-        )));
-    }
-    match event.split_once(':') {
-        Some((name, modifiers)) if names::find(name).is_some() => {
-            Err(usage(format!("'{}' after {name} is not a modifier: use u, k or p", Text::new(modifiers))))
-        }
-        Some((system, name)) if terms.is_empty() => tracepoint(system.trim(), name.trim(), sysfs),
-        _ => Err(unknown(
-            event,
-            pmus.iter().flat_map(Pmu::events).chain(names::WAITING.map(|(name, _)| name.to_owned())),
-        )),
-    }
-}
-
-/// On Intel's hybrid CPUs, the upper half of `config` says which kind of core is meant.
-fn spread(event: &Generic, cores: &[&Pmu]) -> Vec<Selector> {
-    let selector = |pmu: u32, cpus| Selector {
-        kind: event.kind,
-        config: [event.config | u64::from(pmu) << 32, 0, 0, 0],
-        cpus,
-    };
-    if event.kind == sys::PERF_TYPE_SOFTWARE || cores.len() < 2 {
-        return vec![selector(0, None)];
-    }
-    // Arm's kernel picks the PMU by the CPU, and before Linux 6.6 refuses to be given one.
-    cores
-        .iter()
-        .map(|pmu| selector(if pmu.name.starts_with("cpu_") { pmu.kind } else { 0 }, pmu.cpus.clone()))
-        .collect()
-}
-
-fn encode(pmu: &Pmu, terms: &str) -> Result<Selector> {
-    let expanded: Vec<_> =
-        terms.split(',').map(|term| pmu.event(term).unwrap_or_else(|| term.to_owned())).collect();
-    let mut config = [0; 4];
-    let mut unset = Vec::new();
-    for term in expanded.iter().flat_map(|terms| terms.split(',')).filter(|term| !term.trim().is_empty()) {
-        let (field, value) =
-            term.split_once('=').map_or((term.trim(), "1"), |(field, value)| (field.trim(), value.trim()));
-        unset.retain(|&other| other != field);
-        if value == "?" {
-            unset.push(field);
-            continue;
-        }
-        let number =
-            value.strip_prefix("0x").map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16));
-        let number = number.map_err(|_| usage(format!("'{}' needs a number", Text::new(term))))?;
-        pmu.set(field, number, &mut config).map_err(|problem| usage(Text::new(problem).to_string()))?;
-    }
-    match unset.first() {
-        Some(field) => Err(usage(format!("the event needs a value for '{field}'"))),
-        None => Ok(Selector { kind: pmu.kind, config, cpus: pmu.cpus.clone() }),
-    }
-}
-
-fn tracepoint(system: &str, name: &str, sysfs: &Sysfs) -> Result<(String, Vec<Selector>)> {
-    match sysfs.tracepoint(system, name) {
-        Ok(Some((name, id))) => {
-            Ok((name, vec![Selector { kind: sys::PERF_TYPE_TRACEPOINT, config: [id, 0, 0, 0], cpus: None }]))
-        }
-        Ok(None) => {
-            Err(unknown(&format!("{system}:{name}"), sysfs.tracepoints().unwrap_or_default().into_iter()))
-        }
-        Err(error) => Err(super::tracefs_failure(&error)),
-    }
-}
-
-fn unknown(event: &str, known: impl Iterator<Item = String>) -> Failure {
-    let nearest = names::nearest(event, known);
-    let guess =
-        if nearest.is_empty() { String::new() } else { format!(" Did you mean {}?", nearest.join(", ")) };
-    usage(format!("unknown event '{}'.{guess} 'pmctop list' shows this machine's events", Text::new(event)))
-}
-
-fn usage(message: String) -> Failure {
-    Status::Usage.because(message)
-}
-
-#[cfg(test)]
-mod tests;

@@ -1,8 +1,8 @@
 //! What `/sys` says of PMUs, tracepoints and CPUs.
 
 use super::names::fold;
-use crate::model::Cpu;
-use std::{fs, io, os::unix::fs::MetadataExt, path::Path, path::PathBuf};
+use crate::model::{Cpu, Scale, Text};
+use std::{fs, io, io::Read, os::unix::fs::MetadataExt, path::Path, path::PathBuf};
 
 pub struct Sysfs {
     root: PathBuf,
@@ -81,6 +81,25 @@ impl Sysfs {
         entries(&devices).into_iter().filter_map(pmu).collect()
     }
 
+    pub fn core_pmus(&self) -> Vec<Pmu> {
+        self.pmus().into_iter().filter(|pmu| pmu.is_core).collect()
+    }
+
+    /// Whether cores run two threads each.
+    pub fn has_smt(&self) -> bool {
+        read(self.root.join("devices/system/cpu/smt/active")).is_some_and(|active| active == "1")
+    }
+
+    /// The register that says which of Arm's cores a CPU is.
+    pub fn midr(&self, cpu: Cpu) -> Option<String> {
+        read(self.root.join(format!("devices/system/cpu/cpu{cpu}/regs/identification/midr_el1")))
+    }
+
+    /// The start of `/proc/cpuinfo`, which is slow to read whole on a large machine.
+    pub fn first_cpu_info(&self) -> Option<String> {
+        io::read_to_string(fs::File::open(self.root.join("../proc/cpuinfo")).ok()?.take(512)).ok()
+    }
+
     fn tracing(&self) -> io::Result<PathBuf> {
         let places =
             ["kernel/tracing/events", "kernel/debug/tracing/events"].map(|place| self.root.join(place));
@@ -117,10 +136,31 @@ impl Pmu {
         entries(self.directory.join("events")).into_iter().filter(|name| !name.contains('.')).collect()
     }
 
+    pub fn is_uncore(&self) -> bool {
+        !self.is_core && self.cpus.is_some()
+    }
+
+    fn event_file(&self, name: &str, suffix: &str) -> Option<String> {
+        let name = self.events().into_iter().find(|event| fold(event) == fold(name))?;
+        read(self.directory.join("events").join(name + suffix))
+    }
+
     /// The terms that a named event stands for.
     pub fn event(&self, name: &str) -> Option<String> {
-        let name = self.events().into_iter().find(|event| fold(event) == fold(name))?;
-        read(self.directory.join("events").join(name))
+        self.event_file(name, "")
+    }
+
+    pub fn scale(&self, event: &str) -> Option<Scale> {
+        let factor = self.event_file(event, ".scale")?.parse().ok()?;
+        Some(Scale { factor, unit: Text::new(self.event_file(event, ".unit").unwrap_or_default()) })
+    }
+
+    /// How many operations one of Arm's cores can take in a cycle.
+    pub fn slots(&self) -> Option<u32> {
+        super::parse::number(&read(self.directory.join("caps/slots"))?)?
+            .try_into()
+            .ok()
+            .filter(|&slots| slots > 0)
     }
 
     pub fn fields(&self) -> Vec<String> {

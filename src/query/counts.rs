@@ -4,6 +4,7 @@
 //! kind of table.
 
 use super::Data;
+use super::metrics::topdown::{self, Breakdown};
 use super::metrics::{self, Metric, Quantity};
 use crate::model::*;
 use std::collections::BTreeMap;
@@ -53,6 +54,7 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct CountRow {
     pub event: Text,
+    pub scale: Option<Scale>,
     pub place: Place,
     pub thread_name: Option<Text>,
     /// The mean, of several runs.
@@ -60,6 +62,15 @@ pub struct CountRow {
     /// The standard deviation of the scaled count between runs.
     pub deviation: Option<f64>,
     pub metrics: Vec<Metric>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TopdownRow {
+    /// The PMU of a kind of core.
+    pub core: Text,
+    pub place: Place,
+    pub thread_name: Option<Text>,
+    pub breakdown: Breakdown,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +83,8 @@ pub struct CountTable {
     /// Whether a clock was counted, so that rates are by CPU time and not by elapsed time.
     pub rates_are_by_cpu_time: bool,
     pub rows: Vec<CountRow>,
+    /// Only where something ran on the core.
+    pub topdown: Vec<TopdownRow>,
 }
 
 impl Counts {
@@ -151,12 +164,14 @@ impl CountTable {
         let metrics = |index, readings: &[Reading]| {
             metrics::of_count(events, index, elapsed_nanos, |event| quantity(readings[event]))
         };
+        let thread_name = |place: Place| last.names.get(&place.whose).map(|(_, name)| name.clone());
         let mut rows = Vec::new();
         for (index, event) in events.iter().enumerate() {
             let row = |place: Place, outcome, metrics| CountRow {
                 event: event.requested.clone(),
+                scale: event.scale.clone(),
                 place,
-                thread_name: last.names.get(&place.whose).map(|(_, name)| name.clone()),
+                thread_name: thread_name(place),
                 outcome,
                 deviation: deviation(of_runs(place, index).filter_map(|reading| reading.scaled()))
                     .filter(|_| matches!(outcome, Outcome::Counted(_))),
@@ -179,6 +194,18 @@ impl CountTable {
                 rows.push(row(Place::ALL, outcome, Vec::new()));
             }
         }
+        let mut topdown = Vec::new();
+        for formula in topdown::bind(events) {
+            topdown.extend(places.iter().filter_map(|(&place, readings)| {
+                let breakdown = formula.evaluate(|event| quantity(readings[event]))?;
+                Some(TopdownRow {
+                    core: formula.core.clone(),
+                    place,
+                    thread_name: thread_name(place),
+                    breakdown,
+                })
+            }));
+        }
         let notices: indexmap::IndexSet<_> = runs.iter().flat_map(|run| run.about.notices.texts()).collect();
         Self {
             notices: notices.into_iter().collect(),
@@ -188,6 +215,7 @@ impl CountTable {
             elapsed_deviation: deviation(runs.iter().map(|run| run.elapsed_nanos)),
             rates_are_by_cpu_time: metrics::clock(events).is_some(),
             rows,
+            topdown,
         }
     }
 }

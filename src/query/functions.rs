@@ -15,8 +15,8 @@ pub struct FunctionRow {
     pub callers: Vec<(Text, f64)>,
     /// Whether more than one function called, even if only one is over the threshold.
     pub has_several_callers: bool,
-    /// When all events are asked for: the self period in each.
-    pub periods: Vec<u64>,
+    /// When all events are asked for: the self cost in each.
+    pub costs: Vec<Cost>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl FunctionRow {
             total: tree.share(total),
             callers: Vec::new(),
             has_several_callers: false,
-            periods: Vec::new(),
+            costs: Vec::new(),
         }
     }
 }
@@ -82,17 +82,14 @@ impl Functions {
     /// The tree is of one event, so the others come from the cells.
     fn add_periods(&mut self, data: Data, query: &Query, row_of: impl Fn(&Label) -> Option<usize>) {
         self.periods = vec![0; data.profile.about().events.len()];
-        self.rows.iter_mut().for_each(|row| row.periods = self.periods.clone());
+        self.rows.iter_mut().for_each(|row| row.costs = vec![Cost::default(); self.periods.len()]);
         let mut labeller = Labeller::new(data.tables(), query.naming);
         let on_cpu = |cell: &Cell| query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu).then_some(cell.event);
         for ((location, event), cost) in data.by_location(query, on_cpu) {
-            let add = |periods: &mut [u64]| {
-                periods[event.index()] = periods[event.index()].saturating_add(cost.period)
-            };
             let label = labeller.leaf(location);
-            add(&mut self.periods);
+            self.periods[event.index()] = self.periods[event.index()].saturating_add(cost.period);
             if let Some(row) = row_of(&labeller.labels()[label]) {
-                add(&mut self.rows[row].periods);
+                self.rows[row].costs[event.index()] += cost;
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The kernel's address space: the kernel itself, its modules, and BPF programs.
 
 use super::space::{LocationCache, Region, Space};
-use super::{Shared, host::hwpmc_mappings::Starts, jit::Jit, module::Module};
+use super::{Shared, bpf_programs::BpfPrograms, host::hwpmc_mappings::Starts, jit::Jit, module::Module};
 use crate::image::{KernelModule, Symbol};
 use crate::model::*;
 use std::{rc::Rc, time::Duration};
@@ -15,6 +15,7 @@ pub struct Kernel {
     starts: Starts,
     whole: Option<Rc<Module>>,
     bpf: Jit,
+    bpf_programs: BpfPrograms,
     modules: Vec<KernelModule>,
     modules_read: Option<Time>,
     pub cache: LocationCache,
@@ -28,6 +29,7 @@ impl Default for Kernel {
             starts: Starts::default(),
             whole: None,
             bpf: Jit::new(Image::named(ImageKind::Jit, Mode::Kernel, "[bpf]"), None, None),
+            bpf_programs: BpfPrograms::default(),
             modules: Vec::new(),
             modules_read: None,
             cache: LocationCache::default(),
@@ -74,13 +76,14 @@ impl Kernel {
 
     /// No record reports a module being loaded, so the list is read again now and then.
     pub fn refresh(&mut self, shared: &mut Shared) {
+        for symbol in self.bpf_programs.changes(shared) {
+            self.bpf.put(symbol);
+            self.cache.forget();
+        }
         match self.modules_read {
             Some(time) if shared.now.since(time) < MODULE_LIST_LIFE => return,
             Some(_) => {}
-            None => {
-                self.whole = shared.host.whole_kernel().map(Module::new);
-                shared.host.bpf_programs().into_iter().for_each(|symbol| self.bpf.put(symbol));
-            }
+            None => self.whole = shared.host.whole_kernel().map(Module::new),
         }
         self.modules_read = Some(shared.now);
         let modules = shared.host.kernel_modules();

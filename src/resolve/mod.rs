@@ -1,8 +1,10 @@
 //! From raw records in order of time to the resolved stream: who ran, in which code, called by what.
 
 mod background;
+mod bpf_programs;
 mod cgroup;
 mod host;
+mod idle;
 mod inspector;
 mod jit;
 mod jit_dump;
@@ -22,6 +24,7 @@ pub use host::{HostAccess, Inspection, LiveHost, RecordedHost};
 pub use namer::{Done, Job};
 
 use crate::model::*;
+use idle::IdleFilter;
 use inspector::Inspector;
 use kernel::Kernel;
 use library::Library;
@@ -100,6 +103,7 @@ pub struct Resolver {
     kernel: Kernel,
     walker: Walker,
     waits: WaitResolver,
+    idle: Option<IdleFilter>,
 }
 
 impl Resolver {
@@ -124,6 +128,7 @@ impl Resolver {
             kernel: Kernel::default(),
             walker: Walker::default(),
             waits: WaitResolver::default(),
+            idle: None,
         }
     }
 
@@ -152,8 +157,13 @@ impl Resolver {
         self.shared.cgroups = cgroups;
     }
 
+    /// For a live run: keeps only those of the idle task's samples that are of interrupts.
+    pub fn leave_out_idle(&mut self) {
+        self.idle = Some(IdleFilter::default());
+    }
+
     pub fn resolve(&mut self, raw: Raw) {
-        let Self { shared, processes, kernel, walker, waits } = self;
+        let Self { shared, processes, kernel, walker, waits, idle } = self;
         shared.now = shared.now.max(raw.nanos.into());
         let time = shared.now;
         shared.out.restart_if_due(time);
@@ -167,6 +177,7 @@ impl Resolver {
                 }
                 shared.out.meta(meta);
             }
+            RawKind::Sample(sample) if idle.as_mut().is_some_and(|idle| idle.is_idle(&sample, shared)) => {}
             RawKind::Sample(sample) if processes.is_left_out(sample.task.pid, shared) => {}
             RawKind::Wait(wait) if processes.is_left_out(wait.task.pid, shared) => {
                 waits.forget(wait.task.tid)

@@ -134,6 +134,10 @@ impl Space {
         &self.regions
     }
 
+    pub fn end(&self) -> Address {
+        self.regions().last().map_or(Address(0), |region| region.end)
+    }
+
     pub fn find(&self, address: Address) -> Option<&Region> {
         self.regions
             .get(self.regions.partition_point(|region| region.end <= address))

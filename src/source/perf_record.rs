@@ -27,6 +27,8 @@ const BRANCH_HW_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
+const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
+const RECORD_CALLCHAIN_DEFERRED: u32 = 22;
 const CONTEXT_FIRST: u64 = -4095i64 as u64;
 const DEFAULT_MAX_STACK: usize = 127;
 
@@ -61,6 +63,8 @@ pub struct RecordLayout {
     fixed_period: u64,
     max_stack: usize,
     has_trailer: bool,
+    excludes_kernel: bool,
+    is_precise: bool,
 }
 
 /// The fields that every kind of record may carry.
@@ -77,6 +81,9 @@ pub struct Origin {
 pub enum Parsed {
     /// With the id and value of each counter that was read along with it.
     Sample(RawSample, Vec<(u64, Reading)>),
+    /// A sample whose user frames come later, under this cookie. It is cut until then.
+    Deferring(RawSample, u64),
+    UserChain(u64, Vec<Address>),
     /// This many records found the ring full.
     Lost(u64),
     /// The hardware dropped this many samples.
@@ -107,7 +114,14 @@ impl RecordLayout {
                 attrs.sample_max_stack.into()
             },
             has_trailer: attrs.sample_id_all() != 0,
+            excludes_kernel: attrs.exclude_kernel() != 0,
+            is_precise: attrs.precise_ip() != 0,
         }
+    }
+
+    /// Whether its samples have the address of one moment, and the callers of a later one.
+    pub fn has_late_callers(&self) -> bool {
+        self.is_precise && self.has(SAMPLE_CALLCHAIN) && !self.has_user_calls()
     }
 
     fn has(&self, field: u64) -> bool {
@@ -197,7 +211,7 @@ impl RecordLayout {
             dump: None,
         };
         let length = self.optional(SAMPLE_CALLCHAIN, &mut bytes)?.unwrap_or(0);
-        let mut chain_again = bytes;
+        let (mut chain_again, mut chain_from_user) = (bytes, bytes);
         let chain = bytes.words(length)?;
         if !in_kernel && mode != sys::PERF_RECORD_MISC_USER {
             // The address is a guest's or a hypervisor's, and would get the name of whatever is
@@ -205,7 +219,7 @@ impl RecordLayout {
             sample.frames.push(Address(0));
             return Some((origin, Parsed::Sample(sample, readings)));
         }
-        self.take_chain(ip, chain, &mut sample);
+        let cookie = self.take_chain(ip, chain, &mut sample);
         if self.has(SAMPLE_REGS_USER) && (self.has(SAMPLE_STACK_USER) || self.has_stack_apart) {
             self.branches(&mut bytes)?;
             self.take_dump(&mut bytes, &mut sample)?;
@@ -215,7 +229,13 @@ impl RecordLayout {
         {
             self.take_calls(self.branches(&mut bytes)?, &mut sample);
         }
-        Some((origin, Parsed::Sample(sample, readings)))
+        if self.excludes_kernel && (in_kernel || ip == 0) {
+            undo_skid(&mut sample, chain_from_user.words(length)?);
+        }
+        Some(match cookie.filter(|_| readings.is_empty()) {
+            Some(cookie) => (origin, Parsed::Deferring(sample, cookie)),
+            None => (origin, Parsed::Sample(sample, readings)),
+        })
     }
 
     /// Since Linux 6.16, `perf record --off-cpu` has the thread, the period and the chain in the raw data.
@@ -232,7 +252,13 @@ impl RecordLayout {
         Some(RawSample { task, period, frames, kernel_frames: 0, dump: None, ..sample })
     }
 
-    fn take_chain(&self, ip: u64, chain: impl ExactSizeIterator<Item = u64>, sample: &mut RawSample) {
+    /// Returns the cookie, if the user frames are deferred.
+    fn take_chain(
+        &self,
+        ip: u64,
+        chain: impl ExactSizeIterator<Item = u64>,
+        sample: &mut RawSample,
+    ) -> Option<u64> {
         let in_kernel = sample.kernel_frames > 0;
         let own_context = if in_kernel { CONTEXT_KERNEL } else { CONTEXT_USER };
         sample.frames.reserve_exact(chain.len().max(1));
@@ -240,7 +266,10 @@ impl RecordLayout {
         // The chain's first address is the sampled one again.
         let (mut context, mut repeats_ip, mut walked) = (own_context, true, 0);
         for address in chain {
-            if address >= CONTEXT_FIRST {
+            if context == CONTEXT_USER_DEFERRED {
+                sample.cut = true;
+                return Some(address);
+            } else if address >= CONTEXT_FIRST {
                 context = address;
                 continue;
             }
@@ -256,6 +285,7 @@ impl RecordLayout {
             sample.kernel_frames += usize::from(is_kernel);
         }
         sample.cut = walked >= self.max_stack;
+        None
     }
 
     /// Passes the raw data and the branch stack. Each branch is its source, its target and flags.
@@ -329,13 +359,34 @@ impl RecordLayout {
             let architecture = if is_64 { architecture } else { Architecture::X86 };
             let has_stopped_short = copy.map(|copy| copy.len() as u64) < room;
             sample.dump = Some(
-                StackDump { has_stopped_short, ..StackDump::new(architecture, ip, registers, copy) }.into(),
+                StackDump {
+                    has_stopped_short,
+                    is_late: self.is_precise,
+                    ..StackDump::new(architecture, ip, registers, copy)
+                }
+                .into(),
             );
         } else if sample.frames.len() <= sample.kernel_frames.max(1) {
             sample.frames.extend((sample.kernel_frames > 0).then_some(ip));
             sample.cut = true;
         }
         Some(())
+    }
+}
+
+/// The interrupt for an event in user mode can land after the thread has entered the kernel. Its
+/// address is then the kernel's, or on newer kernels 0.
+fn undo_skid(sample: &mut RawSample, chain: impl Iterator<Item = u64>) {
+    let in_chain = chain
+        .skip_while(|&address| address != CONTEXT_USER)
+        .nth(1)
+        .filter(|&address| address < CONTEXT_FIRST);
+    let user_ip = sample.dump.as_ref().map(|dump| dump.ip).or(in_chain.map(Address)).unwrap_or(Address(0));
+    sample.frames.drain(..std::mem::take(&mut sample.kernel_frames));
+    match sample.frames.first_mut() {
+        Some(first) if *first == Address(0) => *first = user_ip,
+        Some(_) => {}
+        None => sample.frames.push(user_ip),
     }
 }
 
@@ -395,6 +446,11 @@ fn other_record(kind: u32, misc: u32, mut bytes: Bytes, origin: &mut Origin) -> 
             } else {
                 Switch::In
             }));
+        }
+        RECORD_CALLCHAIN_DEFERRED => {
+            let (cookie, length) = (bytes.u64()?, bytes.u64()?);
+            let chain = bytes.words(length)?.filter(|&address| address < CONTEXT_FIRST);
+            return Some(Parsed::UserChain(cookie, chain.map(Address).collect()));
         }
         sys::PERF_RECORD_LOST => {
             origin.id = bytes.u64()?;

@@ -21,6 +21,8 @@ pub struct FileTimeline {
     pub clock: Option<(u64, u64)>,
     /// Whether that clock is `CLOCK_MONOTONIC`.
     pub is_monotonic: bool,
+    /// The time of a sample that has yet to be pushed. Nothing after it is released.
+    pub awaited: Option<u64>,
     /// Each with whether it has changed since it was emitted.
     events: Vec<(Event, bool)>,
     emitted_events: usize,
@@ -69,7 +71,7 @@ impl FileTimeline {
     pub fn add_event(&mut self, name: Text, unit: Unit, rate: Rate) -> Option<EventId> {
         (self.events.len() < MAX_EVENTS).then(|| {
             let requested = name.clone();
-            self.events.push((Event { name, requested, unit, rate, system_wide: false, cpus: vec![] }, true));
+            self.events.push((Event { name, requested, unit, rate, ..Event::default() }, true));
             EventId::at(self.events.len() - 1)
         })
     }
@@ -119,6 +121,7 @@ impl FileTimeline {
 
     /// Passes on what is no later than `limit`.
     pub fn release(&mut self, limit: u64, out: &mut Vec<Raw>) {
+        let limit = self.awaited.map_or(limit, |awaited| limit.min(awaited));
         if self.first_sample.is_some_and(|first| first <= limit) {
             self.pass_on(limit, 0, out);
         }

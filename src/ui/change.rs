@@ -1,22 +1,21 @@
 //! The columns that a row starts with while there is a baseline: its change in share, and in cost.
 
 use super::{format, state::State, style};
-use crate::model::Unit;
+use crate::model::Event;
 use crate::query::{Answer, Baseline, CostChange, Share};
 use ratatui::text::Span;
 
 #[derive(Clone, Copy)]
-pub struct ChangeColumns {
+pub struct ChangeColumns<'a> {
     is_shown: bool,
-    baseline: Option<(Baseline, Unit)>,
+    baseline: Option<(Baseline, &'a Event)>,
 }
 
-impl ChangeColumns {
-    const TITLES: &str = "CHANGE      COST ";
+impl<'a> ChangeColumns<'a> {
+    const TITLES: &'static str = "CHANGE      COST ";
 
-    pub fn new(state: &State, answer: &Answer) -> Self {
-        let unit = state.event(answer).map(|event| event.unit);
-        Self { is_shown: state.settings.baseline, baseline: answer.summary.baseline.zip(unit) }
+    pub fn new(state: &State, answer: &'a Answer) -> Self {
+        Self { is_shown: state.settings.baseline, baseline: answer.summary.baseline.zip(state.event(answer)) }
     }
 
     pub fn width(self) -> usize {
@@ -33,8 +32,8 @@ impl ChangeColumns {
 
     /// `~` marks what is within sampling noise, as in `pmctop diff`.
     pub fn cells(self, share: Share) -> [Span<'static>; 2] {
-        let Some((change, unit)) =
-            self.baseline.and_then(|(baseline, unit)| Some((baseline.change(share)?, unit)))
+        let Some((change, event)) =
+            self.baseline.and_then(|(baseline, event)| Some((baseline.change(share)?, event)))
         else {
             return [self.blank().into(), Span::default()];
         };
@@ -50,7 +49,7 @@ impl ChangeColumns {
             Span::styled(format!("{text:>width$}{}", if is_noise { '~' } else { ' ' }), style)
         };
         let points = if points.abs() < 0.05 { 0.0 } else { points };
-        let size = if is_rate { format::rate(cost.abs(), unit) } else { format::amount(cost.abs(), unit) };
+        let size = if is_rate { format::rate(cost.abs(), event) } else { format::amount(cost.abs(), event) };
         let sign = if cost < 0.0 && size.contains(|digit| ('1'..='9').contains(&digit)) { '-' } else { '+' };
         [
             cell(format!("{points:+.1}"), 6, points, share_is_noise),

@@ -1,6 +1,6 @@
 //! Numbers and names in few columns.
 
-use crate::model::Unit;
+use crate::model::{Event, Unit};
 use crate::query::metrics::{Measure, Metric};
 use crate::query::{Hidden, Label};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -28,18 +28,25 @@ pub fn count(value: f64) -> String {
     scaled(value, &["", "k", "M", "G", "T", "P", "E"])
 }
 
-pub fn amount(value: f64, unit: Unit) -> String {
-    match unit {
-        Unit::Events => count(value),
-        _ if value == 0.0 => "0".to_owned(),
-        Unit::Nanoseconds | Unit::WaitingNanoseconds => scaled(value, &["ns", "µs", "ms", "s"]),
-    }
+/// Of the unit of a scale, only the start fits a column: `J` for `Joules`, and all of `MiB`.
+fn with_scale(value: f64, event: &Event) -> String {
+    let unit = event.scale.as_ref().map_or("", |scale| &scale.unit);
+    let letters = if unit.chars().count() > 3 { 1 } else { 3 };
+    count(event.in_unit(value)) + &String::from_iter(unit.chars().take(letters))
+}
+
+pub fn duration(nanos: f64) -> String {
+    if nanos == 0.0 { "0".to_owned() } else { scaled(nanos, &["ns", "µs", "ms", "s"]) }
+}
+
+pub fn amount(value: f64, event: &Event) -> String {
+    if event.unit == Unit::Events { with_scale(value, event) } else { duration(value) }
 }
 
 /// Time per second is a number of CPUs kept busy, or of threads.
-pub fn rate(per_second: f64, unit: Unit) -> String {
-    match unit {
-        Unit::Events => format!("{}/s", count(per_second)),
+pub fn rate(per_second: f64, event: &Event) -> String {
+    match event.unit {
+        Unit::Events => format!("{}/s", with_scale(per_second, event)),
         Unit::Nanoseconds => format!("{:.2}cpu", per_second / 1e9),
         Unit::WaitingNanoseconds => format!("{}thr", scaled(per_second / 1e9, &["", "k", "M"])),
     }
@@ -189,6 +196,6 @@ mod tests {
     #[test]
     fn numbers_keep_three_digits() {
         assert_eq!([7.0, 0.5, 999.6, 12_345.0, 2.5e9].map(count), ["7", "0.50", "1.00k", "12.3k", "2.50G"]);
-        assert_eq!(amount(1_500_000.0, Unit::Nanoseconds), "1.50ms");
+        assert_eq!(duration(1_500_000.0), "1.50ms");
     }
 }

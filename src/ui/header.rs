@@ -61,7 +61,10 @@ fn subject(state: &State, answer: &Answer) -> Vec<Part> {
         parts.push(part(rank, format!(", {} unresolved", summary.unresolved), style));
     } else {
         let mark = if summary.reading.is_estimate() { "~" } else { "" };
-        let count = summary.reading.scaled().map_or("never ran".to_owned(), |count| format!("{mark}{count}"));
+        let count = summary
+            .reading
+            .scaled()
+            .map_or("never ran".to_owned(), |count| format!("{mark}{}", event.show(count)));
         parts.push(part(1, format!(" Count: {count}"), style::PLAIN));
     }
     parts
@@ -119,8 +122,8 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
                 format!("{busy:.2} of {cpus} core{}", if cpus == 1 { "" } else { "s" })
             }
             (Unit::WaitingNanoseconds, _) => format!("{:.1} threads", per_second / 1e9),
-            (unit, _) => {
-                format!("{}{}", if event.is_sampled() { "~" } else { "" }, format::rate(per_second, unit))
+            (Unit::Events, _) => {
+                format!("{}{}", if event.is_sampled() { "~" } else { "" }, format::rate(per_second, event))
             }
         };
         parts.push(part(6, format!("  {rate}"), style::PLAIN));

@@ -3,7 +3,6 @@
 use super::page::RowSubject;
 use super::state::{State, View};
 use super::{format, header};
-use crate::model::Unit;
 use crate::query::{Answer, Spike};
 
 impl State {
@@ -43,8 +42,7 @@ impl State {
         self.clock.choose(*intervals.start(), *intervals.end(), &answer.timeline);
         let start = answer.timeline.start_of(*intervals.start());
         let when = header::clock_time(self, answer, start).unwrap_or(format!("{:.1}s", start.seconds()));
-        let size =
-            format::rate(per_second.abs(), self.event(answer).map_or(Unit::Events, |event| event.unit));
+        let size = self.event(answer).map_or(String::new(), |event| format::rate(per_second.abs(), event));
         let lead = match per_second < 0.0 {
             true => format!("dip at {when}: -{size} in"),
             false => format!("spike at {when}: +{size} in"),

@@ -248,6 +248,9 @@ impl State {
             Some((event, _)) => self.pmc.event = event,
             None => self.view = View::Processes,
         }
+        if about.events.iter().any(|event| event.topdown.is_some()) {
+            self.view = View::Processes;
+        }
         self.pmc.cpu = about.event(self.pmc.event).cpus.first().copied().filter(|_| !self.settings.merge);
     }
 

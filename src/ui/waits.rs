@@ -1,7 +1,7 @@
 //! What the screen adds for an event of waiting time.
 
 use super::{format, style};
-use crate::model::{StateKind, Unit};
+use crate::model::StateKind;
 use crate::query::{Answer, Body, StateTimes, WaitLengths, Wakers, percent, word};
 use ratatui::text::{Line, Span};
 
@@ -22,8 +22,7 @@ pub fn trailer(answer: &Answer) -> Vec<Line<'static>> {
     let Some(waiting) = &answer.waiting else { return Vec::new() };
     let lengths = matches!(answer.body, Body::Neighbours(_)).then(|| match waiting.lengths {
         Some(WaitLengths { count, median, p99, longest, .. }) => {
-            let [median, p99, longest] =
-                [median, p99, longest].map(|nanos| format::amount(nanos as f64, Unit::Nanoseconds));
+            let [median, p99, longest] = [median, p99, longest].map(|nanos| format::duration(nanos as f64));
             format!("~{count} waits ended: median {median}, p99 {p99}, longest {longest}")
         }
         None => "no wait ended in this time; waits for a CPU are not counted".to_owned(),

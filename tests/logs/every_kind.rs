@@ -16,6 +16,7 @@ fn event(name: &str, unit: Unit, rate: Rate) -> Box<Event> {
         rate,
         system_wide: true,
         cpus: vec![Cpu(0), Cpu(1)],
+        ..Event::default()
     }
     .into()
 }

@@ -39,8 +39,15 @@ impl Log {
         let events = [("cpu-clock", Unit::Nanoseconds, 1_000_000), ("page-faults:u", Unit::Events, 10)];
         for (index, (name, unit, period)) in events.into_iter().enumerate() {
             let (rate, cpus) = (Rate::Period(period), vec![Cpu(0), Cpu(1)]);
-            let event =
-                Event { name: name.into(), requested: name.into(), unit, rate, system_wide: true, cpus };
+            let event = Event {
+                name: name.into(),
+                requested: name.into(),
+                unit,
+                rate,
+                system_wide: true,
+                cpus,
+                ..Event::default()
+            };
             out.meta(Meta::Event(EventId::at(index), event.into()));
         }
         Self { out, now: Time(0), names: true }

@@ -39,6 +39,7 @@ impl Story {
                 rate: Rate::Hertz(997),
                 system_wide: true,
                 cpus: cpus.clone(),
+                ..Event::default()
             };
             out.meta(Meta::Event(EventId::at(index), event.into()));
         }

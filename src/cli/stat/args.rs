@@ -4,13 +4,13 @@ use crate::cli::events::MAX_EVENTS;
 use crate::cli::values::{self, CpuList, Ids};
 use crate::failure::{Result, Status};
 use crate::model::{Pid, Task, Tid};
-use crate::output::TableFormat;
+use crate::output::{TableFormat, stat::Rerun};
 use crate::pmc::{self, Sysfs};
 use crate::procfs;
 use crate::query::counts::Splitting;
 use crate::source::live::{self, Counted, Counting, EventRequest, Request, Stacks};
 use clap::{ArgMatches, parser::ValueSource};
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsStr, ffi::OsString, path::PathBuf, time::Duration};
 
 const DEFAULT_EVENTS: &str = if cfg!(target_arch = "aarch64") {
     "cycles,stalled-cycles-frontend,stalled-cycles-backend,instructions,branches,branch-misses,\
@@ -60,6 +60,9 @@ pub struct Args {
     /// Events to count together, at the same times
     #[arg(short = 'g', long, value_name = "EVENTS")]
     pub group: Vec<String>,
+    /// Split the CPU's pipeline into retiring, front end, back end and bad speculation
+    #[arg(long)]
+    pub topdown: bool,
     /// Count only on these CPUs, such as 0,2 or 0-3
     #[arg(short = 'c', short_alias = 'C', long, value_name = "CPUS", value_parser = values::cpus, allow_negative_numbers = true)]
     pub cpu: Vec<CpuList>,
@@ -106,6 +109,16 @@ pub struct Args {
 
 fn all(lists: &[Ids]) -> impl Iterator<Item = i32> {
     lists.iter().flat_map(|ids| ids.0.clone())
+}
+
+/// Control characters and bytes that are no text are escaped, so that the word is also safe to print.
+fn for_shell(word: &OsStr) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c);
+    match word.to_str().filter(|text| *crate::model::Text::new(text) == **text) {
+        Some(text) if !text.is_empty() && text.chars().all(is_plain) => text.to_owned(),
+        Some(text) => format!("'{}'", text.replace('\'', r"'\''")),
+        None => format!("$'{}'", word.as_encoded_bytes().escape_ascii()),
+    }
 }
 
 impl Args {
@@ -170,7 +183,11 @@ impl Args {
             lists.extend(places.zip(texts).map(|(at, text)| (at, &**text, (id == "group").then_some(at))));
         }
         lists.sort();
-        lists.extend(lists.is_empty().then_some((0, DEFAULT_EVENTS, None)));
+        lists.extend(lists.is_empty().then_some((
+            0,
+            if self.topdown { "task-clock" } else { DEFAULT_EVENTS },
+            None,
+        )));
         let mut events = Vec::new();
         for (_, text, group) in lists {
             events.extend(pmc::parse_list(text, &Sysfs::system())?.into_iter().map(|spec| EventRequest {
@@ -200,7 +217,7 @@ impl Args {
         };
         let targets: Result<Vec<Vec<Pid>>> =
             all(&self.pid).map(|pid| live::find_targets(&pid.to_string())).collect();
-        Ok(Request {
+        let mut request = Request {
             events: self.events(matches)?,
             targets: targets?.concat(),
             threads: all(&self.tid).map(Tid).map(thread).collect::<Result<_>>()?,
@@ -216,7 +233,24 @@ impl Args {
                 skips_unavailable: !self.strict,
             },
             ..Request::default()
-        })
+        };
+        if self.topdown {
+            crate::cli::topdown::add_events(&mut request, &Sysfs::system())?;
+        }
+        Ok(request)
+    }
+
+    /// How to sample the same targets, if top-down was asked for.
+    pub fn rerun(&self, request: &Request) -> Option<Rerun> {
+        let pids = request.targets.iter().copied().chain(request.threads.iter().map(|task| task.pid));
+        let mut words =
+            Vec::from_iter(indexmap::IndexSet::<_>::from_iter(pids).iter().map(|pid| format!("-t {pid}")));
+        words.extend((!self.command.is_empty()).then(|| "--".to_owned()));
+        words.extend(self.command.iter().map(|word| for_shell(word)));
+        let cpus = values::union(&self.cpu)
+            .map_or(String::new(), |cpus| format!("-c {} ", crate::model::Cpu::list(&cpus)));
+        self.topdown
+            .then(|| Rerun { flags: cpus + if self.all { "-S" } else { "-d -P" }, targets: words.join(" ") })
     }
 
     pub fn dump(&self, request: &Request) -> String {

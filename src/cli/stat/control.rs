@@ -165,7 +165,7 @@ fn serve(args: &Args, request: &Request, directory: &Directory, mut ready: PipeW
     let (_stop, stopped) = stopper.channel();
     let client: Option<UnixStream> =
         select! { recv(started) -> client => client.ok(), recv(stopped) -> _ => None };
-    let mut reporter = Reporter::new(args, output);
+    let mut reporter = Reporter::new(args, request, output);
     let count = || {
         if client.is_none() && !has_started {
             return Err(Status::Usage.because("counting was never started, so there is no report"));

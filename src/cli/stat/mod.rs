@@ -51,7 +51,7 @@ fn request(args: &Args, matches: &clap::ArgMatches, queues: Option<&Queues>) -> 
 
 fn count(args: &Args, request: &Request, queues: &Queues) -> Result<u8> {
     let mut reporter =
-        Reporter::new(args, Output::create(args.output.as_deref(), &[])?.queued(Some(queues))?);
+        Reporter::new(args, request, Output::create(args.output.as_deref(), &[])?.queued(Some(queues))?);
     let (stopper, mut runs) = (Stopper::on_signals(&queues.deadline)?, Vec::new());
     loop {
         let run = CountingRun::prepare(args, request)?;

@@ -7,7 +7,7 @@ use crate::cli::{deadline::Deadline, destination::Output, signals, stderr};
 use crate::failure::Result;
 use crate::model::*;
 use crate::output::TableFormat;
-use crate::output::stat::{self, Turn};
+use crate::output::stat::{self, Rerun, Turn};
 use crate::pipeline::{LiveRun, OpenRun, Stream};
 use crate::profile::{Profile, Retention, Span};
 use crate::query::Data;
@@ -83,16 +83,24 @@ pub struct Reporter<'a> {
     /// The notices that the text has had.
     filed: HashSet<Text>,
     turn: Turn,
+    rerun: Option<Rerun>,
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(args: &'a Args, output: Output) -> Self {
+    pub fn new(args: &'a Args, request: &Request, output: Output) -> Self {
         let turn = if args.interval().is_some() { Turn::First } else { Turn::Only };
         let has_notices =
             args.format == TableFormat::Json || args.format == TableFormat::Text && args.output.is_some();
         let are_shown =
             has_notices && args.control.is_none() && joins_stderr(&output, args.output.as_deref());
-        Self { args, output, notices: (!are_shown).then(Notices::default), filed: HashSet::default(), turn }
+        Self {
+            args,
+            output,
+            notices: (!are_shown).then(Notices::default),
+            filed: HashSet::default(),
+            turn,
+            rerun: args.rerun(request),
+        }
     }
 
     /// Words for people, which stay out of JSON and CSV.
@@ -120,7 +128,7 @@ impl<'a> Reporter<'a> {
         heading: &str,
         runs: &[Counts],
     ) -> impl FnOnce(&mut dyn Write) -> io::Result<()> + use<> {
-        let heading = heading.to_owned();
+        let (heading, rerun) = (heading.to_owned(), self.rerun.clone());
         let (table, format) = (CountTable::of(runs), self.args.format);
         let turn = std::mem::replace(&mut self.turn, Turn::Later);
         // A file must be readable on its own.
@@ -132,7 +140,7 @@ impl<'a> Reporter<'a> {
                 writeln!(out, "{heading}")?;
                 notices.iter().try_for_each(|notice| writeln!(out, "# {notice}"))?;
             }
-            stat::write(&table, format, turn, out)
+            stat::write(&table, rerun.as_ref(), format, turn, out)
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The metrics that a set of events allows: each formula, bound to the events that it needs.
 
 mod formulas;
+pub mod topdown;
 
 use crate::model::{Event, Unit};
-use formulas::{FORMULAS, Formula, Operand, RATE};
+use formulas::{FORMULAS, Formula, MISSES_PER_THOUSAND, Operand, RATE, SYNONYMS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -13,6 +14,10 @@ pub enum Measure {
     InstructionsPerCycle,
     MissPercent,
     PerSecond,
+    PerThousandInstructions,
+    /// In the unit of the event's scale.
+    Scaled,
+    ScaledPerSecond,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +49,20 @@ pub struct BoundFormula {
     /// The index of the event that it is shown beside.
     pub event: usize,
     inputs: Vec<Input>,
+    /// For the first operand.
+    factor: f64,
+}
+
+/// The name that the formulas know the event by, and its modes.
+fn usual_name(event: &Event) -> (&str, String) {
+    let (base, modes) = event.base_and_modes();
+    (SYNONYMS.iter().find(|(_, others)| others.contains(&base)).map_or(base, |(name, _)| name), modes)
+}
+
+fn is_of_misses(name: &str) -> bool {
+    // Some events count the cycles that misses last.
+    let is_of_time = ["cycles", "stall", "pend", "duration"].iter().any(|word| name.contains(word));
+    ["miss", "misp", "mis_pred", "mis-pred", "refill"].iter().any(|word| name.contains(word)) && !is_of_time
 }
 
 /// The event that counts CPU time.
@@ -59,23 +78,31 @@ impl BoundFormula {
         own: usize,
         comparable: impl Fn(&Event, &Event) -> bool,
     ) -> Option<Self> {
-        let (event, (base, modes)) = (&events[own], events[own].base_and_modes());
+        let (event, (base, modes)) = (&events[own], usual_name(&events[own]));
         let input = |(place, &operand): (usize, &Operand)| match operand {
             Operand::Named(name) if place == 0 => (base == name).then_some(Input::Event(own)),
             Operand::Named(name) => {
-                let is_it = |other: &Event| {
-                    other.base_and_modes() == (name, modes.clone()) && comparable(event, other)
-                };
+                let is_it =
+                    |other: &Event| usual_name(other) == (name, modes.clone()) && comparable(event, other);
                 events.iter().position(is_it).map(Input::Event)
             }
             Operand::AnyClock => (event.unit == Unit::Nanoseconds).then_some(Input::Event(own)),
             Operand::AnyCount => (event.unit == Unit::Events).then_some(Input::Event(own)),
+            Operand::AnyScaled => event.scale.as_ref().map(|_| Input::Event(own)),
+            Operand::AnyMiss => is_of_misses(base).then_some(Input::Event(own)),
             Operand::CpuTime => clock(events).map(Input::Event),
             Operand::Elapsed => Some(Input::Elapsed),
             Operand::CpuTimeOrElapsed => Some(clock(events).map_or(Input::Elapsed, Input::Event)),
         };
         let inputs = formula.operands.iter().enumerate().map(input).collect::<Option<_>>()?;
-        Some(Self { formula, event: own, inputs })
+        Some(Self { formula, event: own, inputs, factor: event.in_unit(1.0) })
+    }
+
+    /// The indices of the events that it takes.
+    pub fn events(&self) -> impl Iterator<Item = usize> {
+        self.inputs
+            .iter()
+            .filter_map(|input| if let Input::Event(index) = input { Some(*index) } else { None })
     }
 
     pub fn title(&self) -> &'static str {
@@ -97,8 +124,9 @@ impl BoundFormula {
             Input::Elapsed => elapsed.map(|value| Quantity { value, is_estimate: false }),
         };
         let quantities: Vec<_> = self.inputs.iter().map(quantity).collect::<Option<_>>()?;
-        let value =
-            (self.formula.evaluate)(&Vec::from_iter(quantities.iter().map(|quantity| quantity.value)));
+        let mut values = Vec::from_iter(quantities.iter().map(|quantity| quantity.value));
+        values[0] *= self.factor;
+        let value = (self.formula.evaluate)(&values);
         let is_estimate = quantities.iter().any(|quantity| quantity.is_estimate);
         value.is_finite().then_some(Metric { value, measure: self.formula.measure, is_estimate })
     }
@@ -106,13 +134,24 @@ impl BoundFormula {
 
 /// The formulas that top has columns for. Samples are never divided by counts.
 pub fn columns(events: &[Event]) -> Vec<BoundFormula> {
+    bind_columns(events, None)
+}
+
+/// Those that it has for functions, which only samples can give.
+pub fn function_columns(events: &[Event]) -> Vec<BoundFormula> {
+    let mut columns = bind_columns(events, Some(&MISSES_PER_THOUSAND));
+    columns.retain(|column| events[column.event].is_sampled());
+    columns
+}
+
+fn bind_columns(events: &[Event], extra: Option<&'static Formula>) -> Vec<BoundFormula> {
     let comparable = |a: &Event, b: &Event| {
         (a.is_sampled(), a.system_wide, &a.cpus) == (b.is_sampled(), b.system_wide, &b.cpus)
             && a.has_period()
             && b.has_period()
     };
     let of_event = |own| {
-        let titled = FORMULAS.iter().filter(|formula| formula.title.is_some());
+        let titled = extra.into_iter().chain(&FORMULAS).filter(|formula| formula.title.is_some());
         titled.filter_map(move |formula| BoundFormula::bind(formula, events, own, comparable))
     };
     (0..events.len()).flat_map(of_event).collect()
@@ -146,6 +185,7 @@ mod tests {
             rate: Rate::Period(1),
             system_wide: false,
             cpus: vec![Cpu(0)],
+            ..Event::default()
         };
         names.iter().map(event).collect()
     }

@@ -149,8 +149,16 @@ impl HostAccess for LiveHost {
         image::kernel_modules()
     }
 
-    fn bpf_programs(&mut self) -> Vec<Symbol> {
-        image::loaded_programs()
+    fn running_kallsyms(&self) -> Option<Arc<Kallsyms>> {
+        Some(self.kallsyms.clone())
+    }
+
+    fn bpf_program_ids(&mut self, after: u32) -> Vec<u32> {
+        image::bpf_program_ids(after)
+    }
+
+    fn bpf_program(&mut self, id: u32) -> Option<(Duration, Vec<Symbol>)> {
+        image::bpf_program(id)
     }
 
     fn snapshot(&mut self, pid: Pid) -> Option<Snapshot> {

@@ -85,8 +85,17 @@ pub trait HostAccess {
         Vec::new()
     }
 
-    fn bpf_programs(&mut self) -> Vec<Symbol> {
+    fn running_kallsyms(&self) -> Option<std::sync::Arc<crate::image::Kallsyms>> {
+        None
+    }
+
+    fn bpf_program_ids(&mut self, _after: u32) -> Vec<u32> {
         Vec::new()
+    }
+
+    /// How long it has been loaded, and its functions.
+    fn bpf_program(&mut self, _id: u32) -> Option<(std::time::Duration, Vec<Symbol>)> {
+        None
     }
 
     fn snapshot(&mut self, _pid: Pid) -> Option<Snapshot> {

@@ -13,7 +13,7 @@ pub fn has_no_frame(
     code: &Region,
     space: &Space,
 ) -> bool {
-    let bare = |address| architecture.without_signature(address);
+    let bare = |address| architecture.without_signature(address, space.end());
     let Some(link) = registers.get(LINK_REGISTER).map(bare) else { return false };
     let record = registers.get(architecture.stack_and_frame_pointer().1);
     space.find(link).is_some_and(|caller| caller.start != code.start)

@@ -122,7 +122,7 @@ pub fn unwind(
         frame = match caller {
             Caller::None => return Ok(()),
             Caller::At(address) if is_signal_frame || address != 0 && is_above => {
-                let at = unwinder.architecture.without_signature(address);
+                let at = unwinder.architecture.without_signature(address, space.end());
                 UnwoundFrame { site: Site { at, is_return: !is_signal_frame }, stack_pointer }
             }
             Caller::Uncopied(address) if !module.is_some_and(|module| module.starts_thread(site)) => {
@@ -151,7 +151,7 @@ impl<'a> Unwinder<'a> {
             registers.set(sp, rule.stack_pointer(*architecture, registers));
         }
         rule.apply(*architecture, site.at.0, registers, *stack, |address| {
-            let address = architecture.without_signature(address);
+            let address = architecture.without_signature(address, space.end());
             let region = space.find(Site { at: address, is_return: !rule.is_signal_frame }.instruction());
             *next_region = region.filter(|region| accepts(region, address));
             next_region.is_some() || rule.is_signal_frame

@@ -75,7 +75,7 @@ impl Walker {
         };
         let mut end =
             unwind(dump, (&process.space, &mut process.runtimes), sample.task, shared, unwound, is_known);
-        known.finish(unwound, end.is_ok() && !process.runtimes.has_stepped());
+        known.finish(unwound, end.is_ok() && !process.runtimes.has_stepped() && !dump.is_late);
         process.thread(sample.task.tid).unchanged_frames = known;
         let mut may_join = dump.is_of_fixed_size && !process.runtimes.has_stepped();
         if end.is_err() {
@@ -88,7 +88,9 @@ impl Walker {
         }
         if may_join {
             let (thread, depth) = (process.thread(sample.task.tid), unwound.len());
-            joiner.learn(thread.serial, unwound, end.is_ok(), &mut thread.previous_unwind);
+            if !dump.is_late {
+                joiner.learn(thread.serial, unwound, end.is_ok(), &mut thread.previous_unwind);
+            }
             end = end.or_else(|cut| joiner.extend(thread.serial, unwound).then_some(()).ok_or(cut));
             stack.joined = (unwound.len() - depth) as u16;
         }

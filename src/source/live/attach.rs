@@ -6,7 +6,8 @@
 use super::bpf::{Channel, Program, WaitTracer};
 use super::count::CounterSet;
 use super::perf::{
-    CpuEvents, Hotplug, Item, Move, Purpose, Rings, SwitchRing, attributes, descriptor, rings,
+    CpuEvents, Hotplug, Item, Move, Purpose, RateLimit, Rings, SwitchRing, Turns, attributes, descriptor,
+    rings,
 };
 use super::plan::{Plan, Planned, Scope};
 use super::tasks::{RootThread, targets};
@@ -35,6 +36,8 @@ pub struct Attacher {
     online: Vec<Cpu>,
     /// What turned out otherwise than planned.
     notices: Vec<Notice>,
+    pub rate_limit: RateLimit,
+    multiplexed: Vec<EventId>,
     /// The processes and threads whose exit ends the run.
     awaited: Vec<(Pid, Option<Tid>)>,
     /// While all the user's processes are followed: those that are, or that refused.
@@ -89,6 +92,8 @@ impl Attacher {
             hotplug: Hotplug::new(&plan.online),
             online: plan.online.clone(),
             notices: Vec::from_iter(rings.first().and_then(|rings| rings.sizes.notice())),
+            rate_limit: RateLimit::default(),
+            multiplexed: Vec::new(),
             anchors: Vec::new(),
             program: program.filter(|_| plan.uses_bpf()),
             plan,
@@ -149,8 +154,25 @@ impl Attacher {
 
     /// The events, and the notices so far.
     pub fn metas(&self) -> impl Iterator<Item = Meta> {
-        let notices = self.plan.notices.iter().chain(&self.notices).cloned();
-        self.plan.event_metas(&self.online).chain(notices.map(Meta::Notice))
+        let notices =
+            self.plan.notices.iter().chain(&self.notices).cloned().chain(self.rate_limit.take_notice());
+        self.event_metas().chain(notices.map(Meta::Notice))
+    }
+
+    fn event_metas(&self) -> impl Iterator<Item = Meta> {
+        self.plan.event_metas(&self.online, &self.multiplexed)
+    }
+
+    /// What says so, the first time.
+    pub fn note_multiplexed(&mut self, event: EventId) -> Vec<Meta> {
+        if self.multiplexed.contains(&event) {
+            return Vec::new();
+        }
+        self.multiplexed.push(event);
+        let name = &self.plan.events[event.index()].name;
+        let text =
+            format!("{name} took turns with other events on the PMU, so its totals and rates are scaled up");
+        self.event_metas().chain([NoticeKind::Counts.notice(text).into()]).collect()
     }
 
     pub fn per_cpu(&self) -> &[Arc<CpuEvents>] {
@@ -169,7 +191,7 @@ impl Attacher {
         tid: Option<Tid>,
         on_exec: bool,
         event: Option<EventId>,
-    ) -> Result<(), (io::Error, Spec)> {
+    ) -> Result<(), (io::Error, Box<Spec>)> {
         let planned = event.map(|event| &self.plan.events[event.index()]);
         let builder = match planned {
             Some(planned) if !planned.cpus.contains(&cpu_events.cpu) => return Ok(()),
@@ -178,12 +200,21 @@ impl Attacher {
             }
             None => attributes::tracker(&self.plan, cpu_events.cpu),
         };
-        let add = |mut builder: Builder, purpose, program: Option<&Program>| {
+        let aimed = |mut builder: Builder<'static>| {
             match tid {
                 Some(tid) => builder.observe_pid(tid.0).inherit(true).enable_on_exec(on_exec),
                 None => builder.any_pid(),
             };
-            cpu_events.add(&builder, purpose, tid.is_none(), program.map(Program::descriptor))
+            builder
+        };
+        let add = |builder: Builder<'static>, purpose, program: Option<&Program>| {
+            let reference = || aimed(attributes::reference(&builder, cpu_events.cpu)?).build();
+            let uses_hardware = planned.is_some_and(|planned| !planned.spec.is_software());
+            let turns =
+                || uses_hardware.then(|| tid.map(|_| reference()).transpose().map(Turns::new)).transpose();
+            self.rate_limit.open(aimed(builder.clone()), |builder| {
+                cpu_events.add(builder, purpose, tid.is_none(), program.map(Program::descriptor), turns()?)
+            })
         };
         let program = self.program.as_ref().filter(|_| planned.is_some_and(|planned| planned.uses_bpf));
         let mut opened = builder
@@ -200,7 +231,7 @@ impl Attacher {
                 if error.raw_os_error() != Some(libc::ESRCH) && self.online.contains(&cpu_events.cpu) =>
             {
                 let tracker = || Spec { base: "tracking".to_owned(), ..Spec::dummy() };
-                Err((error, planned.map_or_else(tracker, |planned| planned.spec.clone())))
+                Err((error, planned.map_or_else(tracker, |planned| planned.spec.clone()).into()))
             }
             _ => Ok(()),
         }
@@ -230,7 +261,7 @@ impl Attacher {
         let cpu_events = self.per_cpu.iter().find(|events| events.cpu == cpu);
         let Some((program, cpu_events)) = self.program.as_mut().zip(cpu_events) else { return Ok(()) };
         let mut open = |channel, builder: Builder, purpose| {
-            let id = cpu_events.add(&builder, purpose, true, None)?;
+            let id = cpu_events.add(&builder, purpose, true, None, None)?;
             program.write_through(channel, cpu, descriptor(&cpu_events.members()[&id].counter))
         };
         if self.plan.traces_waits {
@@ -259,7 +290,7 @@ impl Attacher {
                 Move::Came(cpu) => {
                     if let Err(place) = self.online.binary_search(&cpu) {
                         self.online.insert(place, cpu);
-                        self.plan.event_metas(&self.online).for_each(|meta| emit(RawKind::Meta(meta)));
+                        self.event_metas().for_each(|meta| emit(RawKind::Meta(meta)));
                     }
                     self.per_cpu
                         .iter()
@@ -309,12 +340,13 @@ impl Attacher {
         let is_sampled =
             !self.sampled(|event| self.plan.follows_tasks(event)).is_empty() && role != Role::Own;
         if is_sampled && !self.plan.features.inherits_reads {
-            let dummy = Spec::dummy();
-            self.anchors.extend(dummy.builder(&dummy.selectors[0]).observe_pid(pid.0).build());
+            self.anchors.extend(
+                Spec::dummy().on(Cpu::UNKNOWN).and_then(|mut dummy| dummy.observe_pid(pid.0).build()),
+            );
         }
     }
 
-    fn attach(&self, pid: Pid, role: Role, found: &mut Vec<Item>) -> Result<(), (io::Error, Spec)> {
+    fn attach(&self, pid: Pid, role: Role, found: &mut Vec<Item>) -> Result<(), (io::Error, Box<Spec>)> {
         let events = self.sampled(|event| role.takes(event.scope) && !event.is_filtered);
         if self.plan.filters_samples() && role != Role::Command && !self.plan.covers_system() {
             self.read_state(pid, found);

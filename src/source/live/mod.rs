@@ -192,6 +192,10 @@ impl Live {
                 return self.stages.losses.note_usage(usage);
             }
             Content::Record(kind, _) => self.attacher.observe(kind),
+            &Content::Multiplexed(event) => {
+                let (nanos, metas) = (nanos.min(self.length), self.attacher.note_multiplexed(event));
+                out.extend(metas.into_iter().map(|meta| Raw { nanos, kind: RawKind::Meta(meta) }));
+            }
             _ => {}
         }
         self.stages.pass(nanos.min(self.length - Nanos(1)), content, out);
@@ -237,6 +241,8 @@ impl Source for Live {
             let mut found = Vec::new();
             self.attacher.attach_new_processes(safe, &mut found);
             self.attacher.follow_cpus(&mut found);
+            found
+                .extend(self.attacher.rate_limit.take_notice().map(|notice| Item::new(now(), notice.into())));
             let is_due = self.usage.is_due(self.stages.losses.is_holding());
             found.extend(is_due.then(|| self.usage.read(&self.stages.tree)));
             self.merger.insert(found);

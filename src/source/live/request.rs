@@ -1,6 +1,6 @@
 //! What the user asked to have measured.
 
-use crate::model::{Cgroups, Cpu, Pid, Task};
+use crate::model::{Cgroups, Cpu, Notice, Pid, Task};
 use crate::pmc::Spec;
 use std::time::Duration;
 
@@ -92,6 +92,8 @@ pub struct Request {
     pub reads_cmdlines: bool,
     pub strict: bool,
     pub counting: Counting,
+    /// About what could not be asked for.
+    pub notices: Vec<Notice>,
 }
 
 impl Request {

@@ -58,6 +58,7 @@ impl Stages {
         match content {
             Content::Record(kind, writer) => self.record(nanos, kind, writer, &mut emit),
             Content::Count(report) => self.splitter.take(nanos, report, &self.tree, &mut emit),
+            Content::Multiplexed(_) => {}
             Content::Usage(usage) => {
                 if let Some(guard) = &mut self.count_guard {
                     guard.note_usage(&usage);

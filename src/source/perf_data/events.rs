@@ -53,6 +53,7 @@ fn parse(bytes: &[u8]) -> Option<perf_event_attr> {
     attr.set_exclude_user(flag(4));
     attr.set_exclude_kernel(flag(5));
     attr.set_freq(flag(10));
+    attr.set_precise_ip(word(40) >> 15 & 3);
     attr.set_sample_id_all(flag(18));
     attr.set_use_clockid(flag(25));
     attr.clockid = (word(88) >> 32) as i32;
@@ -121,6 +122,10 @@ impl Events {
         };
         let mut layout = RecordLayout::new(event.unwrap_or(EventId::at(0)), &attr, architecture);
         layout.lbr_depth = self.lbr_depth;
+        if event.is_some() && layout.has_late_callers() {
+            let Notice { kind, text } = Notice::of_precise_callers();
+            timeline.notice(kind, text);
+        }
         self.by_id.extend(Bytes(ids).words(ids.len() as u64 / 8)?.map(|id| (id, self.attrs.len())));
         self.attrs.push(Attr { layout, event, is_inherited: attr.inherit() == 1, identity, pmu, name: None });
         Some(())

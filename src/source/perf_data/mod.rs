@@ -1,6 +1,7 @@
 //! Linux perf.data, also as simpleperf and hiperf write it: a file, a pipe or a directory.
 
 mod container;
+mod deferred;
 mod events;
 mod features;
 mod off_cpu;

@@ -2,7 +2,7 @@
 
 use super::off_cpu::{self, SwitchedWaits};
 use super::record_reader::{AUXTRACE, FileRecord, TRACING_DATA};
-use super::{events::Events, features, tracepoints};
+use super::{deferred::DeferredChains, events::Events, features, tracepoints};
 use crate::model::*;
 use crate::source::perf_record::{Origin, Parsed};
 use crate::source::{bytes::Bytes, throttle::Throttles, timeline::FileTimeline};
@@ -40,6 +40,7 @@ pub struct Session {
     /// The last value of each counter that is read with samples.
     values: HashMap<(u64, Tid), u64>,
     throttles: Throttles,
+    deferred: DeferredChains,
     /// Losses are recorded as they happen, and by newer perfs again in sum at the end.
     lost_so_far: u64,
     lost_in_sum: Vec<(EventId, u64)>,
@@ -52,9 +53,18 @@ impl Session {
     pub fn take(&mut self, record: &FileRecord) {
         let taken = if record.kind < ATTR { self.kernel_record(record) } else { self.tool_record(record) };
         self.malformed += u64::from(taken.is_none());
+        self.give_up_on_chains(self.now);
+    }
+
+    fn give_up_on_chains(&mut self, now: u64) {
+        while let Some((nanos, sample)) = self.deferred.give_up(now) {
+            self.timeline.push(nanos, RawKind::Sample(sample));
+        }
+        self.timeline.awaited = self.deferred.oldest();
     }
 
     pub fn finish(&mut self) {
+        self.give_up_on_chains(u64::MAX);
         let mut counted = self.lost_so_far;
         for (event, lost) in std::mem::take(&mut self.lost_in_sum) {
             if lost > counted {
@@ -158,6 +168,19 @@ impl Session {
                 return Some(());
             }
             Parsed::Sample(sample, readings) => return self.group(&sample, &readings),
+            Parsed::Deferring(sample, cookie) => {
+                attr.event?;
+                let whole = self.deferred.add_sample(nanos, sample, cookie);
+                whole.into_iter().for_each(|sample| self.timeline.push(nanos, RawKind::Sample(sample)));
+                None
+            }
+            Parsed::UserChain(cookie, chain) => {
+                let samples = self.deferred.add_chain(origin.task.tid, cookie, chain);
+                samples
+                    .into_iter()
+                    .for_each(|(nanos, sample)| self.timeline.push(nanos, RawKind::Sample(sample)));
+                None
+            }
             Parsed::Tracking(kind) => return self.track(kind),
             Parsed::Switch(switch) => return self.switch(origin, switch),
             Parsed::Other => return Some(()),

@@ -1,25 +1,17 @@
 //! Functions by self cost, with their inclusive cost and their callers.
 
-use super::{NameColumns, hidden_row};
-use crate::model::Id;
-use crate::query::metrics::{self, BoundFormula, Quantity};
-use crate::query::{Answer, FunctionRow, Functions, Label, Order, percent};
+use super::{NameColumns, event_columns::EventColumns, hidden_row};
+use crate::query::{Answer, FunctionRow, Functions, Label, Order};
 use crate::ui::page::{Page, RowSubject};
 use crate::ui::{change::ChangeColumns, format, state::State, style};
 use ratatui::text::{Line, Span};
 use std::ops::Range;
 
-/// A column of the side-by-side form.
-enum Extra {
-    Event(usize),
-    Metric(BoundFormula),
-}
-
 pub struct Callgraph<'a> {
     state: &'a State,
-    change: ChangeColumns,
+    change: ChangeColumns<'a>,
     functions: &'a Functions,
-    extras: Vec<(String, Extra)>,
+    extras: EventColumns,
     names: NameColumns<'a>,
     caller_columns: usize,
 }
@@ -28,24 +20,11 @@ impl<'a> Callgraph<'a> {
     pub fn new(state: &'a State, answer: &'a Answer, functions: &'a Functions) -> Self {
         let change = ChangeColumns::new(state, answer);
         let mut room = usize::from(state.size.width).saturating_sub(12 + change.width());
-        let mut extras = Vec::new();
-        if !functions.periods.is_empty() {
-            let sampled = answer.about.events().filter(|(_, event)| event.is_sampled());
-            extras.extend(sampled.map(|(id, event)| {
-                (format!(" {:>6}", format::cut(&event.name, 14)), Extra::Event(id.index()))
-            }));
-            let formulas = metrics::columns(&answer.about.events)
-                .into_iter()
-                .filter(|formula| answer.about.events[formula.event].is_sampled());
-            extras
-                .extend(formulas.map(|formula| (format!(" {:>7}", formula.title()), Extra::Metric(formula))));
-            extras.retain(|(title, _)| {
-                room.checked_sub(format::width(title))
-                    .filter(|&left| left >= 24)
-                    .map(|left| room = left)
-                    .is_some()
-            });
-        }
+        let extras = if functions.periods.is_empty() {
+            EventColumns::default()
+        } else {
+            EventColumns::fit(answer, &mut room)
+        };
         let for_names = if extras.is_empty() { room * 3 / 5 } else { room };
         let names = NameColumns::fit(answer, functions.rows.iter().map(|row| &row.label), for_names);
         Self {
@@ -55,20 +34,6 @@ impl<'a> Callgraph<'a> {
             caller_columns: if extras.is_empty() { room.saturating_sub(names.width()) } else { 0 },
             extras,
             names,
-        }
-    }
-
-    fn extra(&self, row: &FunctionRow, title: &str, extra: &Extra) -> Span<'static> {
-        let width = format::width(title);
-        match extra {
-            Extra::Event(event) => {
-                style::percent(percent(row.periods[*event], self.functions.periods[*event]), width)
-            }
-            Extra::Metric(formula) => {
-                let quantity =
-                    |event: usize| Some(Quantity { value: row.periods[event] as f64, is_estimate: true });
-                format!("{:>width$}", format::metric(formula.evaluate(quantity))).into()
-            }
         }
     }
 
@@ -99,7 +64,7 @@ impl Page for Callgraph<'_> {
                 if self.state.order == order { style::STRONG.underlined() } else { style::STRONG },
             )
         };
-        let extras: String = self.extras.iter().map(|(title, _)| &**title).collect();
+        let extras = self.extras.titles();
         let callers = if self.caller_columns > 0 { " CALLERS" } else { "" };
         vec![Line::from_iter([
             title(self.change.titles().to_owned(), Order::Change),
@@ -121,7 +86,7 @@ impl Page for Callgraph<'_> {
                 self.change.cells(if self.state.order == Order::Total { row.total } else { row.own });
             let mut spans = Vec::from(change);
             spans.extend([style::percent(row.own.percent, 5), format!("{:7.1}", row.total.percent).into()]);
-            spans.extend(self.extras.iter().map(|(title, extra)| self.extra(row, title, extra)));
+            spans.extend(self.extras.cells(row, self.functions));
             spans.extend(self.names.spans(&row.label));
             spans.push(Span::styled(self.callers(row), style::FAINT));
             style::row(spans, selected == Some(index))
@@ -134,7 +99,8 @@ impl Page for Callgraph<'_> {
     }
 
     fn trailer(&self) -> Vec<Line<'static>> {
-        hidden_row(self.state, self.functions.hidden, self.change, 8)
+        let hidden = hidden_row(self.state, self.functions.hidden, self.change, 8);
+        hidden.into_iter().chain(self.extras.legend(self.functions)).collect()
     }
 
     fn detail(&self, row: usize) -> Option<String> {

@@ -12,7 +12,7 @@ const NAME_COLUMNS: usize = 36;
 
 pub struct Outline<'a> {
     state: &'a State,
-    change: ChangeColumns,
+    change: ChangeColumns<'a>,
     tree: &'a Calltree,
     images: &'a ImageNames,
     room: usize,

@@ -13,7 +13,7 @@ const LEAD: usize = 5 + CELL;
 
 pub struct ByCpu<'a> {
     state: &'a State,
-    change: ChangeColumns,
+    change: ChangeColumns<'a>,
     answer: &'a Answer,
     cpus: &'a Cpus,
     names: NameColumns<'a>,

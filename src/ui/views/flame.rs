@@ -22,12 +22,12 @@ const SHRUNK: [u8; 3] = [195, 153, 75];
 
 pub struct Flames<'a> {
     state: &'a State,
-    change: ChangeColumns,
+    change: ChangeColumns<'a>,
     flame: &'a Flame,
 }
 
 impl<'a> Flames<'a> {
-    pub fn new(state: &'a State, answer: &Answer, flame: &'a Flame) -> Self {
+    pub fn new(state: &'a State, answer: &'a Answer, flame: &'a Flame) -> Self {
         Self { state, change: ChangeColumns::new(state, answer), flame }
     }
 

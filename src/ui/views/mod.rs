@@ -5,10 +5,12 @@ mod callgraph;
 mod calltree;
 mod commands;
 mod cpus;
+mod event_columns;
 mod flame;
 mod neighbours;
 mod processes;
 mod source;
+mod topdown_columns;
 
 pub use annotated::Annotated;
 pub use callgraph::Callgraph;

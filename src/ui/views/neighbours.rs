@@ -14,7 +14,7 @@ enum Entry<'a> {
 
 pub struct Neighbourhood<'a> {
     state: &'a State,
-    change: ChangeColumns,
+    change: ChangeColumns<'a>,
     entries: Vec<Entry<'a>>,
     names: NameColumns<'a>,
     explanation: &'a [String],

@@ -1,7 +1,8 @@
 //! Processes, groups of them, or the threads of one, with a group of columns for each event.
 
-use super::commands::Namesakes;
+use super::{commands::Namesakes, topdown_columns};
 use crate::model::{Event, HashMap, Id, Lifetime};
+use crate::query::metrics::topdown::{self, BoundTopdown};
 use crate::query::metrics::{self, BoundFormula, Quantity};
 use crate::query::{Amount, Answer, GroupBy, Memory, Owner, ProcessRow, Processes, StateTimes, percent};
 use crate::ui::page::{Page, RowSubject};
@@ -21,6 +22,7 @@ const MAX_NAMESAKES: usize = 64;
 enum Group {
     Event(usize),
     Metric(BoundFormula),
+    Topdown(BoundTopdown),
     States,
     Memory,
     PerInterval,
@@ -52,7 +54,9 @@ impl<'a> Tasks<'a> {
         };
         let (events, chosen) = (&answer.about.events, state.pmc.event.index());
         let mut all: Vec<_> = (0..events.len())
+            .filter(|&event| events[event].topdown.is_none() || event == chosen)
             .map(Group::Event)
+            .chain(topdown::bind(events).into_iter().map(Group::Topdown))
             .chain(metrics::columns(events).into_iter().map(Group::Metric))
             .collect();
         all.extend(answer.waiting.is_some().then_some(Group::States));
@@ -74,7 +78,7 @@ impl<'a> Tasks<'a> {
         let mut by_rank: Vec<_> = (0..all.len()).collect();
         by_rank.sort_by_key(|&index| match all[index] {
             Group::Event(event) if event == chosen => 0,
-            Group::States | Group::Metric(_) => 1,
+            Group::States | Group::Metric(_) | Group::Topdown(_) => 1,
             Group::Event(event) if event == (chosen + 1) % events.len() => 2,
             Group::Memory => 3,
             Group::PerTimeSlice | Group::PerInterval => 4,
@@ -109,7 +113,7 @@ impl<'a> Tasks<'a> {
         tasks
     }
 
-    fn change(&self) -> ChangeColumns {
+    fn change(&self) -> ChangeColumns<'a> {
         ChangeColumns::new(self.state, self.answer)
     }
 
@@ -141,7 +145,7 @@ impl<'a> Tasks<'a> {
     }
 
     /// The group's name, and the titles of its columns, which set its width.
-    fn titles(&self, group: &Group) -> (&str, String) {
+    fn titles<'g>(&'g self, group: &'g Group) -> (&'g str, String) {
         let percentiles = format!("{:>CELL$}{:>CELL$}", "p50", "p99");
         match group {
             Group::Event(event) if self.with_totals => {
@@ -149,11 +153,27 @@ impl<'a> Tasks<'a> {
             }
             Group::Event(event) => (&self.event(*event).name, format!("{:>CELL$}{:>7}", "RATE", "SHARE")),
             Group::Metric(formula) => ("", format!(" {:>6}", formula.title())),
+            Group::Topdown(formula) => (&formula.core, topdown_columns::TITLES.to_owned()),
             Group::States => ("", waits::STATE_TITLES.to_owned()),
             Group::Memory => ("memory", format!("{:>7}{:>8}", "RSS", "GROWTH")),
             Group::PerInterval => ("per interval", percentiles),
             Group::PerTimeSlice => ("per time slice", percentiles),
         }
+    }
+
+    fn quantity(&self, amounts: &[Amount], event: usize) -> Option<Quantity> {
+        let Amount { value, is_estimate } = amounts[event];
+        (!self.processes.never_ran[event]).then_some(Quantity { value: value as f64, is_estimate })
+    }
+
+    fn next_step(&self, row: &ProcessRow) -> Option<String> {
+        let formulas = self
+            .groups
+            .iter()
+            .filter_map(|group| if let Group::Topdown(it) = group { Some(it) } else { None });
+        let breakdowns =
+            formulas.filter_map(|formula| formula.evaluate(|event| self.quantity(&row.amounts, event)));
+        topdown_columns::next_step(breakdowns, row.owner.pid.known().filter(|_| !row.has_exited))
     }
 
     fn cells(&self, group: &Group, amounts: &[Amount], row: Option<&ProcessRow>) -> Vec<Span<'static>> {
@@ -172,12 +192,12 @@ impl<'a> Tasks<'a> {
                 vec![format!("{:>1$}", "never ran", self.titles(group).1.len()).into()]
             }
             Group::Event(event) => {
-                let (Amount { value, is_estimate }, unit, seconds) =
-                    (amounts[*event], self.event(*event).unit, self.answer.summary.seconds());
-                let is_estimate = is_estimate || self.event(*event).is_sampled();
-                let total = self.with_totals.then(|| cell(format::amount(value as f64, unit), is_estimate));
+                let (Amount { value, is_estimate }, about, seconds) =
+                    (amounts[*event], self.event(*event), self.answer.summary.seconds());
+                let is_estimate = is_estimate || about.is_sampled();
+                let total = self.with_totals.then(|| cell(format::amount(value as f64, about), is_estimate));
                 let rate = if seconds > 0.0 {
-                    cell(format::rate(value as f64 / seconds, unit), is_estimate)
+                    cell(format::rate(value as f64 / seconds, about), is_estimate)
                 } else {
                     cell("-".to_owned(), false)
                 };
@@ -187,13 +207,11 @@ impl<'a> Tasks<'a> {
                     .collect()
             }
             Group::Metric(formula) => {
-                let quantity = |event: usize| {
-                    let Amount { value, is_estimate } = amounts[event];
-                    (!self.processes.never_ran[event])
-                        .then_some(Quantity { value: value as f64, is_estimate })
-                };
-                let text = format::metric(formula.evaluate(quantity));
+                let text = format::metric(formula.evaluate(|event| self.quantity(amounts, event)));
                 vec![format!("{text:>0$}", self.titles(group).1.len()).into()]
+            }
+            Group::Topdown(formula) => {
+                topdown_columns::cells(formula.evaluate(|event| self.quantity(amounts, event)))
             }
             Group::States => waits::state_cells(row.and_then(|row| self.states(row)).as_ref()),
             Group::Memory => {
@@ -204,11 +222,11 @@ impl<'a> Tasks<'a> {
             Group::PerInterval => {
                 let seconds = self.answer.timeline.interval.as_secs_f64();
                 spread(row.and_then(|row| row.per_interval), &|value| {
-                    format::rate(value / seconds, self.event(chosen).unit)
+                    format::rate(value / seconds, self.event(chosen))
                 })
             }
             Group::PerTimeSlice => spread(row.and_then(|row| row.per_time_slice), &|value| {
-                format::amount(value, self.event(chosen).unit)
+                format::amount(value, self.event(chosen))
             }),
         }
     }
@@ -346,6 +364,9 @@ impl Page for Tasks<'_> {
 
     fn detail(&self, row: usize) -> Option<String> {
         let row = self.processes.rows.get(row)?;
+        if let Some(step) = self.next_step(row) {
+            return Some(step);
+        }
         let name = Some(row.owner.name.to_string()).filter(|name| format::width(name) > self.name_columns);
         let process = row.members.first().filter(|_| row.owner.tid.is_none() && row.owner.group.is_none());
         let Some(process) = process.filter(|process| process.owner.lifetime != Lifetime::NONE) else {

@@ -28,6 +28,8 @@ struct OpenCounter {
 #[derive(Default)]
 struct Group {
     counters: Vec<OpenCounter>,
+    /// Where the first of them may not lead.
+    extra_leader: Option<Counter>,
     /// To the kernel, a thread's counter on one CPU is enabled while the thread runs on any, which
     /// would read as multiplexing. This one needs no hardware, so its running time is the true one.
     reference: Option<Counter>,
@@ -36,6 +38,18 @@ struct Group {
 }
 
 impl Group {
+    fn leader(&mut self) -> Option<&mut Counter> {
+        self.extra_leader.as_mut().or(self.counters.first_mut().map(|first| &mut first.counter))
+    }
+
+    /// The first to be opened leads.
+    fn open(&mut self, builder: &mut Builder, on_exec: bool) -> io::Result<Counter> {
+        match self.leader() {
+            Some(leader) => builder.enabled(true).build_with_group(leader),
+            None => builder.enable_on_exec(on_exec).build(),
+        }
+    }
+
     /// The reference is read first, so that reading alone never makes a counter seem to lag it.
     fn read(&mut self) {
         let nanos = |time: Option<std::time::Duration>| time.map_or(0, |time| time.as_nanos() as u64);
@@ -69,7 +83,7 @@ fn period(spec: &Spec) -> Option<u64> {
     match spec.unit() {
         Unit::Nanoseconds => Some(1_000_000),
         _ if spec.is_software() => Some(7),
-        _ if spec.selectors.iter().any(|selector| selector.kind > PERF_TYPE_RAW) => None,
+        _ if spec.uses_slots() || spec.selectors.iter().any(|selector| selector.kind > PERF_TYPE_RAW) => None,
         _ if spec.base.ends_with("misses") => Some(100_003),
         _ => Some(4_000_037),
     }
@@ -91,7 +105,7 @@ struct GroupTarget<'a> {
 impl GroupTarget<'_> {
     fn builder(&self, spec: &Spec) -> io::Result<Builder<'static>> {
         let mut builder = match self.cpu {
-            Cpu::UNKNOWN => spec.builder(&spec.selectors[0]),
+            Cpu::UNKNOWN => spec.on(Cpu::UNKNOWN)?,
             cpu => attributes::base(self.plan, spec, cpu)?,
         };
         builder.read_format(FORMAT);
@@ -111,20 +125,22 @@ impl GroupTarget<'_> {
         let mut group = Group { awaits_start: !on_exec, ..Group::default() };
         let is_inherited = self.root.is_some() && self.inherits && self.cpu_events.is_some();
         let reports_exits = is_inherited && self.plan.features.reports_exits;
+        let leader = Spec::leader_of(&Vec::from_iter(events.iter().map(|&id| spec(id))), self.cpu);
         if reports_exits {
             // The kernel swaps the counters of threads that have the same set, and the root's own
             // report no exit. One that is never enabled or inherited keeps them with the root.
-            group.helpers.push(self.builder(spec(events[0]))?.inherit(false).inherit_thread(false).build()?);
+            let first = leader.as_ref().unwrap_or(spec(events[0]));
+            group.helpers.push(self.builder(first)?.inherit(false).inherit_thread(false).build()?);
+        }
+        if let Some(leader) = leader {
+            group.extra_leader = Some(group.open(&mut self.builder(&leader)?, on_exec)?);
         }
         for &event in events {
             let mut builder = self.builder(spec(event))?;
             builder.inherit_stat(reports_exits);
             let period = period(spec(event)).filter(|_| is_inherited && self.plan.method == Method::Sampled);
             builder.sample_period(period.unwrap_or(0));
-            let counter = match group.counters.first_mut() {
-                Some(leader) => builder.enabled(true).build_with_group(&mut leader.counter),
-                None => builder.enable_on_exec(on_exec).build(),
-            }?;
+            let counter = group.open(&mut builder, on_exec)?;
             let root = self.root.map(|root| root.task);
             let descriptor = Descriptor { id: counter.id(), event, cpu: self.cpu, root };
             let exit_ring =
@@ -139,7 +155,10 @@ impl GroupTarget<'_> {
         {
             group.reference = Some(self.builder(&Spec::dummy())?.enable_on_exec(on_exec).build()?);
         }
-        match self.cpu_events.filter(|_| self.root.is_none() || self.plan.method == Method::Inherited) {
+        // What a package counts while a thread runs is not that thread's.
+        let is_split =
+            !spec(events[0]).is_uncore && (self.root.is_none() || self.plan.method == Method::Inherited);
+        match self.cpu_events.filter(|_| is_split) {
             Some(cpu_events) => self.add_triggers(group, cpu_events),
             None => Ok(group),
         }
@@ -152,9 +171,8 @@ impl GroupTarget<'_> {
         for (spec, period, cause) in [clock].into_iter().chain(switches) {
             let mut builder = self.builder(&spec)?;
             builder.sample(SampleFlag::READ).read_format(FORMAT | ReadFormat::GROUP);
-            builder.sample_period(period).enabled(true);
-            let counter = match builder.build_with_group(&mut group.counters[0].counter) {
-                // A PMU outside the cores takes no such company, and its counts are no thread's.
+            let counter = match group.open(builder.sample_period(period), false) {
+                // Some PMUs take no such company.
                 Err(error) if self.root.is_none() && error.raw_os_error() == Some(libc::EINVAL) => break,
                 counter => counter?,
             };
@@ -261,7 +279,7 @@ impl CounterSet {
     pub fn enable(&self) -> io::Result<()> {
         for group in self.groups().open.iter_mut().filter(|group| group.awaits_start) {
             group.awaits_start = false;
-            group.counters[0].counter.enable()?;
+            group.leader().map_or(Ok(()), Counter::enable)?;
             if let Some(reference) = &mut group.reference {
                 reference.enable()?;
             }
@@ -274,7 +292,7 @@ impl CounterSet {
             if let Some(reference) = &mut group.reference {
                 _ = reference.disable();
             }
-            _ = group.counters[0].counter.disable();
+            _ = group.leader().map(Counter::disable);
         }
     }
 

@@ -8,6 +8,8 @@ use crate::source::perf_record::register_mask;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
 use std::io;
 
+const TIMES: ReadFormat = ReadFormat::TOTAL_TIME_ENABLED.union(ReadFormat::TOTAL_TIME_RUNNING);
+
 /// What all events that share a ring must agree on.
 pub fn base(plan: &Plan, spec: &Spec, cpu: Cpu) -> io::Result<Builder<'static>> {
     let mut builder = spec.on(cpu)?;
@@ -24,7 +26,8 @@ pub fn tracker(plan: &Plan, cpu: Cpu) -> io::Result<Builder<'static>> {
     let mut builder = base(plan, &Spec::dummy(), cpu)?;
     // Even without samples, since only mappings show that an exec has kept its events.
     builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
-    builder.build_id(plan.features.build_id).ksymbol(plan.features.ksymbol && plan.samples());
+    // Neither build ids nor kernel symbols are asked for. On many kernels, either one damages the
+    // records of other profilers, and no version number says on which.
     Ok(builder)
 }
 
@@ -49,7 +52,11 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
         Rate::Period(period) => builder.sample_period(period),
         Rate::Unknown | Rate::Counted { .. } => &mut builder,
     };
+    if !event.spec.is_software() {
+        builder.attrs_mut().read_format |= TIMES.bits();
+    }
     if event.stacks != Stacks::None {
+        builder.sample_max_stack(plan.access.max_stack);
         // Some kernels refuse an ordinary user the kernel's part of a chain, even if it is always empty.
         builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(event.spec.modes == Modes::User);
     }
@@ -66,6 +73,13 @@ pub fn sampler(plan: &Plan, event: &Planned, cpu: Cpu, stack_bytes: u32) -> io::
     }
     builder.exclude_idle(plan.kernel_leaves_out_idle(event));
     builder.inherit_thread(plan.features.inherit_thread && event.leaves_out_children() && !event.is_filtered);
+    Ok(builder)
+}
+
+/// An event that needs no hardware, and runs wherever a sampled one of a thread is wanted.
+pub fn reference(sampler: &Builder, cpu: Cpu) -> io::Result<Builder<'static>> {
+    let mut builder = Spec::dummy().on(cpu)?;
+    builder.read_format(TIMES).inherit_thread(sampler.attrs().inherit_thread() != 0);
     Ok(builder)
 }
 

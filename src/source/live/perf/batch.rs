@@ -20,6 +20,8 @@ pub enum Content {
     Record(RawKind, Option<Writer>),
     Count(Report),
     Usage(Usage),
+    /// A sampled event has had to wait for a counter.
+    Multiplexed(EventId),
 }
 
 /// What the targets have used since the start, by the kernel's own accounts.

@@ -1,6 +1,6 @@
 //! The events that write into one CPU's rings. The attacher adds them; the sampler looks them up.
 
-use super::{Descriptor, ReadCause, Rings, SwitchRing};
+use super::{Descriptor, ReadCause, Rings, SwitchRing, Turns};
 use crate::model::{Architecture, Cpu, EventId, HashMap, Id};
 use crate::source::live::plan::RingSizes;
 use crate::source::perf_record::RecordLayout;
@@ -28,6 +28,8 @@ pub struct Member {
     pub awaits_start: bool,
     /// How many of its lost samples have been emitted.
     pub lost: u64,
+    /// Present if it samples a hardware event.
+    pub turns: Option<Turns>,
     /// Whether its tasks had all exited at the last look.
     was_finished: bool,
     is_of_whole_cpu: bool,
@@ -38,8 +40,25 @@ impl Member {
         if let Purpose::Sampling(event) = self.purpose
             && !self.is_of_whole_cpu
         {
-            *counts.entry(event).or_default() += self.counter.read().unwrap_or(0);
+            *counts.entry(event).or_default() +=
+                self.counter.read().unwrap_or(0) + self.turns.as_ref().map_or(0, |turns| turns.added);
         }
+    }
+
+    fn reference(&mut self) -> Option<&mut Counter> {
+        self.turns.as_mut()?.reference.as_mut()
+    }
+
+    /// Its reference runs only while it is enabled itself.
+    fn enable(&mut self) -> io::Result<()> {
+        self.counter.enable()?;
+        self.awaits_start = false;
+        self.reference().map_or(Ok(()), Counter::enable)
+    }
+
+    fn disable(&mut self) {
+        _ = self.reference().map(Counter::disable);
+        _ = self.counter.disable();
     }
 }
 
@@ -146,6 +165,7 @@ impl CpuEvents {
         purpose: Purpose,
         is_of_whole_cpu: bool,
         program: Option<BorrowedFd>,
+        turns: Option<Turns>,
     ) -> io::Result<u64> {
         let mut counter = builder.build()?;
         if let Some(program) = program {
@@ -170,7 +190,16 @@ impl CpuEvents {
         let id = counter.id();
         members.insert(
             id,
-            Member { counter, layout, purpose, awaits_start, lost: 0, was_finished: false, is_of_whole_cpu },
+            Member {
+                counter,
+                layout,
+                purpose,
+                awaits_start,
+                lost: 0,
+                turns,
+                was_finished: false,
+                is_of_whole_cpu,
+            },
         );
         Ok(id)
     }
@@ -178,11 +207,11 @@ impl CpuEvents {
     pub fn enable(&self) -> io::Result<()> {
         let mut members = self.members();
         let mut waiting = members.values_mut().filter(|member| member.awaits_start);
-        waiting.try_for_each(|member| member.counter.enable().map(|()| member.awaits_start = false))
+        waiting.try_for_each(Member::enable)
     }
 
     pub fn disable(&self) {
-        self.members().values_mut().for_each(|member| _ = member.counter.disable());
+        self.members().values_mut().for_each(Member::disable);
     }
 
     /// Adds what the sampled events that follow tasks have counted.

@@ -3,12 +3,16 @@
 use crate::failure::{Result, Status};
 use crate::model::{Cpu, Tid};
 use crate::pmc::{Access, Reach, Spec, Sysfs};
-use crate::source::live::plan::{Abilities, Features, GroupRefusal, Trials};
+use crate::source::live::plan::{Abilities, Features, GroupRefusal, TRIAL_PERIOD, Trials};
 use crate::source::live::{request::Request, tasks::targets::thread_is_running};
 use perf_event::{Builder, Counter, ReadFormat, SampleFlag};
 use rustix::process::{Resource, getrlimit};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
+
+/// Its inode number, which the kernel fixes.
+const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub struct RunningKernel;
 
@@ -22,16 +26,19 @@ fn builder(spec: &Spec, reach: Reach, cpu: Cpu) -> io::Result<Builder<'static>> 
 
 /// Tries to open an event for sampling.
 pub fn probe(spec: &Spec, reach: Reach, cpu: Cpu) -> io::Result<()> {
-    builder(spec, reach, cpu)?.sample_period(1_000_000).build().map(drop)
+    RunningKernel.sample(spec, TRIAL_PERIOD, reach, cpu)
 }
 
 impl Trials for RunningKernel {
-    fn sample(&self, spec: &Spec, reach: Reach, cpu: Cpu) -> io::Result<()> {
-        probe(spec, reach, cpu)
+    fn sample(&self, spec: &Spec, period: u64, reach: Reach, cpu: Cpu) -> io::Result<()> {
+        builder(spec, reach, cpu)?.sample_period(period).build().map(drop)
     }
 
     fn count(&self, group: &[&Spec], reach: Reach, cpu: Cpu) -> Result<(), GroupRefusal> {
-        let mut opened = Vec::<Counter>::new();
+        let leader =
+            Spec::leader_of(group, cpu).map(|leader| builder(&leader, reach, cpu)?.build()).transpose();
+        let mut opened =
+            Vec::<Counter>::from_iter(leader.map_err(|error| GroupRefusal { accepted: 0, error })?);
         for (accepted, spec) in group.iter().enumerate() {
             // Arm's driver checks the size of a group only for members that are enabled.
             let counter = builder(spec, reach, cpu).and_then(|mut builder| match opened.first_mut() {
@@ -58,6 +65,8 @@ impl RunningKernel {
             features: features(cpu, request),
             sees_switches: sees_switches(Reach::Own),
             sees_all_switches: sees_switches(Reach::System),
+            sees_all_pids: std::fs::metadata("/proc/self/ns/pid")
+                .is_ok_and(|it| it.ino() == FIRST_PID_NAMESPACE),
             has_bpf: false,
             traces_waits: false,
             max_open_files: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX),
@@ -79,8 +88,6 @@ fn features(cpu: Cpu, request: &Request) -> Features {
     Features {
         counts_lost: has(|builder| _ = builder.read_format(ReadFormat::LOST)),
         inherit_thread: has(|builder| _ = builder.inherit(true).inherit_thread(true)),
-        build_id: has(|builder| _ = builder.build_id(true)),
-        ksymbol: has(|builder| _ = builder.ksymbol(true)),
         inherits_reads,
         // Without inherited reads a counter would take samples too, which may not share a ring with exits.
         reports_exits: inherits_reads && request.splits_counts() && reports_exits(cpu).unwrap_or(false),

@@ -14,6 +14,8 @@ pub struct Abilities {
     /// Whether we may see the context switches of our own processes, and those of all.
     pub sees_switches: bool,
     pub sees_all_switches: bool,
+    /// Outside the first pid namespace, other namespaces' tasks share pid 0 with the idle task.
+    pub sees_all_pids: bool,
     /// Whether the BPF sampler was wanted, and has loaded.
     pub has_bpf: bool,
     /// Whether its programs for waits have too.
@@ -28,8 +30,6 @@ pub struct Abilities {
 pub struct Features {
     pub counts_lost: bool,
     pub inherit_thread: bool,
-    pub build_id: bool,
-    pub ksymbol: bool,
     /// An inherited event can put its value into its samples, since Linux 6.12.
     pub inherits_reads: bool,
     /// Inherited counters report when their thread exits. Only found out where counts are split.
@@ -39,11 +39,14 @@ pub struct Features {
 /// Whether the kernel takes a given event. No table can say so beforehand: which event to try next
 /// depends on the last refusal, and closing a tracepoint takes tens of milliseconds.
 pub trait Trials {
-    fn sample(&self, spec: &Spec, reach: Reach, cpu: Cpu) -> io::Result<()>;
+    fn sample(&self, spec: &Spec, period: u64, reach: Reach, cpu: Cpu) -> io::Result<()>;
 
     /// Counts the events as one group.
     fn count(&self, group: &[&Spec], reach: Reach, cpu: Cpu) -> Result<(), GroupRefusal>;
 }
+
+/// Every driver takes this one.
+pub const TRIAL_PERIOD: u64 = 1_000_000;
 
 #[derive(Debug)]
 pub struct GroupRefusal {

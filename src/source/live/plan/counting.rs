@@ -3,7 +3,7 @@
 use super::{GroupRefusal, Method, Planned, Scope, planner::Planner};
 use crate::failure::{Result, Status};
 use crate::model::*;
-use crate::pmc::{Modes, Spec, is_absent, is_denied};
+use crate::pmc::{Modes, Reach, Spec, is_absent, is_denied};
 use crate::source::live::request::{Counted, EventRequest, Stacks};
 
 impl Planner<'_> {
@@ -17,7 +17,7 @@ impl Planner<'_> {
     fn settle_counted(&mut self, wanted: &EventRequest, counted: Counted) -> Result<Planned> {
         let (request, access, trials) = (self.request, &self.abilities.access, self.trials);
         let mut event = Planned {
-            spec: wanted.spec.clone(),
+            spec: wanted.spec.clone().for_counting(),
             name: wanted.spec.name(),
             requested: vec![wanted.spec.typed.clone()],
             scope: Scope::of(wanted),
@@ -28,20 +28,27 @@ impl Planner<'_> {
             is_filtered: false,
             counted: Some(counted),
         };
-        let (reach, cpu) = (event.scope.reach(), self.first_online(&event.cpus));
-        let open = |spec: &Spec| trials.count(&[spec], reach, cpu).map_err(|refusal| refusal.error);
+        let (reach, cpus, online) = (event.scope.reach(), event.cpus.clone(), &self.abilities.online);
+        let count = |spec: &Spec, cpu| trials.count(&[spec], reach, cpu).map_err(|refusal| refusal.error);
+        let open = |spec: &Spec| spec.negotiate(&cpus, online, count);
         let mut outcome = open(&event.spec);
         if outcome.as_ref().is_err_and(is_denied)
             && !request.strict
             && event.spec.modes == Modes::Both
             && !event.spec.needs_kernel()
+            && !event.spec.is_uncore
         {
             event.spec.modes = Modes::User;
             outcome = open(&event.spec);
         }
         let failure = match outcome {
-            Ok(()) if event.spec.never_happens() => event.spec.kernel_only_failure(),
-            Ok(()) => {
+            Ok(_) if event.spec.never_happens() => event.spec.kernel_only_failure(),
+            Ok(accepted) => {
+                (event.spec, event.cpus) = (accepted.spec, accepted.cpus);
+                self.note_left_out(&event, wanted);
+                if event.spec.is_uncore && !wanted.system_wide {
+                    self.notify(format!("{} counts whole packages, and not the targets alone", event.name));
+                }
                 // The clocks run on in the kernel whatever is asked.
                 if event.spec.modes != wanted.spec.modes && event.spec.unit() == Unit::Events {
                     let remedy = access.remedy(1);
@@ -57,7 +64,11 @@ impl Planner<'_> {
             }
             Err(error) => {
                 let failure = access.explain(&error, &event.spec, reach);
-                if failure.status == Status::System || open(&Spec::dummy()).is_err() {
+                // An uncore event is refused at a reach that the other events do not need.
+                let usual_reach = if wanted.system_wide { reach } else { Reach::Own };
+                if failure.status == Status::System
+                    || trials.count(&[&Spec::dummy()], usual_reach, self.first_online(&cpus)).is_err()
+                {
                     return Err(failure);
                 }
                 match is_absent(&error) && !access.has_pmu && request.counting.skips_unavailable {
@@ -79,8 +90,10 @@ impl Planner<'_> {
     fn check_group(&self, group: &[EventId]) -> Result<()> {
         let events: Vec<_> = group.iter().map(|id| &self.plan.events[id.index()]).collect();
         let specs: Vec<_> = events.iter().map(|event| &event.spec).collect();
-        let (reach, cpu) = (events[0].scope.reach(), self.first_online(&events[0].cpus));
-        self.trials.count(&specs, reach, cpu).map_err(|GroupRefusal { accepted, error }| match error.raw_os_error() {
+        let (reach, by_pmu) =
+            (events[0].scope.reach(), specs.iter().map(|spec| spec.by_pmu(&events[0].cpus)));
+        let mut kinds_of_core = by_pmu.max_by_key(Vec::len).into_iter().flatten();
+        kinds_of_core.try_for_each(|cpus| self.trials.count(&specs, reach, self.first_online(&cpus))).map_err(|GroupRefusal { accepted, error }| match error.raw_os_error() {
             Some(libc::EINVAL | libc::ENOSPC | libc::E2BIG) => Status::Usage.because(format!(
                 "the group is too large for the PMU, or mixes PMUs: only its first {accepted} events, up to {}, \
                  can be counted together; split it, or use -e",

@@ -11,16 +11,17 @@ mod sampling;
 pub mod scripted;
 #[cfg(test)]
 mod tests;
+mod topdown;
 mod waiting;
 
-pub use abilities::{Abilities, Features, GroupRefusal, Trials};
+pub use abilities::{Abilities, Features, GroupRefusal, TRIAL_PERIOD, Trials};
 pub use planner::plan;
 pub use ring_sizes::{BPF_STACK_BYTES, MAX_BPF_SENT_BYTES, RingSizes, TRACKING_RING, too_little_memory};
 
 use super::request::{Counted, EventRequest, Request, Stacks};
 use super::tasks::Extent;
 use crate::model::*;
-use crate::pmc::{Access, Reach, Spec};
+use crate::pmc::{Access, Reach, SlotsRole, Spec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
@@ -42,7 +43,11 @@ impl Scope {
     }
 
     fn of(wanted: &EventRequest) -> Self {
-        if wanted.system_wide { Self::System } else { Self::Targets { descendants: wanted.descendants } }
+        if wanted.system_wide || wanted.spec.is_uncore {
+            Self::System
+        } else {
+            Self::Targets { descendants: wanted.descendants }
+        }
     }
 }
 
@@ -98,6 +103,7 @@ pub struct Plan {
     pub sizes: RingSizes,
     pub notices: NoticeList,
     pub idle: bool,
+    pub sees_all_pids: bool,
 }
 
 impl Plan {
@@ -148,11 +154,20 @@ impl Plan {
 
     /// Only the clocks can. Hardware PMUs ignore the request or refuse it.
     pub fn kernel_leaves_out_idle(&self, event: &Planned) -> bool {
-        !self.idle && event.spec.is_clock()
+        !self.idle && event.spec.is_clock() && !self.keeps_interrupts(event)
+    }
+
+    /// Whether the idle task's samples are passed on, so that those of interrupts can be picked out
+    /// by their frames.
+    pub fn keeps_interrupts(&self, event: &Planned) -> bool {
+        self.sees_all_pids
+            && event.scope == Scope::System
+            && event.stacks != Stacks::None
+            && !event.spec.measures_waits()
     }
 
     /// The events, on those of their CPUs that are among `online`.
-    pub fn event_metas(&self, online: &[Cpu]) -> impl Iterator<Item = Meta> {
+    pub fn event_metas(&self, online: &[Cpu], multiplexed: &[EventId]) -> impl Iterator<Item = Meta> {
         self.events.iter().enumerate().map(|(index, planned)| {
             let event = Event {
                 name: planned.name.as_str().into(),
@@ -161,6 +176,9 @@ impl Plan {
                 rate: planned.rate,
                 system_wide: !matches!(planned.scope, Scope::Targets { .. }),
                 cpus: planned.cpus.iter().copied().filter(|cpu| online.contains(cpu)).collect(),
+                scale: planned.spec.scale.clone(),
+                topdown: planned.spec.topdown.clone(),
+                is_multiplexed: multiplexed.contains(&EventId::at(index)),
             };
             Meta::Event(EventId::at(index), event.into())
         })
@@ -172,14 +190,18 @@ impl Plan {
     }
 
     /// The events that are scheduled together. Software events never wait for hardware, so when
-    /// they are split they share a group, and with it the cost of each thread reading.
+    /// they are split they share a group, and with it the cost of each thread reading. Those that use
+    /// `slots` share its one counter.
     pub fn groups(&self) -> Vec<Vec<EventId>> {
         let mut groups: Vec<(_, Vec<_>)> = Vec::new();
         for (id, event, counted) in self.counted() {
-            let shares =
-                counted.group.is_some() || event.spec.is_software() && self.method != Method::Unsplit;
-            let key = shares.then_some((counted.group, event.scope, &event.cpus));
+            let uses_slots = counted.group.is_none() && event.spec.uses_slots();
+            let shares = counted.group.is_some()
+                || uses_slots
+                || event.spec.is_software() && self.method != Method::Unsplit;
+            let key = shares.then_some((counted.group, uses_slots, event.scope, &event.cpus));
             match groups.iter_mut().find(|(known, _)| shares && *known == key) {
+                Some((_, members)) if event.spec.has_slots_role(SlotsRole::Leader) => members.insert(0, id),
                 Some((_, members)) => members.push(id),
                 None => groups.push((key, vec![id])),
             }
@@ -204,14 +226,15 @@ impl Plan {
     pub fn counters_per_thread(&self, request: &Request) -> usize {
         let of_group = |group: &Vec<EventId>| {
             let event = &self.events[group[0].index()];
-            let helpers = if self.method == Method::Unsplit { 1 } else { 4 };
+            let helpers =
+                usize::from(event.spec.uses_slots()) + if self.method == Method::Unsplit { 1 } else { 4 };
             match self.ties_to_cpus(event, request) {
                 _ if self.counts_cpus(event) => 0,
                 true => {
                     (group.len() * (1 + usize::from(self.features.reports_exits)) + helpers)
                         * event.cpus.len()
                 }
-                false => group.len(),
+                false => group.len() + usize::from(event.spec.uses_slots()),
             }
         };
         self.groups().iter().map(of_group).sum()

@@ -1,9 +1,9 @@
 //! The steps of planning, in order.
 
-use super::{Abilities, Method, Plan, RingSizes, Scope, Trials};
+use super::{Abilities, Method, Plan, Planned, RingSizes, Scope, Trials};
 use crate::failure::{Result, Status};
 use crate::model::*;
-use crate::pmc::Spec;
+use crate::pmc::{self, Spec};
 use crate::source::live::request::{EventRequest, Request};
 
 /// For files, pipes and binaries, and for each CPU's rings.
@@ -33,6 +33,7 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
         sizes: RingSizes::default(),
         notices: NoticeList::default(),
         idle: request.idle,
+        sees_all_pids: abilities.sees_all_pids,
     };
     let mut planner = Planner { request, abilities, trials, plan, replaced: Vec::new() };
     for wanted in &request.events {
@@ -43,6 +44,8 @@ pub fn plan(request: &Request, threads: usize, abilities: &Abilities, trials: &d
         }
     }
     planner.note_replaced_events();
+    planner.plan.notices.extend(request.notices.iter().cloned());
+    planner.group_topdown_events();
     planner.choose_method()?;
     planner.choose_whole_cpus();
     planner.choose_wait_tracing();
@@ -65,7 +68,21 @@ impl Planner<'_> {
     }
 
     pub fn first_online(&self, cpus: &[Cpu]) -> Cpu {
-        cpus.iter().copied().find(|cpu| self.abilities.online.contains(cpu)).unwrap_or(cpus[0])
+        pmc::first_online(cpus, &self.abilities.online)
+    }
+
+    /// Names the CPUs that lack an event, unless the user chose its PMU.
+    pub fn note_left_out(&mut self, event: &Planned, wanted: &EventRequest) {
+        let cpus = wanted.cpus.as_ref().unwrap_or(&self.abilities.online);
+        let left_out = Vec::from_iter(cpus.iter().copied().filter(|cpu| !event.cpus.contains(cpu)));
+        if !left_out.is_empty() && !event.spec.is_uncore && !event.spec.base.contains('/') {
+            let text = format!(
+                "{} leaves out CPU {}, whose kind of core lacks it",
+                event.spec.base,
+                Cpu::list(&left_out)
+            );
+            self.plan.notices.add(NoticeKind::Coverage.notice(text));
+        }
     }
 
     pub fn cpus_for(&self, spec: &Spec, wanted: &EventRequest) -> Result<Vec<Cpu>> {
@@ -92,7 +109,9 @@ impl Planner<'_> {
         let plan = &mut self.plan;
         let sampled = plan.events.iter().filter(|event| event.counted.is_none() && plan.follows_tasks(event));
         let switches = plan.waiting().take(1).filter(|(_, event)| plan.follows_tasks(event)).count();
-        let on_each_cpu = sampled.count() + switches + usize::from(plan.needs_rings() && !plan.tracks_cpus());
+        // A hardware event has a second one, which says whether it had to wait for a counter.
+        let sampled: usize = sampled.map(|event| 2 - usize::from(event.spec.is_software())).sum();
+        let on_each_cpu = sampled + switches + usize::from(plan.needs_rings() && !plan.tracks_cpus());
         let needed = threads * (on_each_cpu * plan.cpus.len() + plan.counters_per_thread(self.request));
         let limit = self.abilities.max_open_files;
         if threads > 1

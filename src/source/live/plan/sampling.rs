@@ -1,20 +1,25 @@
 //! Plans the sampled events: their fallbacks for want of a PMU or of privilege, and their rate.
 
-use super::{Planned, Scope, planner::Planner};
+use super::{Planned, Scope, TRIAL_PERIOD, planner::Planner};
 use crate::failure::{Result, Status};
 use crate::model::*;
-use crate::pmc::{Modes, Spec, is_absent, is_denied};
+use crate::pmc::{Accepted, Modes, Spec, is_absent, is_denied};
 use crate::source::live::request::{EventRequest, SamplerChoice, Stacks};
 
 const DEFAULT_HERTZ: u64 = 997;
 const MAX_DEFAULT_TOTAL_HERTZ: u64 = 32_000;
 /// The kernel lengthens a shorter period of a clock without saying so.
 const MIN_CLOCK_PERIOD: u64 = 10_000;
+const SAFE_PERIOD: u64 = 128;
 
 impl Planner<'_> {
     /// Events that come to the same are opened once.
     pub fn add_sampled(&mut self, wanted: &EventRequest) -> Result<()> {
         let event = self.settle(wanted)?;
+        self.note_left_out(&event, wanted);
+        if event.spec.precision > 0 && event.stacks != Stacks::None {
+            self.plan.notices.add(Notice::of_precise_callers());
+        }
         if event.spec.base != wanted.spec.base && !self.replaced.contains(&wanted.spec) {
             self.replaced.push(wanted.spec.clone());
         }
@@ -59,14 +64,21 @@ impl Planner<'_> {
 
     fn settle(&mut self, wanted: &EventRequest) -> Result<Planned> {
         let (request, access) = (self.request, &self.abilities.access);
-        let mut spec = wanted.spec.clone();
-        let mut scope = Scope::of(wanted);
-        let mut name = spec.name();
+        let (mut spec, mut scope) = (wanted.spec.clone().for_sampling(), Scope::of(wanted));
+        if spec.is_uncore {
+            return Err(Status::Unavailable.because(format!(
+                "{0} belongs to a whole package, so it can be counted but not sampled: pmctop stat -e {0}",
+                spec.base
+            )));
+        }
         // Permission is checked before existence, so each refusal may hide another.
-        let cpus = loop {
-            let cpus = self.cpus_for(&spec, wanted)?;
+        let Accepted { spec, cpus } = loop {
             let reach = scope.reach();
-            let Err(error) = self.trials.sample(&spec, reach, self.first_online(&cpus)) else { break cpus };
+            let open = |spec: &Spec, cpu| self.trials.sample(spec, TRIAL_PERIOD, reach, cpu);
+            let error = match spec.negotiate(&self.cpus_for(&spec, wanted)?, &self.abilities.online, open) {
+                Ok(accepted) => break accepted,
+                Err(error) => error,
+            };
             match (request.strict, is_denied(&error)) {
                 (false, true) if scope == Scope::System => scope = Scope::Own,
                 (false, true) if spec.modes == Modes::Both && !spec.needs_kernel() => {
@@ -78,7 +90,6 @@ impl Planner<'_> {
                         && (spec.precision == 0 || !access.has_pmu) =>
                 {
                     spec = Spec { modes: spec.modes, ..Spec::clock() };
-                    name = Spec { modes: wanted.spec.modes, ..Spec::clock() }.name();
                 }
                 _ => return Err(access.explain(&error, &spec, reach)),
             }
@@ -99,6 +110,7 @@ impl Planner<'_> {
         // A period in cycles means nothing to the clock that stands in for them.
         let rate =
             self.rate(&spec, wanted.period.filter(|_| spec.base == wanted.spec.base), request.frequency)?;
+        self.check_period(&spec, rate, scope, &cpus)?;
         // Waits are counted in periods, so the period must be known.
         let rate = match rate {
             Rate::Hertz(hertz) if spec.measures_waits() => Rate::Period(1_000_000_000 / hertz),
@@ -107,8 +119,8 @@ impl Planner<'_> {
         Ok(Planned {
             is_filtered: false,
             uses_bpf: self.uses_bpf(&spec, wanted.stacks)?,
+            name: Spec { modes: wanted.spec.modes, ..spec.clone() }.name(),
             spec,
-            name,
             requested: vec![wanted.spec.typed.clone()],
             scope,
             cpus,
@@ -116,6 +128,21 @@ impl Planner<'_> {
             stacks: wanted.stacks,
             counted: None,
         })
+    }
+
+    /// Some drivers have a least period.
+    fn check_period(&self, spec: &Spec, rate: Rate, scope: Scope, cpus: &[Cpu]) -> Result<()> {
+        let Rate::Period(period @ ..SAFE_PERIOD) = rate else { return Ok(()) };
+        let is_refused = |cpus: &Vec<Cpu>| {
+            self.trials.sample(spec, period, scope.reach(), self.first_online(cpus)).is_err()
+        };
+        match !spec.is_software() && spec.by_pmu(cpus).iter().any(is_refused) {
+            true => Err(Status::Usage.because(format!(
+                "this CPU cannot sample {} at a period of {period}: use -n {SAFE_PERIOD} or more",
+                spec.base
+            ))),
+            false => Ok(()),
+        }
     }
 
     fn uses_bpf(&self, spec: &Spec, stacks: Stacks) -> Result<bool> {

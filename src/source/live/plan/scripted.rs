@@ -24,17 +24,13 @@ impl ScriptedKernel {
             seccomp: false,
             has_pmu: false,
             max_rate: 100_000,
+            max_stack: 127,
+            has_watchdog: false,
             ring_allowance: 516,
             may_lock_memory: true,
         };
-        let features = Features {
-            counts_lost: true,
-            inherit_thread: true,
-            build_id: true,
-            ksymbol: true,
-            inherits_reads: true,
-            reports_exits: true,
-        };
+        let features =
+            Features { counts_lost: true, inherit_thread: true, inherits_reads: true, reports_exits: true };
         let abilities = Abilities {
             online: vec![Cpu(0), Cpu(1)],
             present: vec![Cpu(0), Cpu(1)],
@@ -42,6 +38,7 @@ impl ScriptedKernel {
             features,
             sees_switches: true,
             sees_all_switches: true,
+            sees_all_pids: true,
             has_bpf: false,
             traces_waits: false,
             max_open_files: 1024,
@@ -77,7 +74,7 @@ impl ScriptedKernel {
 
 impl Trials for ScriptedKernel {
     /// Like Linux, it checks permission before existence.
-    fn sample(&self, spec: &Spec, reach: Reach, _: Cpu) -> io::Result<()> {
+    fn sample(&self, spec: &Spec, _: u64, reach: Reach, _: Cpu) -> io::Result<()> {
         if !self.abilities.access.capable && (reach == Reach::System || spec.modes != Modes::User) {
             Err(io::Error::from_raw_os_error(libc::EACCES))
         } else if self.counters == 0 && !spec.is_software() {
@@ -89,7 +86,7 @@ impl Trials for ScriptedKernel {
 
     fn count(&self, group: &[&Spec], reach: Reach, cpu: Cpu) -> Result<(), GroupRefusal> {
         for (accepted, spec) in group.iter().enumerate() {
-            self.sample(spec, reach, cpu).map_err(|error| GroupRefusal { accepted, error })?;
+            self.sample(spec, TRIAL_PERIOD, reach, cpu).map_err(|error| GroupRefusal { accepted, error })?;
             if accepted >= self.counters && !spec.is_software() {
                 return Err(GroupRefusal { accepted, error: io::Error::from_raw_os_error(libc::EINVAL) });
             }

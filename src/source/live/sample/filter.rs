@@ -40,7 +40,7 @@ impl RecordFilter {
             Wanted {
                 scope: event.scope,
                 is_filtered: event.is_filtered,
-                drop_idle: !plan.idle && !never_idle,
+                drop_idle: !plan.idle && !never_idle && !plan.keeps_interrupts(event),
                 never_idle,
             }
         });
@@ -207,13 +207,15 @@ mod tests {
 
     #[test]
     fn pid_0_is_idle_in_the_kernel_and_a_task_of_another_namespace_in_user_mode() {
-        let mut cycles =
-            Script::new(ScriptedKernel { counters: 4, ..ScriptedKernel::for_root() }, "-S cycles");
+        let in_container = || ScriptedKernel::for_root().with(|abilities| abilities.sees_all_pids = false);
+        let mut cycles = Script::new(ScriptedKernel { counters: 4, ..in_container() }, "-S cycles");
         assert_eq!(
             [1, 0].map(|kernel_frames| cycles.sample(1, task(0, 0), kernel_frames)),
             [None, Some(Task::UNKNOWN)]
         );
-        let mut clock = Script::new(ScriptedKernel::for_root(), "-S cpu-clock");
+        let mut clock = Script::new(in_container(), "-S cpu-clock");
         assert_eq!(clock.sample(1, task(0, 0), 1), Some(Task::UNKNOWN), "the kernel has left idle out");
+        let mut on_host = Script::new(ScriptedKernel::for_root(), "-S cpu-clock");
+        assert_eq!(on_host.sample(1, task(0, 0), 1), Some(task(0, 0)), "it may be of an interrupt");
     }
 }

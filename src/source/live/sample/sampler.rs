@@ -34,6 +34,8 @@ struct Drainer {
     late_capture: LateCapture,
     items: Vec<Item>,
     saw_loss: bool,
+    /// The hardware events that have samples among the items.
+    sampled: HashSet<u64>,
 }
 
 pub fn spawn(
@@ -53,6 +55,7 @@ pub fn spawn(
         late_capture,
         items: Vec::new(),
         saw_loss: false,
+        sampled: HashSet::default(),
     };
     thread.spawn(move || drainer.run(rings, origin, &stop, &sender))?;
     Ok(receiver)
@@ -89,6 +92,7 @@ impl Drainer {
                 continue;
             }
             (due, unsent) = (next_tick(origin), 0);
+            self.scale_periods(stopping);
             if batches.send(Batch { items: std::mem::take(&mut self.items), drained_to }).is_err() || stopping
             {
                 return;
@@ -116,6 +120,7 @@ impl Drainer {
     }
 
     fn take(&mut self, member: &Member, origin: Origin, mut parsed: Parsed) {
+        self.sampled.extend(member.turns.as_ref().map(|_| origin.id));
         match &mut parsed {
             Parsed::Sample(RawSample { dump: Some(dump), .. }, _) if member.layout.has_stack_apart => {
                 self.stack_copies.fill(dump)
@@ -145,8 +150,33 @@ impl Drainer {
             Parsed::Lost(count) | Parsed::Dropped(count) => Some(loss(LossKind::Lost(count))),
             Parsed::Throttled => self.throttles.begin(origin.id, nanos.0).map(loss),
             Parsed::Unthrottled => self.throttles.end(origin.id, nanos.0).map(loss),
-            Parsed::Switch(_) | Parsed::Other => None,
+            Parsed::Switch(_) | Parsed::Deferring(..) | Parsed::UserChain(..) | Parsed::Other => None,
         });
+    }
+
+    /// At the end all events are looked at, since one that never had a counter has no samples.
+    fn scale_periods(&mut self, is_last: bool) {
+        if self.sampled.is_empty() && !is_last {
+            return;
+        }
+        let mut members = self.cpu_events.members();
+        self.sampled.extend(members.keys().filter(|_| is_last));
+        for id in self.sampled.drain() {
+            let Some(Member { counter, layout, turns: Some(turns), .. }) = members.get_mut(&id) else {
+                continue;
+            };
+            let Some(factor) = turns.factor(counter) else { continue };
+            for item in &mut self.items {
+                if let Content::Record(RawKind::Sample(sample), Some(writer)) = &mut item.content
+                    && writer.id == id
+                {
+                    let added = (sample.period as f64 * (factor - 1.0)).round() as u64;
+                    (sample.period, turns.added) =
+                        (sample.period.saturating_add(added), turns.added.saturating_add(added));
+                }
+            }
+            self.items.push(Item { nanos: now() - SETTLING, content: Content::Multiplexed(layout.event) });
+        }
     }
 
     fn count_losses(&mut self) {

@@ -1,8 +1,12 @@
 //! `pmctop stat`: hiperf's table, JSON or CSV.
 
+mod topdown;
+
+pub use topdown::Rerun;
+
 use super::{TableFormat, csv_text};
-use crate::model::Reading;
-use crate::query::counts::{CountRow, CountTable, Outcome, Whose};
+use crate::model::{Reading, Text};
+use crate::query::counts::{CountRow, CountTable, Outcome, Place, Splitting, Whose};
 use crate::query::metrics::{Measure, Metric};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
@@ -18,24 +22,43 @@ pub enum Turn {
     Later,
 }
 
-pub fn write(table: &CountTable, format: TableFormat, turn: Turn, out: &mut dyn Write) -> io::Result<()> {
-    match format {
-        TableFormat::Text => text(table, out),
-        TableFormat::Json if turn == Turn::Only => writeln!(out, "{:#}", json_of(table)),
-        TableFormat::Json => writeln!(out, "{}", json_of(table)),
-        TableFormat::Csv => csv(table, turn, out),
+type Fields = Vec<(&'static str, Value)>;
+
+/// `topdown` is present if that analysis was asked for. A CSV has only one table, so it then has no counts.
+pub fn write(
+    table: &CountTable,
+    topdown: Option<&Rerun>,
+    format: TableFormat,
+    turn: Turn,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    match (format, topdown) {
+        (TableFormat::Text, _) => {
+            text(table, out).and_then(|()| topdown.map_or(Ok(()), |rerun| topdown::text(table, rerun, out)))
+        }
+        (TableFormat::Json, _) if turn == Turn::Only => writeln!(out, "{:#}", json_of(table, topdown)),
+        (TableFormat::Json, _) => writeln!(out, "{}", json_of(table, topdown)),
+        (TableFormat::Csv, Some(rerun)) => csv(table, topdown::rows(table, rerun), turn, out),
+        (TableFormat::Csv, None) => {
+            csv(table, table.rows.iter().map(|row| csv_fields(table, row)), turn, out)
+        }
     }
 }
 
-fn unit(measure: Measure) -> &'static str {
-    match measure {
+fn unit(measure: Measure, row: &CountRow) -> String {
+    let scale = row.scale.as_ref().map_or("", |scale| &scale.unit);
+    let unit = match measure {
         Measure::CpusUsed => "cpus used",
         Measure::Gigahertz => "GHz",
         Measure::CyclesPerInstruction => "cycles per instruction",
         Measure::InstructionsPerCycle => "instructions per cycle",
         Measure::MissPercent => "% miss rate",
         Measure::PerSecond => "/sec",
-    }
+        Measure::PerThousandInstructions => "per thousand instructions",
+        Measure::Scaled => scale,
+        Measure::ScaledPerSecond => &format!("{scale}/sec"),
+    };
+    unit.to_owned()
 }
 
 fn reading(row: &CountRow) -> Option<Reading> {
@@ -46,22 +69,27 @@ fn coverage(reading: Reading) -> f64 {
     if reading.is_multiplexed() { reading.running as f64 / reading.enabled as f64 } else { 1.0 }
 }
 
-fn ids(row: &CountRow) -> (Option<i32>, Option<i32>) {
-    if let Whose::Thread(pid, tid) = row.place.whose { (pid.known(), tid.known()) } else { (None, None) }
+fn ids(place: Place) -> (Option<i32>, Option<i32>) {
+    if let Whose::Thread(pid, tid) = place.whose { (pid.known(), tid.known()) } else { (None, None) }
 }
 
-fn thread_name(row: &CountRow) -> Option<&str> {
-    row.thread_name.as_deref().or((row.place.whose == Whose::Rest).then_some(REST))
+fn thread_name(place: Place, name: &Option<Text>) -> Option<&str> {
+    name.as_deref().or((place.whose == Whose::Rest).then_some(REST))
+}
+
+fn place_fields(splitting: Splitting, place: Place, name: &Option<Text>) -> Fields {
+    let ((pid, tid), mut fields) = (ids(place), Vec::new());
+    if splitting.per_thread {
+        fields.extend([("pid", json!(pid)), ("tid", json!(tid)), ("comm", json!(thread_name(place, name)))]);
+    }
+    fields.extend(splitting.per_cpu.then(|| ("cpu", json!(place.cpu.map(|cpu| cpu.0)))));
+    fields
 }
 
 /// What JSON and CSV share.
-fn fields(table: &CountTable, row: &CountRow) -> Vec<(&'static str, Value)> {
-    let (reading, (pid, tid)) = (reading(row), ids(row));
-    let mut fields = vec![("event", json!(row.event))];
-    if table.splitting.per_thread {
-        fields.extend([("pid", json!(pid)), ("tid", json!(tid)), ("comm", json!(thread_name(row)))]);
-    }
-    fields.extend(table.splitting.per_cpu.then(|| ("cpu", json!(row.place.cpu.map(|cpu| cpu.0)))));
+fn fields(table: &CountTable, row: &CountRow) -> Fields {
+    let (reading, mut fields) = (reading(row), vec![("event", json!(row.event))]);
+    fields.extend(place_fields(table.splitting, row.place, &row.thread_name));
     let (status, no_coverage) = match row.outcome {
         Outcome::Counted(_) => ("counted", None),
         Outcome::NeverRan => ("never ran", Some(0.0)),
@@ -78,29 +106,43 @@ fn fields(table: &CountTable, row: &CountRow) -> Vec<(&'static str, Value)> {
     fields
 }
 
-fn json_of(table: &CountTable) -> Value {
+fn object(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Value {
+    Value::Object(Map::from_iter(fields.into_iter().map(|(name, value)| (name.to_owned(), value))))
+}
+
+fn json_of(table: &CountTable, topdown: Option<&Rerun>) -> Value {
     let row = |row: &CountRow| {
-        let metric = |metric: &Metric| json!({"value": metric.value, "unit": unit(metric.measure)});
-        let fields =
-            fields(table, row).into_iter().chain([("metrics", row.metrics.iter().map(metric).collect())]);
-        Value::Object(fields.map(|(name, value)| (name.to_owned(), value)).collect::<Map<_, _>>())
+        let metric = |metric: &Metric| json!({"value": metric.value, "unit": unit(metric.measure, row)});
+        object(fields(table, row).into_iter().chain([("metrics", row.metrics.iter().map(metric).collect())]))
     };
     let mut whole = json!({"notices": table.notices, "elapsed_ns": table.elapsed_nanos});
     if table.runs > 1 {
         (whole["runs"], whole["elapsed_stddev_ns"]) = (json!(table.runs), json!(table.elapsed_deviation));
     }
     whole["rows"] = table.rows.iter().map(row).collect();
+    if let Some(rerun) = topdown {
+        whole["topdown"] = topdown::rows(table, rerun).map(object).collect();
+    }
     whole
 }
 
-fn csv(table: &CountTable, turn: Turn, out: &mut dyn Write) -> io::Result<()> {
-    for (index, row) in table.rows.iter().enumerate() {
-        let mut fields = fields(table, row);
-        for (at, names) in [("metric", "unit"), ("metric2", "unit2")].into_iter().enumerate() {
-            let metric = row.metrics.get(at);
-            fields.push((names.0, json!(metric.map(|metric| metric.value))));
-            fields.push((names.1, json!(metric.map(|metric| unit(metric.measure)))));
-        }
+fn csv_fields(table: &CountTable, row: &CountRow) -> Fields {
+    let mut fields = fields(table, row);
+    for (at, names) in [("metric", "unit"), ("metric2", "unit2")].into_iter().enumerate() {
+        let metric = row.metrics.get(at);
+        fields.push((names.0, json!(metric.map(|metric| metric.value))));
+        fields.push((names.1, json!(metric.map(|metric| unit(metric.measure, row)))));
+    }
+    fields
+}
+
+fn csv(
+    table: &CountTable,
+    rows: impl Iterator<Item = Fields>,
+    turn: Turn,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for (index, mut fields) in rows.enumerate() {
         fields.push(("elapsed_ns", json!(table.elapsed_nanos)));
         let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
         if index == 0 && turn != Turn::Later {
@@ -122,7 +164,7 @@ fn with_commas(number: u64) -> String {
     threes.collect::<Vec<_>>().join(",")
 }
 
-fn comment(metric: &Metric) -> String {
+fn comment(metric: &Metric, row: &CountRow) -> String {
     let (mark, Metric { value, measure, .. }) = (if metric.is_estimate { "~" } else { "" }, *metric);
     match measure {
         Measure::PerSecond => {
@@ -132,7 +174,7 @@ fn comment(metric: &Metric) -> String {
         }
         Measure::InstructionsPerCycle => format!("{mark}{value:.3} IPC"),
         Measure::MissPercent => format!("{mark}{value:.6}% miss rate"),
-        _ => format!("{mark}{value:.6} {}", unit(measure)),
+        _ => format!("{mark}{value:.6} {}", unit(measure, row)),
     }
 }
 
@@ -146,8 +188,11 @@ fn spread(deviation: Option<f64>, mean: u64) -> String {
 
 fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
     let split = table.splitting;
-    let comments: Vec<_> =
-        table.rows.iter().map(|row| row.metrics.iter().map(comment).collect::<Vec<_>>().join(", ")).collect();
+    let comments_of = |row: &CountRow| {
+        let beside_count = row.metrics.iter().filter(|metric| metric.measure != Measure::Scaled);
+        Vec::from_iter(beside_count.map(|metric| comment(metric, row))).join(", ")
+    };
+    let comments = Vec::from_iter(table.rows.iter().map(comments_of));
     let name_width = table.rows.iter().map(|row| row.event.width()).fold(30, usize::max);
     let comment_width = comments.iter().map(String::len).fold(32, usize::max);
     let mut line = |[count, name, thread, pid, tid, cpu, comment, coverage]: [&str; 8]| {
@@ -162,7 +207,7 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
     };
     let name = if split.per_cpu || split.per_thread { "event_name" } else { "name" };
     line(["count", name, "thread_name", "pid", "tid", "coreid", "comment", "coverage"])?;
-    for (row, comment) in table.rows.iter().zip(&comments) {
+    for (row, comments) in table.rows.iter().zip(&comments) {
         let (count, coverage) = match row.outcome {
             Outcome::Unsupported => ("<not supported>".to_owned(), String::new()),
             Outcome::NeverRan => ("<never ran>".to_owned(), "(0%)".to_owned()),
@@ -170,15 +215,25 @@ fn text(table: &CountTable, out: &mut dyn Write) -> io::Result<()> {
                 let (scaled, percent) =
                     (reading.scaled().unwrap_or(reading.value), 100.0 * coverage(reading));
                 let mark = if reading.is_estimate() { "~" } else { "" };
+                let in_unit = row.metrics.iter().find(|metric| metric.measure == Measure::Scaled);
                 (
-                    format!("{mark}{}", with_commas(scaled)),
+                    in_unit.map_or(format!("{mark}{}", with_commas(scaled)), |metric| comment(metric, row)),
                     format!("({percent:.0}%){}", spread(row.deviation, scaled)),
                 )
             }
         };
-        let [pid, tid, cpu] = [ids(row).0, ids(row).1, row.place.cpu.map(|cpu| cpu.0)]
+        let [pid, tid, cpu] = [ids(row.place).0, ids(row.place).1, row.place.cpu.map(|cpu| cpu.0)]
             .map(|number| number.map_or("-".to_owned(), |number| number.to_string()));
-        line([&count, &row.event, thread_name(row).unwrap_or("-"), &pid, &tid, &cpu, comment, &coverage])?;
+        line([
+            &count,
+            &row.event,
+            thread_name(row.place, &row.thread_name).unwrap_or("-"),
+            &pid,
+            &tid,
+            &cpu,
+            comments,
+            &coverage,
+        ])?;
     }
     let mut notes = Vec::new();
     if table.runs > 1 {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::Cpu;
 use std::fs;
 
 fn machine(files: &[(&str, &str)]) -> (tempfile::TempDir, Sysfs) {
