@@ -98,7 +98,7 @@ fn a_user_event_s_sample_that_skidded_into_the_kernel_has_only_its_user_frames()
     let calls = Calls::new();
     let user = [CONTEXT_USER, calls.at("callee"), calls.at("in_caller") + 1];
     for (in_kernel, address) in [(true, KERNEL), (true, 0), (false, 0)] {
-        assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &user)]), ["caller;callee"]);
+        assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &user)]), ["caller;inlined;callee"]);
         assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &[])]), ["[unknown]"]);
     }
 }
@@ -111,7 +111,7 @@ fn deferred_user_frames_are_joined_by_thread_and_cookie_or_the_stack_is_cut() {
     let waiting = |nanos, cookie| sample(false, callee, nanos, &[CONTEXT_USER, CONTEXT_DEFERRED, cookie]);
     let frames =
         |nanos, task, cookie, caller| record(22, 2, &words(&[cookie, 2, callee, caller, task, nanos]));
-    let (round, other) = (record(68, 0, &[]), sample(false, in_caller, 2_000_000_000, &[]));
+    let (round, other) = (record(68, 0, &[]), sample(false, calls.at("main"), 2_000_000_000, &[]));
     let records = [
         waiting(10, 1),
         frames(20, TASK + 1, 1, in_main),
@@ -125,13 +125,13 @@ fn deferred_user_frames_are_joined_by_thread_and_cookie_or_the_stack_is_cut() {
     ];
     assert_eq!(
         calls.chains(SAMPLE_ID_ALL, &records),
-        ["[cut];callee", "caller", "caller;callee", "main;callee"]
+        ["[cut];callee", "caller;inlined;callee", "main", "main;callee"]
     );
     assert!(!calls.scratch.report("made.data")["notices"].to_string().contains("out of order"));
 
     let in_kernel = sample(true, KERNEL, 10, &[CONTEXT_KERNEL, KERNEL, CONTEXT_USER, CONTEXT_DEFERRED, 1]);
     let stacks = calls.chains(SAMPLE_ID_ALL, &[in_kernel, frames(20, TASK, 1, in_caller)]);
-    assert!(stacks[0].starts_with("caller;callee;"), "{stacks:?}");
+    assert!(stacks[0].starts_with("caller;inlined;callee;"), "{stacks:?}");
 }
 
 #[test]

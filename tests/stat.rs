@@ -332,7 +332,7 @@ fn made_up(splitting: Splitting, format: TableFormat) -> String {
     out.take().into_iter().for_each(|record| profile.absorb(record));
     let counts = Counts::of(Data { profile: &profile, tally: &profile.tally(&Span::Total) }, splitting);
     let mut text = Vec::new();
-    stat::write(&CountTable::of(&[counts]), format, stat::Turn::Only, &mut text).unwrap();
+    stat::write(&CountTable::of(&[counts]), None, format, stat::Turn::Only, &mut text).unwrap();
     String::from_utf8(text).unwrap()
 }
 
