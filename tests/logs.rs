@@ -90,8 +90,22 @@ fn the_kept_log_of_version_1_still_reads_and_has_every_kind_as_documented() {
 fn the_kept_log_of_version_1_1_still_reads_and_is_what_is_written_today() {
     let log = fs::read(format!("{KEPT}/every-kind-1.1.log")).unwrap();
     assert_eq!(read(&log).unwrap()[1..], records_of_1_1());
-    let contents = |log| Vec::from_iter(blocks(log).into_iter().map(|(_, header, plain)| (header[9], plain)));
+    let contents = |log| Vec::from_iter(blocks(log).into_iter().map(|(_, _, plain)| plain));
     assert_eq!(contents(&write(&records_of_1_1())), contents(&log));
+}
+
+#[test]
+fn the_kept_log_of_version_1_2_has_labels_and_the_target_as_documented() {
+    let target = Target { program: "make".into(), arguments: "-j 2".into(), attached: "db (pid 7)".into() };
+    let host = Host { labels: vec![("env".into(), "test".into())], target, ..Host::default() };
+    let records = [Record::Meta(Meta::Host(host.into()))];
+    let log = fs::read(format!("{KEPT}/host-1.2.log")).unwrap();
+    assert_eq!(read(&log).unwrap()[1..], records);
+    for log in [log, write(&records)] {
+        let (_, header, plain) = &blocks(&log)[0];
+        assert_eq!(header[9], 2);
+        assert!(plain.ends_with(b"\0\x01\x03env\x04test\x04make\x04-j 2\x0adb (pid 7)"), "{plain:?}");
+    }
 }
 
 #[test]

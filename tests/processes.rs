@@ -99,6 +99,25 @@ fn growth_is_recorded_also_without_command_lines() {
     assert_near(memory.change.unwrap() as f64 / MIB as f64, 64.0, 2.0, memory);
 }
 
+#[test]
+fn a_log_says_what_was_launched_and_has_its_arguments_only_with_command_lines() {
+    needs!();
+    let scratch = Scratch::with("split");
+    let target = |line: &str| {
+        scratch.pmctop(line).ok();
+        let log = fs::read(scratch.path("out.log")).unwrap();
+        let Target { program, arguments, .. } = load(&log, RETENTION).about().host.target.clone();
+        assert_eq!(format!("{:?}", records(&log)).contains("a-secret"), !arguments.is_empty(), "{line}");
+        format!("{program}|{arguments}")
+    };
+    assert_eq!(target("-O out.log --no-cmdline -P cpu-clock ./split 0.1 a-secret"), "./split|");
+    assert_eq!(target("-O out.log -P cpu-clock ./split 0.1 a-secret"), "./split|0.1 a-secret");
+    fs::rename(scratch.path("out.log"), scratch.path("all.log")).unwrap();
+    assert_eq!(target("filter all.log out.log"), "./split|0.1 a-secret");
+    assert_eq!(target("filter all.log out.log --no-cmdline"), "./split|");
+    assert_eq!(target("filter all.log out.log --exclude --comm split"), "|");
+}
+
 /// `Story` has the stacks. This has the processes, each with a sample of `millis`.
 fn run(story: &mut Story, time: Time, pid: i32, (cmdline, cgroup): (&str, &str), millis: u64) {
     let out = &mut story.out;

@@ -4,7 +4,7 @@ use crate::model::Time;
 
 pub const SYNC: [u8; 8] = *b"\x89PMCTOP\n";
 pub const MAJOR: u8 = 1;
-const MINOR: u8 = 1;
+const MINOR: u8 = 2;
 pub const HEADER_BYTES: usize = 52;
 /// The most that a block may hold, packed or not.
 pub const MAX_BYTES: usize = 1 << 20;

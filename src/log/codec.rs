@@ -76,7 +76,13 @@ impl Codec {
         }
         let kind = match record {
             Record::Restart => return *self = Self::default(),
-            Record::Meta(Meta::Host(host)) => put!(HOST, (host.store(), host.sampler.store())),
+            Record::Meta(Meta::Host(host)) if host.labels.is_empty() && host.target == Target::default() => {
+                put!(HOST, (host.store(), host.sampler.store()))
+            }
+            Record::Meta(Meta::Host(host)) => {
+                let labels = &host.labels[..host.labels.len().min(Host::MAX_LABELS)];
+                put!(HOST, (host.store(), host.sampler.store(), labels, host.target.store()))
+            }
             Record::Meta(Meta::Event(id, event)) => put!(EVENT, (id.store(), event.store())),
             Record::Meta(Meta::Notice(notice)) => put!(NOTICE, (notice.text.store(), notice.kind.store())),
             Record::Define(Definition::Text(text)) => put!(TEXT, text.store()),
@@ -161,9 +167,11 @@ impl Codec {
         Some(match kind {
             HOST => {
                 let (stored, added) = postcard::take_from_bytes(fields).ok()?;
-                Record::Meta(Meta::Host(
-                    Host { sampler: load(added).unwrap_or_default(), ..Host::load(stored) }.into(),
-                ))
+                let (sampler, added) = postcard::take_from_bytes(added).unwrap_or_default();
+                let (mut labels, added): (Vec<_>, _) = postcard::take_from_bytes(added).unwrap_or_default();
+                labels.truncate(Host::MAX_LABELS);
+                let target = load(added).unwrap_or_default();
+                Record::Meta(Meta::Host(Host { sampler, labels, target, ..Host::load(stored) }.into()))
             }
             EVENT => {
                 let (id, event) = parse(fields)?;

@@ -105,7 +105,8 @@ impl<T: Stored> Stored for Vec<T> {
 frozen_struct!(Host {
     name: Text, system: Text, release: Text, architecture: Text, cpus: Vec<i32>, wall_clock: Option<u64>,
     recorder: Text
-}, added later: sampler);
+}, added later: sampler, labels, target);
+frozen_struct!(Target { program: Text, arguments: Text, attached: Text });
 
 frozen_struct!(Event { name: Text, requested: Text, unit: Unit, rate: Rate, system_wide: bool, cpus: Vec<i32> });
 frozen_enum!(Unit { Events, Nanoseconds, WaitingNanoseconds });

@@ -18,6 +18,7 @@ mod per_segment;
 mod raw;
 mod record;
 mod tables;
+mod target;
 mod text;
 mod thread_state;
 
@@ -36,6 +37,7 @@ pub use per_segment::PerSegment;
 pub use raw::*;
 pub use record::*;
 pub use tables::{Table, Tables, map_bytes};
+pub use target::Target;
 pub use text::Text;
 pub use thread_state::{EndedWaits, Reason, StateKind, ThreadState, WAIT_WINDOW};
 

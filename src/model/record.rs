@@ -78,9 +78,15 @@ pub struct Host {
     pub recorder: Text,
     /// What copied the stacks, `perf` or `bpf`. Empty where that is not known, or none were copied.
     pub sampler: Text,
+    /// The user's keys and values, which set this recording apart from those of other machines.
+    pub labels: Vec<(Text, Text)>,
+    pub target: Target,
 }
 
 impl Host {
+    /// A log keeps no more.
+    pub const MAX_LABELS: usize = 32;
+
     /// When a time of the recording was, if it says when it began.
     pub fn moment(&self, time: Time) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_microsecond(self.wall_clock?.checked_add(time.0)?.try_into().ok()?).ok()

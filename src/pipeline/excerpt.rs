@@ -69,6 +69,12 @@ impl Excerpt {
             let next = EventId::at(self.events.len());
             *id = *self.events.entry(*id).or_insert(next);
         }
+        match &mut meta {
+            // It may be a process that is left out.
+            Meta::Host(host) if self.filter.is_by_task() => host.target = Target::default(),
+            Meta::Host(host) if self.drops_cmdlines => host.target.arguments = Text::default(),
+            _ => {}
+        }
         self.copier.out.meta(meta);
     }
 

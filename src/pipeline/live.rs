@@ -32,7 +32,8 @@ pub struct LiveRun {
 
 impl OpenRun {
     pub fn open(request: &Request, command: Option<Held>) -> Result<Self> {
-        let request = Request { command: command.as_ref().map(|held| held.pid), ..request.clone() };
+        let (pid, launched) = command.as_ref().map(|held| (held.pid, held.target.clone())).unzip();
+        let request = Request { command: pid, launched: launched.unwrap_or_default(), ..request.clone() };
         Ok(Self { prepared: Prepared::open(&request)?, command, request })
     }
 

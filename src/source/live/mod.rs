@@ -139,7 +139,10 @@ impl Prepared {
             usage: UsageReader::start(stages.guarded_extents(), counted, &stages.tree),
             stages,
             stop_reader,
-            metas: [Meta::Host(host(plan, wall_clock).into())].into_iter().chain(attacher.metas()).collect(),
+            metas: [Meta::Host(host(plan, request, wall_clock).into())]
+                .into_iter()
+                .chain(attacher.metas())
+                .collect(),
             length: request.duration.map_or(Nanos::MAX, |length| Time::from(length).into()),
             deadline: request
                 .duration
@@ -260,7 +263,7 @@ fn load_bpf(request: &Request, abilities: &Abilities) -> Result<Option<bpf::Prog
     if request.sampler == SamplerChoice::Bpf { loaded } else { Ok(loaded.unwrap_or(None)) }
 }
 
-fn host(plan: &Plan, wall_clock: SystemTime) -> Host {
+fn host(plan: &Plan, request: &Request, wall_clock: SystemTime) -> Host {
     let system = rustix::system::uname();
     Host {
         name: Text::new(system.nodename().to_bytes()),
@@ -271,5 +274,7 @@ fn host(plan: &Plan, wall_clock: SystemTime) -> Host {
         sampler: plan.sampler_name().into(),
         wall_clock: wall_clock.duration_since(SystemTime::UNIX_EPOCH).ok().map(|since| Time::from(since).0),
         recorder: concat!("pmctop ", env!("CARGO_PKG_VERSION")).into(),
+        labels: request.labels.clone(),
+        target: tasks::targets::describe(request),
     }
 }

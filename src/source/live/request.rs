@@ -1,6 +1,6 @@
 //! What the user asked to have measured.
 
-use crate::model::{Cgroups, Cpu, Pid, Task};
+use crate::model::{Cgroups, Cpu, Pid, Target, Task, Text};
 use crate::pmc::Spec;
 use std::time::Duration;
 
@@ -82,6 +82,9 @@ pub struct Request {
     pub only_new_descendants: bool,
     /// A command that is held before its exec.
     pub command: Option<Pid>,
+    /// What that command is, for the recording.
+    pub launched: Target,
+    pub labels: Vec<(Text, Text)>,
     pub frequency: Option<u64>,
     pub sampler: SamplerChoice,
     pub stack_bytes: Option<u32>,

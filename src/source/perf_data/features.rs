@@ -1,6 +1,6 @@
 //! What perf, simpleperf and hiperf say about a recording: after its records, or in a pipe before.
 
-use super::{record_reader::FileRecord, session::Session, tracepoints};
+use super::{command_line, record_reader::FileRecord, session::Session, tracepoints};
 use crate::model::*;
 use crate::source::{bytes::Bytes, timeline::MAX_CPUS};
 
@@ -76,8 +76,10 @@ pub fn take(feature: u64, mut data: &[u8], session: &mut Session) -> Option<()> 
             }
         }
         COMMAND_LINE => {
-            let words = (0..bytes.u32()?).map_while(|_| string(bytes));
-            if words.take_while(|word| *word != b"--").any(|word| word == b"-a" || word == b"--all-cpus") {
+            let words = Vec::from_iter((0..bytes.u32()?).map_while(|_| string(bytes)));
+            let (options, workload) = command_line::split(&words);
+            host.target = Target::launched(workload.iter().copied());
+            if options.iter().any(|word| matches!(*word, b"-a" | b"--all-cpus")) {
                 session.events.set_system_wide(&mut session.timeline);
             }
         }

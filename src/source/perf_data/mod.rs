@@ -1,5 +1,6 @@
 //! Linux perf.data, also as simpleperf and hiperf write it: a file, a pipe or a directory.
 
+mod command_line;
 mod container;
 mod events;
 mod features;

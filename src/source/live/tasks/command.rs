@@ -3,7 +3,7 @@
 use super::running::Watch;
 use super::{Reaper, Running};
 use crate::failure::{Context, Result, Status, describe};
-use crate::model::{Pid, Text};
+use crate::model::{Pid, Target};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Resource, Signal, WaitOptions, kill_process, setrlimit, waitpid};
 use std::io::{self, Read, Write};
@@ -18,7 +18,7 @@ pub struct Held {
     pub pid: Pid,
     /// Without one, what the command orphans is out of our reach.
     pub reaper: Option<Reaper>,
-    program: Text,
+    pub target: Target,
     gate: Gate,
     /// It also waits for the command, so that nothing can fail for want of a thread after the exec.
     spawner: JoinHandle<()>,
@@ -46,7 +46,9 @@ impl Drop for Gate {
 impl Held {
     /// With `own_session`, the command cannot reach our terminal, nor the terminal's signals it.
     pub fn fork(mut command: Command, own_session: bool) -> Result<Self> {
-        let program = Text::new(command.get_program().as_encoded_bytes());
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let target = Target::launched(words.map(|word| word.as_encoded_bytes()));
+        let program = &target.program;
         let (mut gate, theirs) = UnixStream::pair().or_fail(Status::System, "cannot make a socket pair")?;
         let (ours, open_files) = (gate.as_raw_fd(), super::descriptor_limit::original());
         let wait_at_gate = move || {
@@ -87,7 +89,7 @@ impl Held {
         }
         let pid = Pid(i32::from_ne_bytes(pid));
         let gate = Gate { socket: gate, waiting: rustix::process::Pid::from_raw(pid.0) };
-        Ok(Self { pid, reaper: None, program, gate, spawner, spawned, watches })
+        Ok(Self { pid, reaper: None, target, gate, spawner, spawned, watches })
     }
 
     /// Lets the command run. `on_exit` is called from another thread.
@@ -95,14 +97,18 @@ impl Held {
         self.gate
             .socket
             .write_all(&[1])
-            .or_fail(Status::System, format_args!("cannot start {}", self.program))?;
+            .or_fail(Status::System, format_args!("cannot start {}", self.target.program))?;
         self.gate.waiting = None;
         let child =
             self.spawned.recv().expect("spawning does not panic").map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => {
-                    Status::NotFound.because(format!("{}: command not found", self.program))
+                    Status::NotFound.because(format!("{}: command not found", self.target.program))
                 }
-                _ => Status::CannotRun.because(format!("cannot run {}: {}", self.program, describe(&error))),
+                _ => Status::CannotRun.because(format!(
+                    "cannot run {}: {}",
+                    self.target.program,
+                    describe(&error)
+                )),
             })?;
         let (running, watch) = Running::new(child, self.reaper, self.spawner, on_exit);
         _ = self.watches.send(watch);

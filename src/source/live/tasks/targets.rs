@@ -2,7 +2,7 @@
 
 use super::RootThread;
 use crate::failure::{Result, Status};
-use crate::model::{HashMap, HashSet, Pid, Task, Text, Tid};
+use crate::model::{CgroupPattern, HashMap, HashSet, Pid, Target, Task, Text, Tid};
 use crate::procfs;
 use crate::source::live::request::Request;
 
@@ -40,6 +40,27 @@ pub fn find(pattern: &str) -> Result<Vec<Pid>> {
             .because(format!("no process has a name that matches '{shown}' (names are cut to 15 bytes)")));
     }
     Ok(found)
+}
+
+/// What a recording says that it is of.
+pub fn describe(request: &Request) -> Target {
+    const NAMED: usize = 3;
+    let process = |pid: &Pid| match procfs::thread_name(pid.main_thread()) {
+        Some(name) => format!("{name} (pid {pid})"),
+        None => format!("pid {pid}"),
+    };
+    let cgroup = |pattern: &CgroupPattern| match pattern {
+        CgroupPattern::Path(path) => format!("cgroup /{}", path.trim_start_matches('/')),
+        CgroupPattern::Container(name) => format!("container {name}"),
+    };
+    let mut names = Vec::from_iter(request.targets.iter().take(NAMED).map(process));
+    names.extend((request.targets.len() > NAMED).then(|| format!("{} more", request.targets.len() - NAMED)));
+    names.extend(request.cgroups.paths.iter().chain(&request.cgroups.containers).map(cgroup));
+    Target {
+        program: request.launched.program.clone(),
+        arguments: if request.reads_cmdlines { request.launched.arguments.clone() } else { Text::default() },
+        attached: names.join(", ").into(),
+    }
 }
 
 /// The children of these processes, their children and so on, except ourselves.
