@@ -2,11 +2,23 @@
 
 #[macro_use]
 mod support;
+#[path = "exports/firefox_profiler.rs"]
+mod firefox_profiler;
 mod made_up;
+#[path = "exports/parquet.rs"]
+mod parquet;
 use made_up::*;
+use pmctop::model::*;
 use serde_json::Value;
 use std::fs;
 use support::*;
+
+/// A program that `tests/exports/install` installs.
+fn reader(name: &str) -> Option<std::path::PathBuf> {
+    Some(std::path::Path::new("/var/tmp/pmctop-readers/bin").join(name)).filter(|path| path.exists())
+}
+
+const NO_READER: &str = "the readers of exports are not installed: run tests/exports/install";
 
 fn pprof(scratch: &Scratch, arguments: &str) -> String {
     scratch.sh(&format!("TZ=UTC go tool pprof -symbolize=none {arguments} out.pb.gz")).ok()
@@ -173,10 +185,95 @@ fn folded_stacks_and_flame_graphs_keep_their_layouts() {
 fn the_output_s_name_chooses_the_format() {
     let scratch = Scratch::new();
     std::fs::write(scratch.path("in"), story::log(2)).unwrap();
-    for (name, format) in [("a.SVG", "svg"), ("a.pb.gz", "pprof"), ("a.json", "firefox"), ("a.txt", "folded")]
-    {
+    for (name, format) in [
+        ("a.SVG", "svg"),
+        ("a.pb.gz", "pprof"),
+        ("a.json", "firefox"),
+        ("a.txt", "folded"),
+        ("a.linux-perf.txt", "perf-script"),
+        ("a.parquet", "parquet"),
+    ] {
         scratch
             .sh(&format!("$PMCTOP export in -o {name} && $PMCTOP export in --format {format} | cmp - {name}"))
             .ok();
     }
+}
+
+#[test]
+fn perf_script_text_keeps_its_layout_and_its_readers_rules() {
+    let mut log = awkward_names();
+    log.samples(1, CLOCK, 1, (11, "Thread 1"), &[MAIN, HASH]);
+    log.samples(1, CLOCK, -1, (30, "x"), &[CUT, Code("/my libs/a.so", "", 0x40_1400), FAULT]);
+    log.samples(1, CLOCK, 0, (40, "#1"), &[UNMAPPED]);
+    log.samples(1, FAULTS, 0, (10, "demo"), &[MAIN, COPY]);
+    let commands = ["", " --event page-faults", " --tid 11 --no-inline", " --pid 99"]
+        .map(|flags| format!("export run.log --format perf-script{flags}"));
+    assert_snapshot(
+        "exports_perf_script",
+        &transcript(&log.saved(), &commands.each_ref().map(|line| &**line)),
+    );
+}
+
+#[test]
+fn a_name_that_comes_segments_late_is_in_the_exports_that_stream() {
+    let mut log = Log { names: false, ..Log::new() };
+    log.samples(2, CLOCK, 0, (10, "demo"), &[MAIN, INDEX]);
+    for minute in 1..=3 {
+        log.now = Time(minute * 61_000_000);
+        log.out.restart_if_due(log.now);
+        log.samples(1, CLOCK, 0, (20, "other"), &[COPY]);
+    }
+    log.names = true;
+    log.location(INDEX, false);
+    let text = log.saved().sh("cat run.log | $PMCTOP export - --format perf-script").ok();
+    assert_eq!(["index_file", "demo 10/10", "other 20/20"].map(|part| text.matches(part).count()), [2, 2, 3]);
+}
+
+/// What the flame graph, the callgrind file and the Firefox profile say that they are of.
+fn titles(scratch: &Scratch, arguments: &str) -> String {
+    let printed = |command: &str, pattern: &str| {
+        let text = scratch.sh(&format!("TZ=UTC0 $PMCTOP {command} {arguments}")).ok();
+        regex_lite::Regex::new(pattern).unwrap().captures(&text).unwrap()[1].to_owned()
+    };
+    let command = printed("-qF - -R", "\ncmd: (.*)");
+    assert!(printed("export --format firefox", r#""product":"(.*?)""#).ends_with(&format!(" of {command}")));
+    let title = printed("export --format svg", "<title>(.*?)</title>");
+    assert!(title.replace("&lt;", "<").contains(&format!(" samples of {command}")), "{title}");
+    command
+}
+
+#[test]
+fn titles_name_the_program_and_give_its_arguments_only_when_asked() {
+    needs!("perf", "callgrind_annotate");
+    let scratch = Scratch::with("split");
+    scratch.record("./split 0.1 'a<secret'");
+    scratch.sh("perf record -q -e cpu-clock -o perf.data ./split 0.1 -a").ok();
+    assert_eq!(titles(&scratch, "run.log"), "./split");
+    assert_eq!(titles(&scratch, "run.log --cmdline"), "./split 0.1 a<secret");
+    assert_eq!(titles(&scratch, "perf.data"), "./split");
+    assert_eq!(titles(&scratch, "perf.data --cmdline"), "./split 0.1 -a");
+    let listing = scratch.sh("$PMCTOP -R run.log -qF out && callgrind_annotate out").ok();
+    assert!(listing.contains("Profiled target:  ./split\n"), "{listing}");
+
+    let target = Running::start(scratch.command("./split").arg("60"));
+    scratch.pmctop(&format!("-O run.log -P cpu-clock -l 0.5 -t {}", target.pid())).ok();
+    assert_eq!(titles(&scratch, "run.log"), format!("split (pid {})", target.pid()));
+    scratch.sh(&format!("perf record -q -e cpu-clock -o perf.data -p {} sleep 0.5", target.pid())).ok();
+    assert_eq!(titles(&scratch, "perf.data"), "split during sleep");
+}
+
+#[test]
+fn the_title_of_a_system_wide_recording_names_its_busiest_processes() {
+    let mut log = demo();
+    log.samples(5, CLOCK, 0, (30, "third"), &[MAIN]);
+    log.samples(1, CLOCK, 0, (40, "idler"), &[MAIN]);
+    let target = Target { program: "make".into(), ..Target::default() };
+    let host =
+        Host { name: "box".into(), wall_clock: Some(1_700_000_000_000_000), target, ..Host::default() };
+    log.out.meta(Meta::Host(host.into()));
+    let scratch = log.saved();
+    assert_eq!(titles(&scratch, "run.log"), "demo, third, other and 1 more during make");
+    let svg = scratch.sh("TZ=UTC0 $PMCTOP export run.log --format svg --pid 20").ok();
+    let title = "<title>cpu-clock: 2 samples of other during make on box, began 2023-11-14 22:13:20 +00:00<";
+    assert!(svg.contains(title), "{svg}");
 }

@@ -4,7 +4,7 @@
 mod support;
 use pmctop::log::{LogReader, LogWriter};
 use pmctop::model::*;
-use pmctop::output::{Subject, firefox};
+use pmctop::output::{Subject, firefox, parquet};
 use pmctop::pipeline::{self, Delivery};
 use pmctop::profile::{Cost, Pin, Profile, Retention, Span};
 use pmctop::query::{Answer, Body, Engine, Filter, Leaves, Naming, Query};
@@ -250,7 +250,35 @@ fn the_firefox_export_holds_a_few_bytes_a_sample_and_the_tables_of_one_thread() 
     let subject = Subject { profile: &profile, tally: &tally, filter: &filter, naming: Naming::default() };
     let ((), peak) = peak_of(|| {
         sampled.iter().for_each(|sample| timelines.add(sample, profile.tables()));
-        firefox::write(subject, &timelines, &mut std::io::sink()).unwrap()
+        firefox::write(subject, &timelines, false, &mut std::io::sink()).unwrap()
     });
     assert!(peak < 20 * samples as usize, "{peak} bytes");
+}
+
+/// Made as it is read. Nearly every sample has a stack of its own, and threads keep coming.
+struct Churn(Story, std::ops::Range<u64>);
+
+impl pipeline::Stream for Churn {
+    fn next(&mut self) -> pmctop::failure::Result<Option<Delivery>> {
+        for at in self.1.by_ref().take(1000) {
+            self.0.sample(Time(at * 1000), 0, 0, 100 + at as i32 / 2, &unique_path(at, 9), 1);
+        }
+        let records = self.0.out.take();
+        Ok((!records.is_empty()).then(|| Delivery { records, ..Delivery::default() }))
+    }
+}
+
+#[test]
+fn the_parquet_export_needs_no_more_memory_for_more_stacks_and_processes() {
+    let [short, long] = [140_000, 420_000].map(|samples| {
+        let ((), peak) = peak_of(|| {
+            let mut churn = Churn(Story::new(1, &["cycles"]), 0..samples);
+            let (passes, mut out) =
+                (pipeline::TwoPass::first(&mut churn, Vec::new()).unwrap(), std::io::sink());
+            let mut writer = parquet::Writer::new(Naming::default(), &[], &mut out).unwrap();
+            passes.second(|batch| writer.add(batch)).and_then(|()| writer.finish()).unwrap()
+        });
+        peak
+    });
+    assert!(long < short + short / 10 && long < 100 * MIB, "{short} bytes, then {long}");
 }

@@ -309,9 +309,14 @@ fn a_report_groups_by_command_line_cgroup_and_container() {
 fn exports_leave_command_lines_out() {
     let scratch = Scratch::new();
     fs::write(scratch.path("all.log"), machine()).unwrap();
-    for command in
-        ["-R", "report", "export --format folded", "export --format firefox", "export --format svg"]
-    {
+    for command in [
+        "-R",
+        "report",
+        "export --format folded",
+        "export --format firefox",
+        "export --format svg",
+        "export --format perf-script",
+    ] {
         let text = scratch.sh(&format!("\"$PMCTOP\" {command} all.log | gzip -dcf")).ok();
         assert!(!text.is_empty() && !text.contains("shard"), "{command}");
     }

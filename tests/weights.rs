@@ -208,6 +208,7 @@ proptest! {
             ("analyze run.log", r"^ *(?<cost>[\d.]+)% .* (?<name>\w+)\+0x10$"),
             ("export run.log --weight period", r";(?<name>\w+) (?<cost>\d+)$"),
             ("export run.log --format svg", r#"width="(?<cost>[\d.]+)%" height="17"><title>(?<name>\w+)"#),
+            ("export run.log --format perf-script", r": (?<cost>\d+) ticks:\n\t\w+ (?<name>\w+)"),
             ("-R run.log -qG -", r"^(?<cost>[\d.]+)% +\[\d+\] +(?<name>\w+)"),
             ("-R run.log -qF -", r"^fn=(?<name>\w+)\n0x\w+ \d+ (?<cost>\d+)$"),
         ];

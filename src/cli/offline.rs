@@ -23,6 +23,9 @@ pub struct OfflineFlags {
     /// Write a file for KCachegrind or callgrind_annotate
     #[arg(short = 'F', long, value_name = "FILE", help_heading = REPORTS)]
     callgrind: Option<PathBuf>,
+    /// Put the launched command's arguments, which can hold secrets, in the file of -F
+    #[arg(long, requires = "callgrind", help_heading = REPORTS)]
+    cmdline: bool,
     /// Write EVENT/IMAGE.gmon files for gprof
     #[arg(short = 'g', long, help_heading = REPORTS)]
     gmon: bool,
@@ -85,7 +88,7 @@ pub struct Setting<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
     Callgraph,
-    Callgrind,
+    Callgrind { with_arguments: bool },
     Addresses,
     Frames,
     Map,
@@ -129,7 +132,7 @@ impl OfflineFlags {
         let map = (self.gmon && self.verbose).then_some(Path::new("-"));
         let files = [
             (Format::Callgraph, self.callgraph.as_deref()),
-            (Format::Callgrind, self.callgrind.as_deref()),
+            (Format::Callgrind { with_arguments: self.cmdline }, self.callgrind.as_deref()),
             (Format::Addresses, self.sample_addresses.as_deref()),
             (Format::Frames, self.sample_frames.as_deref()),
             (Format::Map, self.gmon_map.as_deref().or(map)),
@@ -181,7 +184,8 @@ impl OfflineFlags {
         }
         if !self.quiet && !is_hidden {
             // The readers of these would take the statistics for a part of the report.
-            let is_strict = |format| matches!(format, Format::Callgrind | Format::Addresses | Format::Frames);
+            let is_strict =
+                |format| matches!(format, Format::Callgrind { .. } | Format::Addresses | Format::Frames);
             let is_spoken_for = self.files().any(|(format, path)| is_dash(path) && is_strict(format));
             let output = if is_spoken_for { Output::stderr() } else { setting.print_stream.share() }?;
             outputs.push((Format::Statistics { with_zeros: self.verbose }, output.queued(setting.queues)?));
@@ -319,7 +323,7 @@ impl Sink for Reports {
         outcomes.extend(outputs.into_iter().map(|(format, output)| {
             output.write_whole(|out| match format {
                 Format::Callgraph => callgraph::write(subject, merge, depth, out),
-                Format::Callgrind => callgrind::write(subject, merge, out),
+                Format::Callgrind { with_arguments } => callgrind::write(subject, merge, with_arguments, out),
                 Format::Addresses => sequence.write_addresses(tables, out),
                 Format::Frames => sequence.write_frames(tables, naming, out),
                 Format::Map => gmon::write_map(&images, out),

@@ -300,11 +300,15 @@ impl Loaded {
         self.tally.counters.qualities.values().for_each(|&quality| notices.quality += quality);
         notices.print_losses();
         if self.tally.costs.is_empty() {
-            say(if self.filter == Filter::default() {
-                "the recording has no samples"
-            } else {
-                "no samples pass the filters"
-            });
+            say_no_samples(&self.filter);
         }
     }
+}
+
+pub fn say_no_samples(filter: &Filter) {
+    say(if *filter == Filter::default() {
+        "the recording has no samples"
+    } else {
+        "no samples pass the filters"
+    });
 }

@@ -20,8 +20,25 @@ fn container_id(part: &str) -> Option<&str> {
 
 /// The short id of a cgroup's innermost container, else the name of its innermost systemd unit.
 pub fn container_of(cgroup: &str) -> Option<&str> {
-    let id = cgroup.rsplit('/').find_map(container_id).map(|id| &id[..SHOWN_DIGITS]);
-    id.or_else(|| cgroup.rsplit('/').find(|part| UNITS.iter().any(|kind| part.ends_with(kind))))
+    container_id_of(cgroup).or_else(|| unit_of(cgroup))
+}
+
+pub fn container_id_of(cgroup: &str) -> Option<&str> {
+    cgroup.rsplit('/').find_map(container_id).map(|id| &id[..SHOWN_DIGITS])
+}
+
+pub fn unit_of(cgroup: &str) -> Option<&str> {
+    cgroup.rsplit('/').find(|part| UNITS.iter().any(|kind| part.ends_with(kind)))
+}
+
+/// The UID of a Kubernetes pod. In the name of a slice, `_` stands for `-`. A static pod's has neither.
+pub fn pod_of(cgroup: &str) -> Option<String> {
+    cgroup.contains("kubepods").then_some(())?;
+    cgroup.rsplit('/').find_map(|part| {
+        let uid = part.split('.').next()?.rsplit_once("pod")?.1.replace('_', "-");
+        let is_uid = matches!(uid.len(), 32 | 36) && uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        is_uid.then_some(uid)
+    })
 }
 
 fn after<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
@@ -101,6 +118,21 @@ mod tests {
 
     fn with_id(text: &str) -> String {
         text.replace("ID", &"0123456789abcdef".repeat(4))
+    }
+
+    #[test]
+    fn a_pod_is_found_under_either_driver() {
+        let uid = "0a1b2c3d-1111-2222-3333-444455556666";
+        for (path, is_pod) in [
+            ("/kubepods/burstable/podUID/ID", true),
+            ("/kubepods.slice/kubepods-podSLICE.slice/crio-ID.scope", true),
+            ("/system.slice/containerd.service/kubepods-besteffort-podSLICE.slice:cri-containerd:ID", true),
+            ("/kubepods.slice/kubepods-burstable.slice", false),
+            ("/machine.slice/libpod-podUID", false),
+        ] {
+            let path = with_id(&path.replace("UID", uid).replace("SLICE", &uid.replace('-', "_")));
+            assert_eq!(pod_of(&path).as_deref(), is_pod.then_some(uid), "{path}");
+        }
     }
 
     #[test]

@@ -25,7 +25,7 @@ mod thread_state;
 pub use address::*;
 pub use capture::*;
 pub use catalog::{About, Catalog};
-pub use cgroup::{CgroupPattern, Cgroups, container_of};
+pub use cgroup::{CgroupPattern, Cgroups, container_id_of, container_of, pod_of, unit_of};
 pub use code::*;
 pub use copier::{Copier, Copies};
 pub use cut::Cut;

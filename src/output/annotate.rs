@@ -1,6 +1,6 @@
 //! pmcstat's `-m` and `-a`: every sample in order, at the addresses that `objdump` shows.
 
-use super::frame_lines;
+use super::{frame_lines, word};
 use crate::model::*;
 use crate::query::{Labeller, Naming};
 use std::io::{self, Write};
@@ -9,11 +9,6 @@ use std::io::{self, Write};
 #[derive(Default)]
 pub struct Sequence {
     stacks: Vec<StackId>,
-}
-
-/// Readers of these formats split a line at its blanks.
-fn word(name: &str) -> String {
-    name.replace(char::is_whitespace, "_")
 }
 
 impl Sequence {

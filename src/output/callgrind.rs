@@ -1,6 +1,6 @@
 //! pmcstat's `-F`: the callgrind format, with samples as the costs, or periods where those vary.
 
-use super::{Subject, Weighting, frame_lines, name_or_address};
+use super::{Subject, Weighting, frame_lines, name_or_address, target};
 use crate::model::*;
 use crate::query::Labeller;
 use std::collections::BTreeMap;
@@ -112,7 +112,7 @@ fn numbers(costs: &[u64]) -> String {
     costs.iter().map(|cost| format!(" {cost}")).collect()
 }
 
-pub fn write(subject: Subject, merge: bool, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subject: Subject, merge: bool, with_arguments: bool, out: &mut dyn Write) -> io::Result<()> {
     let (tables, pmcs) = (subject.profile.tables(), subject.pmcs(merge));
     let mut graph = Graph {
         tables,
@@ -123,7 +123,11 @@ pub fn write(subject: Subject, merge: bool, out: &mut dyn Write) -> io::Result<(
         columns: pmcs.len(),
     };
     let (mut totals, mut titles) = (vec![0; pmcs.len()], Vec::new());
-    writeln!(out, "version: 1\ncreator: pmctop\npositions: instr line")?;
+    writeln!(out, "version: 1\ncreator: pmctop")?;
+    if let Some(command) = Some(target::describe(subject, with_arguments)).filter(|text| !text.is_empty()) {
+        writeln!(out, "cmd: {command}")?;
+    }
+    writeln!(out, "positions: instr line")?;
     for (column, &pmc) in pmcs.iter().enumerate() {
         let (event, weighting) = (subject.about().event(pmc.event), subject.weighting(pmc.event));
         let title = format!("{}_{column}", event.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));

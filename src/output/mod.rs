@@ -11,20 +11,23 @@ pub mod dump;
 pub mod firefox;
 pub mod folded;
 pub mod gmon;
+pub mod parquet;
+pub mod perf_script;
 pub mod pprof;
 pub mod report;
 pub mod stat;
 pub mod statistics;
 pub mod summary;
 pub mod svg;
+mod target;
 mod weighting;
 
 pub use began::Began;
 pub use weighting::{Weighting, miscount_notice};
 
 use crate::failure::Result;
-use crate::model::{About, Event, EventId, LocationId, Record, SourceLine, StackId, Tables, Text};
-use crate::profile::{Cell, Profile, Tally};
+use crate::model::{About, Event, EventId, LocationId, Record, Sample, SourceLine, StackId, Tables, Text};
+use crate::profile::{Cell, Profile, SampleQuality, Tally};
 use crate::query::{Cost, Data, Filter, Label, Naming, Pmc};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
@@ -43,6 +46,14 @@ pub trait Sink: Send {
     fn abandon(self: Box<Self>) -> Result<()> {
         Ok(())
     }
+}
+
+/// Some samples in order of time, with their final names. Their ids hold for this batch alone.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub about: &'a About,
+    pub tables: &'a Tables,
+    pub samples: &'a [Sample],
 }
 
 /// A whole recording, and how the user wants it seen.
@@ -119,12 +130,21 @@ impl<'a> Subject<'a> {
 
     /// What a reader must know of an event's numbers: the notices, and what was lost.
     pub fn notices(self, event: EventId) -> Vec<String> {
-        let (name, quality) = (&self.about().event(event).name, self.tally.counters.quality_of(event, None));
-        let lost = (quality.lost > 0).then(|| format!("{} samples of {name} were lost", quality.lost));
-        let throttled = (quality.throttled_nanos > 0)
-            .then(|| format!("{name} was throttled for {} ms", quality.throttled_nanos.div_ceil(1_000_000)));
-        self.recorded_notices().iter().map(ToString::to_string).chain(lost).chain(throttled).collect()
+        let losses = loss_notices(self.about().event(event), self.tally.counters.quality_of(event, None));
+        self.recorded_notices().iter().map(ToString::to_string).chain(losses).collect()
     }
+}
+
+pub fn loss_notices(Event { name, .. }: &Event, quality: SampleQuality) -> impl Iterator<Item = String> {
+    let lost = (quality.lost > 0).then(|| format!("{} samples of {name} were lost", quality.lost));
+    let throttled = (quality.throttled_nanos > 0)
+        .then(|| format!("{name} was throttled for {} ms", quality.throttled_nanos.div_ceil(1_000_000)));
+    lost.into_iter().chain(throttled)
+}
+
+/// For the formats whose readers split a line at its blanks.
+fn word(name: &str) -> String {
+    name.replace(char::is_whitespace, "_")
 }
 
 /// For the formats that call a frame without a symbol by its address, as pmcstat does.

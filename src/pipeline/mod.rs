@@ -10,6 +10,7 @@ mod input;
 mod live;
 mod record;
 mod resolving;
+mod two_pass;
 mod workers;
 
 pub use excerpt::Excerpt;
@@ -19,6 +20,7 @@ pub use input::{Extent, InputFile, Lookup};
 pub use live::{LiveRun, OpenRun};
 pub use record::{Recorder, log_written, save_history};
 pub use resolving::{Control, Resolving};
+pub use two_pass::TwoPass;
 
 use crate::failure::{Failure, Result, Status};
 use crate::model::Record;

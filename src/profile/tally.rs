@@ -32,6 +32,16 @@ impl Cost {
     pub fn of(period: u64) -> Self {
         Self { period, samples: 1 }
     }
+
+    /// A sample of elapsed time stands for any number of periods, so those are what is counted.
+    pub fn counted_for(self, event: &Event) -> Self {
+        match (event.unit, event.rate) {
+            (Unit::WaitingNanoseconds, Rate::Period(step @ 1..)) => {
+                Self { samples: self.period.div_ceil(step).min(MAX_PERIODS), ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 impl AddAssign for Cost {
@@ -195,8 +205,7 @@ impl Tally {
     /// One sample of waiting time can stand for many periods, and counts as so many.
     pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
         for (id, event) in about.events().filter(|(_, event)| event.unit == Unit::WaitingNanoseconds) {
-            let Rate::Period(period @ 1..) = event.rate else { continue };
-            let count = |cost: &mut Cost| cost.samples = cost.period.div_ceil(period).min(MAX_PERIODS);
+            let count = |cost: &mut Cost| *cost = cost.counted_for(event);
             self.costs
                 .iter_mut()
                 .filter(|(cell, _)| cells[*cell].event == id)

@@ -53,7 +53,7 @@ pub use spikes::Spike;
 pub use summary::{Bar, Summary, Timeline};
 pub use tree::PathId;
 pub use trie::Trie;
-pub use waits::{StateTimes, WaitLengths, Waiting, Wakers};
+pub use waits::{StateTimes, WaitLengths, Waiting, Wakers, charged_location};
 
 use crate::model::*;
 use crate::profile::{Cell, Profile, Tally};

@@ -218,7 +218,7 @@ fn is_system(label: &Label) -> bool {
 }
 
 /// Where a table of self cost charges a stack. A wait goes to the innermost code of the program's own.
-pub(super) fn charged_location(stack: StackId, tables: &Tables, labeller: &mut Labeller) -> LocationId {
+pub fn charged_location(stack: StackId, tables: &Tables, labeller: &mut Labeller) -> LocationId {
     let mut shown = labeller.shown(stack).peekable();
     let leaf = shown.next().expect("a stack has a frame");
     if ThreadState::of_stack(stack, tables) == ThreadState::Running {

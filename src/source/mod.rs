@@ -14,7 +14,7 @@ mod window;
 pub use hwpmc::Hwpmc;
 pub use perf_data::PerfData;
 pub use tprof::{Tprof, TprofLayout};
-pub use window::Window;
+pub use window::{Window, unnamed_file};
 
 use crate::failure::Result;
 use crate::model::Raw;

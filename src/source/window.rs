@@ -73,11 +73,8 @@ impl Window {
 
     /// All that is left, as a file without a name. A failure's message lacks its subject.
     pub fn spool(mut self) -> Result<File> {
-        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         let mut copy = || -> io::Result<File> {
-            let unnamed = rustix::fs::open(std::env::temp_dir(), flags, Mode::RUSR | Mode::WUSR);
-            let mut file =
-                File::from(unnamed.or_else(|_| rustix::fs::memfd_create("recording", MemfdFlags::CLOEXEC))?);
+            let mut file = unnamed_file()?;
             io::copy(&mut self, &mut file)?;
             file.rewind().map(|()| file)
         };
@@ -92,6 +89,13 @@ impl Window {
             None => Some("the recording is cut or damaged".to_owned()),
         }
     }
+}
+
+/// A temporary file, which is gone once it is closed.
+pub fn unnamed_file() -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let unnamed = rustix::fs::open(std::env::temp_dir(), flags, Mode::RUSR | Mode::WUSR);
+    Ok(unnamed.or_else(|_| rustix::fs::memfd_create("recording", MemfdFlags::CLOEXEC))?.into())
 }
 
 impl Read for Window {

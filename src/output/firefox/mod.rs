@@ -3,12 +3,13 @@
 //! Each thread has tables of its own, so they are made, written and dropped one thread at a time.
 //! The format's crate would hold them all, at a kilobyte a sample for a pool of threads.
 
+mod losses;
 mod tables;
 mod timelines;
 
 pub use timelines::Timelines;
 
-use super::{Subject, Weighting};
+use super::{Subject, Weighting, target};
 use crate::model::*;
 use crate::query::{Cost, Labeller, Pmc};
 use serde::{Serialize, Serializer};
@@ -20,6 +21,8 @@ use tables::{Category, ThreadTables};
 use timelines::Timeline;
 
 const FORMAT_VERSION: u32 = 55;
+/// The phase of a marker that has no length.
+const INSTANT: u8 = 0;
 
 /// Like `json!`, but writes each value as it comes to it, and so can take a [`Column`].
 macro_rules! write_object {
@@ -92,6 +95,7 @@ impl UniqueIds {
 
 struct Thread<'a> {
     timeline: &'a Timeline,
+    losses: &'a [Loss],
     process: &'a timelines::ProcessTimelines,
     name: &'a Text,
     pid: String,
@@ -108,6 +112,7 @@ fn threads<'a>(timelines: &'a Timelines, event: EventId, tables: &'a Tables) -> 
     for ((key, tid), timeline) in timelines.threads.iter().filter(|((key, _), _)| key.event == event) {
         threads.push(Thread {
             timeline,
+            losses: &[],
             process: &timelines.processes[key],
             name: &tables.threads[timeline.thread].name,
             pid: pid_of[key].clone(),
@@ -139,21 +144,27 @@ impl Thread<'_> {
                 "func": (Column(own.frames.iter().map(|frame| frame.function))),
                 "nativeSymbol": (same(Value::Null, frames)),
                 "innerWindowID": (same(json!(0), frames)),
-                "line": (same(Value::Null, frames)),
+                "line": (Column(own.frames.iter().map(|frame| frame.line))),
                 "column": (same(Value::Null, frames)),
             },
             "funcTable": {
                 "length": functions,
-                "name": (Column(0..functions)),
+                "name": (Column(own.functions.values().map(|function| function.name))),
                 "isJS": (same(json!(false), functions)),
                 "relevantForJS": (same(json!(false), functions)),
                 "resource": (same(json!(-1), functions)),
-                "fileName": (same(Value::Null, functions)),
+                "fileName": (Column(own.functions.values().map(|function| function.file))),
                 "lineNumber": (same(Value::Null, functions)),
                 "columnNumber": (same(Value::Null, functions)),
             },
             "markers": {
-                "length": 0, "category": [], "data": [], "endTime": [], "name": [], "phase": [], "startTime": [],
+                "length": (self.losses.len()),
+                "category": (same(json!(0), self.losses.len())),
+                "data": (Column(self.losses.iter().map(losses::data))),
+                "endTime": (same(Value::Null, self.losses.len())),
+                "name": (Column(self.losses.iter().map(losses::name))),
+                "phase": (same(json!(INSTANT), self.losses.len())),
+                "startTime": (Column(self.losses.iter().map(|loss| milliseconds(loss.time)))),
             },
             "name": (if self.is_main { &self.process.name } else { self.name }),
             "isMainThread": (self.is_main),
@@ -179,13 +190,23 @@ impl Thread<'_> {
                 "prefix": (Column(own.stacks.iter().map(|stack| stack.prefix))),
                 "frame": (Column(own.stacks.iter().map(|stack| stack.frame))),
             },
-            "stringArray": (Column(own.functions.iter())),
+            "stringArray": (Column(own.strings.iter())),
             "tid": (self.tid),
             "unregisterTime": null,
-            "showMarkersInTimeline": false,
+            "showMarkersInTimeline": (!self.losses.is_empty()),
         });
         Ok(())
     }
+}
+
+fn write_losses(losses: &[Loss], out: &mut dyn Write) -> io::Result<()> {
+    let process = &timelines::ProcessTimelines { start: Time(0), name: losses::TRACK.into() };
+    let (timeline, id) = (&Timeline::new(Time(0), ThreadId::at(0)), losses::TRACK.to_lowercase());
+    let track =
+        Thread { timeline, losses, process, name: &process.name, pid: id.clone(), tid: id, is_main: true };
+    let mut own = ThreadTables::default();
+    own.strings.extend(losses::NAMES.map(Text::from));
+    track.write(&own, Unit::Events, Weight::Samples, out)
 }
 
 /// The time that a sample stands for. The viewer needs one even for an event that is no clock.
@@ -197,13 +218,17 @@ fn interval(subject: Subject) -> Duration {
     mean.map_or(Duration::from_millis(1), Duration::from_nanos)
 }
 
-fn meta(subject: Subject, weight: Weight) -> Value {
+fn meta(subject: Subject, weight: Weight, with_arguments: bool) -> Value {
     let host = &subject.about().host;
     let product = match subject.main_event() {
         Some((_, event)) if weight == Weight::Events => format!("pmctop: {} (counts are events)", event.name),
         Some((_, event)) => format!("pmctop: {}", event.name),
         None => "pmctop".to_owned(),
     };
+    let target = target::describe(subject, with_arguments);
+    let product = if target.is_empty() { product } else { format!("{product} of {target}") };
+    let notices = subject.main_event().map_or(Vec::new(), |(id, _)| subject.notices(id));
+    let notices = notices.iter().map(|text| json!({"label": "Notice", "format": "string", "value": text}));
     let category = |(name, color)| json!({"name": name, "color": color, "subcategories": ["Other"]});
     json!({
         "categories": Category::ALL.map(category),
@@ -221,11 +246,17 @@ fn meta(subject: Subject, weight: Weight) -> Value {
         "version": 24,
         "usesOnlyOneStackType": true,
         "sourceCodeIsNotOnSearchfox": true,
-        "markerSchema": [],
+        "markerSchema": losses::schema(),
+        "extra": [{"label": "Recording", "entries": Value::from_iter(notices)}],
     })
 }
 
-pub fn write(subject: Subject, timelines: &Timelines, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(
+    subject: Subject,
+    timelines: &Timelines,
+    with_arguments: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let tables = subject.profile.tables();
     let (threads, unit, weight) = match subject.main_event() {
         Some((id, event)) => {
@@ -236,12 +267,18 @@ pub fn write(subject: Subject, timelines: &Timelines, out: &mut dyn Write) -> io
         None => (Vec::new(), Unit::Events, Weight::Samples),
     };
     let mut labeller = Labeller::new(tables, subject.naming);
-    write!(out, r#"{{"meta":{},"libs":[],"threads":["#, meta(subject, weight))?;
+    write!(out, r#"{{"meta":{},"libs":[],"threads":["#, meta(subject, weight, with_arguments))?;
     for (index, thread) in threads.iter().enumerate() {
         let mut own = ThreadTables::default();
         thread.timeline.entries().for_each(|entry| own.add(entry.stack, tables, &mut labeller));
         out.write_all(if index > 0 { b"," } else { b"" })?;
         thread.write(&own, unit, weight, out)?;
+    }
+    let is_shown = |loss: &&Loss| subject.main_event().is_some_and(|(id, _)| id == loss.event);
+    let losses = Vec::from_iter(timelines.losses.iter().filter(is_shown).copied());
+    if !losses.is_empty() {
+        out.write_all(if threads.is_empty() { b"" } else { b"," })?;
+        write_losses(&losses, out)?;
     }
     writeln!(out, r#"],"pages":[],"profilerOverhead":[],"counters":[]}}"#)
 }

@@ -1,9 +1,9 @@
 //! The functions, frames and stacks of one thread, as the format numbers them.
 
 use crate::model::*;
-use crate::output::name_or_image;
+use crate::output::{frame_lines, name_or_image};
 use crate::query::{Label, Labeller};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 /// The values are positions in the profile's list of categories.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,9 +27,16 @@ impl Category {
     }
 }
 
+/// Its name and file are positions among the strings.
+pub struct FunctionRow {
+    pub name: u32,
+    pub file: Option<u32>,
+}
+
 #[derive(PartialEq, Eq, Hash)]
 pub struct FrameRow {
     pub function: u32,
+    pub line: Option<u32>,
     pub category: Category,
 }
 
@@ -41,10 +48,11 @@ pub struct StackRow {
 
 #[derive(Default)]
 pub struct ThreadTables {
-    pub functions: IndexSet<Text>,
+    pub strings: IndexSet<Text>,
+    pub functions: IndexMap<LabelId, FunctionRow>,
     pub frames: IndexSet<FrameRow>,
     pub stacks: IndexSet<StackRow, foldhash::fast::RandomState>,
-    frame_of: HashMap<LabelId, u32>,
+    frames_at: HashMap<LocationId, Vec<u32>>,
     row_of: HashMap<StackId, u32>,
 }
 
@@ -56,9 +64,11 @@ impl ThreadTables {
             let Frame { caller, location } = tables.stacks[id];
             let mut prefix = caller.map(|caller| self.row_of(caller));
             let is_shown = prefix.is_none() || labeller.is_shown(location);
-            for label in if is_shown { labeller.frames(location).to_vec() } else { Vec::new() } {
-                let frame = self.frame(label, &labeller.labels()[label]);
-                prefix = Some(self.stacks.insert_full(StackRow { prefix, frame }).0 as u32);
+            if is_shown {
+                self.add_frames(location, tables, labeller);
+                for &frame in &self.frames_at[&location] {
+                    prefix = Some(self.stacks.insert_full(StackRow { prefix, frame }).0 as u32);
+                }
             }
             self.row_of.insert(id, prefix.expect("a location has a frame"));
         }
@@ -69,10 +79,24 @@ impl ThreadTables {
         self.row_of[&stack]
     }
 
-    fn frame(&mut self, id: LabelId, label: &Label) -> u32 {
-        *self.frame_of.entry(id).or_insert_with(|| {
-            let function = self.functions.insert_full(name_or_image(label)).0 as u32;
-            self.frames.insert_full(FrameRow { function, category: Category::of(label) }).0 as u32
-        })
+    fn add_frames(&mut self, location: LocationId, tables: &Tables, labeller: &mut Labeller) {
+        let Self { strings, functions, frames, frames_at, .. } = self;
+        let mut string = |text: Text| strings.insert_full(text).0 as u32;
+        frames_at.entry(location).or_insert_with(|| {
+            let labels = labeller.frames(location).to_vec();
+            let frame = |(id, source): (LabelId, Option<&SourceLine>)| {
+                let (label, entry) = (&labeller.labels()[id], functions.entry(id));
+                let function = entry.index() as u32;
+                let row =
+                    entry.or_insert_with(|| FunctionRow { name: string(name_or_image(label)), file: None });
+                let file =
+                    source.and_then(|source| source.file).map(|file| string(tables.texts[file].clone()));
+                row.file = row.file.or(file);
+                // A line of another file would be shown against the wrong text.
+                let line = source.map(|source| source.line).filter(|&line| line > 0 && row.file == file);
+                frames.insert_full(FrameRow { function, line, category: Category::of(label) }).0 as u32
+            };
+            labels.into_iter().zip(frame_lines(tables, location)).map(frame).collect()
+        });
     }
 }

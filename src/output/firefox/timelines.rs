@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 pub struct Timelines {
     pub(super) processes: IndexMap<ProcessKey, ProcessTimelines>,
     pub(super) threads: IndexMap<(ProcessKey, Tid), Timeline>,
+    pub losses: Vec<Loss>,
 }
 
 /// A process keeps its timelines when it is renamed, and so does a thread.
@@ -51,14 +52,10 @@ impl Timelines {
         let key = ProcessKey { event, lifetime, pid };
         let process =
             self.processes.entry(key).or_insert_with(|| ProcessTimelines { start: time, name: name.clone() });
-        let timeline = self.threads.entry((key, tables.threads[thread].tid)).or_insert_with(|| Timeline {
-            start: time,
-            thread,
-            len: 0,
-            end: Time(0),
-            last_period: 0,
-            packed: Vec::new(),
-        });
+        let timeline = self
+            .threads
+            .entry((key, tables.threads[thread].tid))
+            .or_insert_with(|| Timeline::new(time, thread));
         if std::mem::replace(&mut timeline.thread, thread) != thread {
             process.name = name.clone();
         }
@@ -67,6 +64,10 @@ impl Timelines {
 }
 
 impl Timeline {
+    pub fn new(start: Time, thread: ThreadId) -> Self {
+        Self { start, thread, len: 0, end: Time(0), last_period: 0, packed: Vec::new() }
+    }
+
     fn push(&mut self, sample: &Sample) {
         let packed: Packed = (
             sample.time.0.saturating_sub(self.end.0),

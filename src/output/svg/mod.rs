@@ -1,7 +1,7 @@
 //! A flame graph that needs no other file. It reads without its script, which adds zoom and search.
 //! The root is at the top, or one deep stack would push all that matters off the first screen.
 
-use super::{Subject, name_or_image};
+use super::{Began, Subject, name_or_image, target};
 use crate::model::*;
 use crate::query::{Cost, Label, Labeller, Trie, percent};
 use std::io::{self, Write};
@@ -53,14 +53,21 @@ fn colour(label: Option<&Label>, name: &str) -> String {
     format!("hsl({},{saturation}%,{}%)", hue + hash % 35, 66 + (hash >> 8) % 12)
 }
 
-fn heading(event: Option<&Event>, total: Cost) -> String {
-    match event {
-        Some(event) if total.samples > 0 => format!("{}: {} samples", event.name, total.samples),
+/// A narrow window cuts the end, so the count comes first.
+fn heading(subject: Subject, total: Cost, with_arguments: bool) -> String {
+    let count = match subject.main_event() {
+        Some((_, event)) if total.samples > 0 => format!("{}: {} samples", event.name, total.samples),
         _ => "No samples".to_owned(),
-    }
+    };
+    let parts = [
+        (" of ", target::describe(subject, with_arguments)),
+        (" on ", subject.about().host.name.to_string()),
+        (", ", Began::of(subject).text().unwrap_or_default()),
+    ];
+    parts.iter().filter(|(_, part)| !part.is_empty()).fold(count, |text, (link, part)| text + link + part)
 }
 
-pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subject: Subject, with_arguments: bool, out: &mut dyn Write) -> io::Result<()> {
     let (tables, main) = (subject.profile.tables(), subject.main_event());
     let mut labeller = Labeller::new(tables, subject.naming);
     let (mut threads, mut trie) = (Table::<TextId, Text>::default(), Trie::default());
@@ -90,7 +97,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
     }
     let top = ROW * (notes.len() + 4);
     let bottom = top + ROW * drawn.iter().map(|step| step.depth + 1).max().unwrap_or(0);
-    let title = escaped(&heading(main.map(|(_, event)| event), trie.total()));
+    let title = escaped(&heading(subject, trie.total(), with_arguments));
     write!(
         out,
         r##"<?xml version="1.0" encoding="UTF-8"?>
@@ -98,7 +105,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
 <title>{title}</title>
 <style>{STYLE}</style>
 <rect width="100%" height="100%" fill="#fff"/>
-<text id="title" x="1%" y="22">{title}</text>
+<svg width="73%" height="30"><text id="title" x="1.37%" y="22">{title}</text></svg>
 <foreignObject x="74%" y="6" width="25%" height="26"><input xmlns="http://www.w3.org/1999/xhtml" id="search" placeholder="Search (/)"/></foreignObject>
 <text id="reset" x="1%" y="44" display="none">Reset zoom (Esc)</text>
 <text id="matched" x="99%" y="44" text-anchor="end"/>
