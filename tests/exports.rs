@@ -9,6 +9,7 @@ mod made_up;
 mod parquet;
 use made_up::*;
 use pmctop::model::*;
+use pmctop::pipeline::{Delivery, Stream, TwoPass};
 use serde_json::Value;
 use std::fs;
 use support::*;
@@ -276,4 +277,27 @@ fn the_title_of_a_system_wide_recording_names_its_busiest_processes() {
     let svg = scratch.sh("TZ=UTC0 $PMCTOP export run.log --format svg --pid 20").ok();
     let title = "<title>cpu-clock: 2 samples of other during make on box, began 2023-11-14 22:13:20 +00:00<";
     assert!(svg.contains(title), "{svg}");
+}
+
+#[test]
+fn samples_keep_their_event_where_a_segment_repeats_only_that_one() {
+    struct Once(Option<Vec<Record>>);
+    impl Stream for Once {
+        fn next(&mut self) -> pmctop::failure::Result<Option<Delivery>> {
+            Ok(self.0.take().map(|records| Delivery { records, ..Delivery::default() }))
+        }
+    }
+    let mut later = Log::new();
+    later.samples(2, FAULTS, 0, (10, "demo"), &[MAIN]);
+    let mut later = later.out.take();
+    later
+        .retain(|record| !matches!(record, Record::Meta(Meta::Event(id, _)) if id.index() == CLOCK as usize));
+    let records = [demo().out.take(), vec![Record::Restart], later].concat();
+    let (passes, mut counts) = (TwoPass::first(&mut Once(Some(records)), Vec::new()).unwrap(), [0, 0]);
+    let count = |batch: pmctop::output::Batch| {
+        batch.samples.iter().for_each(|sample| counts[sample.event.index()] += 1);
+        Ok(())
+    };
+    passes.second(count).unwrap();
+    assert_eq!(counts, [10, 6]);
 }

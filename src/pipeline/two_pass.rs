@@ -28,7 +28,7 @@ impl TwoPass {
     pub fn first(stream: &mut dyn Stream, mut sinks: Vec<Box<dyn Sink>>) -> Result<Self> {
         let aside = crate::source::unnamed_file().or_fail(Status::System, ATTEMPT)?;
         let log = aside.try_clone().and_then(LogWriter::new).or_fail(Status::System, ATTEMPT)?;
-        sinks.push(Box::new(Aside(log)));
+        sinks.push(Box::new(Aside { log, events: Vec::new() }));
         let (catalog, sampled, qualities) = Default::default();
         let mut whole = Self { catalog, aside, sampled, qualities };
         pump(stream, sinks, |delivery| delivery.records.into_iter().for_each(|record| whole.learn(record)))?;
@@ -89,26 +89,36 @@ impl TwoPass {
 }
 
 /// Writes the samples, and what their ids stand for.
-struct Aside(LogWriter<File>);
+struct Aside {
+    log: LogWriter<File>,
+    /// Each segment of a log must define them all. One of joined recordings may have only some.
+    events: Vec<Record>,
+}
+
+impl Aside {
+    fn write(&mut self, record: &Record) -> io::Result<()> {
+        use Definition::{Image, Location, Process, Stack, Thread};
+        let alone = std::slice::from_ref(record);
+        match record {
+            Record::Restart => self.log.write(alone).and_then(|()| self.log.write(&self.events)),
+            Record::Meta(Meta::Event(id, _)) if id.index() == self.events.len() => {
+                self.events.push(record.clone());
+                self.log.write(alone)
+            }
+            Record::Meta(Meta::Host(_))
+            | Record::Define(Image(_) | Location(_) | Stack(_) | Process(_) | Thread(_))
+            | Record::Fact(Fact::Sample(_)) => self.log.write(alone),
+            _ => Ok(()),
+        }
+    }
+}
 
 impl Sink for Aside {
     fn take(&mut self, records: &[Record]) -> Result<()> {
-        use Definition::{Image, Location, Process, Stack, Thread};
-        let mut needed = records.iter().filter(|record| {
-            matches!(
-                record,
-                Record::Restart
-                    | Record::Meta(Meta::Host(_) | Meta::Event(..))
-                    | Record::Define(Image(_) | Location(_) | Stack(_) | Process(_) | Thread(_))
-                    | Record::Fact(Fact::Sample(_))
-            )
-        });
-        needed
-            .try_for_each(|record| self.0.write(std::slice::from_ref(record)))
-            .or_fail(Status::System, ATTEMPT)
+        records.iter().try_for_each(|record| self.write(record)).or_fail(Status::System, ATTEMPT)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.0.finish().map(drop).or_fail(Status::System, ATTEMPT)
+        self.log.finish().map(drop).or_fail(Status::System, ATTEMPT)
     }
 }

@@ -33,11 +33,11 @@ impl Cost {
         Self { period, samples: 1 }
     }
 
-    /// A sample of elapsed time stands for any number of periods, so those are what is counted.
-    pub fn counted_for(self, event: &Event) -> Self {
+    /// One sample of waiting time can stand for many periods, and counts as so many.
+    pub fn in_periods_of(self, event: &Event) -> Self {
         match (event.unit, event.rate) {
-            (Unit::WaitingNanoseconds, Rate::Period(step @ 1..)) => {
-                Self { samples: self.period.div_ceil(step).min(MAX_PERIODS), ..self }
+            (Unit::WaitingNanoseconds, Rate::Period(period @ 1..)) => {
+                Self { samples: self.period.div_ceil(period).min(MAX_PERIODS), ..self }
             }
             _ => self,
         }
@@ -202,10 +202,9 @@ impl Tally {
         Self { from, to: to.max(from), costs, counters }
     }
 
-    /// One sample of waiting time can stand for many periods, and counts as so many.
     pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
         for (id, event) in about.events().filter(|(_, event)| event.unit == Unit::WaitingNanoseconds) {
-            let count = |cost: &mut Cost| *cost = cost.counted_for(event);
+            let count = |cost: &mut Cost| *cost = cost.in_periods_of(event);
             self.costs
                 .iter_mut()
                 .filter(|(cell, _)| cells[*cell].event == id)

@@ -84,7 +84,7 @@ impl RowGroup {
         while !self.is_full()
             && let Some(&Sample { time, event, thread, stack, period, .. }) = samples.next()
         {
-            let cost = Cost::of(period).counted_for(batch.about.event(event));
+            let cost = Cost::of(period).in_periods_of(batch.about.event(event));
             if cost.samples > 0 {
                 let origin =
                     *origins.entry((event, thread)).or_insert_with(|| self.origin(batch, event, thread));
