@@ -18,13 +18,14 @@ mod per_segment;
 mod raw;
 mod record;
 mod tables;
+mod target;
 mod text;
 mod thread_state;
 
 pub use address::*;
 pub use capture::*;
 pub use catalog::{About, Catalog};
-pub use cgroup::{CgroupPattern, Cgroups, container_of};
+pub use cgroup::{CgroupPattern, Cgroups, container_id_of, container_of, pod_of, unit_of};
 pub use code::*;
 pub use copier::{Copier, Copies};
 pub use cut::Cut;
@@ -36,6 +37,7 @@ pub use per_segment::PerSegment;
 pub use raw::*;
 pub use record::*;
 pub use tables::{Table, Tables, map_bytes};
+pub use target::Target;
 pub use text::Text;
 pub use thread_state::{EndedWaits, Reason, StateKind, ThreadState, WAIT_WINDOW};
 

@@ -32,6 +32,16 @@ impl Cost {
     pub fn of(period: u64) -> Self {
         Self { period, samples: 1 }
     }
+
+    /// One sample of waiting time can stand for many periods, and counts as so many.
+    pub fn in_periods_of(self, event: &Event) -> Self {
+        match (event.unit, event.rate) {
+            (Unit::WaitingNanoseconds, Rate::Period(period @ 1..)) => {
+                Self { samples: self.period.div_ceil(period).min(MAX_PERIODS), ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 impl AddAssign for Cost {
@@ -192,11 +202,9 @@ impl Tally {
         Self { from, to: to.max(from), costs, counters }
     }
 
-    /// One sample of waiting time can stand for many periods, and counts as so many.
     pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
         for (id, event) in about.events().filter(|(_, event)| event.unit == Unit::WaitingNanoseconds) {
-            let Rate::Period(period @ 1..) = event.rate else { continue };
-            let count = |cost: &mut Cost| cost.samples = cost.period.div_ceil(period).min(MAX_PERIODS);
+            let count = |cost: &mut Cost| *cost = cost.in_periods_of(event);
             self.costs
                 .iter_mut()
                 .filter(|(cell, _)| cells[*cell].event == id)
