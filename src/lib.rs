@@ -4,6 +4,7 @@
 pub mod cli;
 pub mod debuginfod;
 pub mod failure;
+pub mod folder;
 pub mod http;
 pub mod image;
 pub mod log;
@@ -13,6 +14,7 @@ pub mod pipeline;
 pub mod pmc;
 pub mod procfs;
 pub mod profile;
+pub mod push;
 pub mod query;
 pub mod resolve;
 pub mod runtime;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// What every module may use.
 const COMMON: [&str; 4] = ["failure", "http", "shortage", "threads"];
-const LAYERS: [(&str, &[&str]); 19] = [
+const LAYERS: [(&str, &[&str]); 21] = [
     ("failure", &[]),
     ("http", &[]),
     ("shortage", &[]),
@@ -20,9 +20,11 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("runtime", &["model", "procfs", "image"]),
     ("resolve", &["model", "procfs", "image", "runtime"]),
     ("log", &["model"]),
+    ("folder", &["model", "log"]),
     ("profile", &["model"]),
     ("query", &["model", "profile"]),
     ("output", &["model", "profile", "query"]),
+    ("push", &["model", "log", "folder", "profile", "output"]),
     ("ui", &["model", "query"]),
     (
         "pipeline",
@@ -35,6 +37,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
             "image",
             "resolve",
             "log",
+            "folder",
             "profile",
             "query",
             "output",
@@ -54,6 +57,8 @@ const LAYERS: [(&str, &[&str]); 19] = [
             "profile",
             "query",
             "output",
+            "folder",
+            "push",
             "ui",
             "pipeline",
         ],

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod completions;
+mod daemon;
 mod deadline;
 mod destination;
 mod device;
@@ -87,6 +88,8 @@ enum Command {
     Report(report::Args),
     /// Convert a recording for other viewers
     Export(export::Args),
+    /// Record the whole machine into a folder, for weeks and within a budget
+    Daemon(Box<daemon::Args>),
     /// Show the events that this machine has
     List(list::Args),
     /// Say what works on this machine, and what would mend the rest
@@ -118,6 +121,7 @@ fn command() -> clap::Command {
 
 fn run(arguments: Vec<OsString>) -> Result<u8> {
     signals::survive_file_size_limit();
+    signals::survive_rotation_signal();
     let mut command = command();
     let habits::Translation { arguments, hints } = habits::translate(&command, arguments)?;
     refuse_bare_word(&command, &arguments)?;
@@ -142,6 +146,7 @@ fn run(arguments: Vec<OsString>) -> Result<u8> {
         Some(Command::Filter(args)) => filter::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Export(args)) => export::run(&args),
+        Some(Command::Daemon(args)) => daemon::run(&args),
         Some(Command::List(args)) => list::run(&args),
         Some(Command::Doctor) => doctor::run(),
         Some(Command::Completions(args)) => completions::run(&args, self::command()),

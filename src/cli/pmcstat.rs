@@ -186,11 +186,15 @@ impl Session<'_> {
 
     fn profile(&self, run: Run) -> Profile {
         let interval = self.interval();
-        let history = self.flags.history.unwrap_or(match (self.show, run) {
-            (Show::Screen, Run::Replay) => Duration::MAX,
-            _ => DEFAULT_HISTORY,
-        });
-        Profile::new(Retention { interval, history, budget_bytes: self.flags.memory as usize })
+        let budget_bytes = self.flags.memory as usize;
+        match (self.flags.history, self.show, run) {
+            (None, Show::Screen, Run::Replay) => Profile::covering(interval, budget_bytes),
+            (history, ..) => Profile::new(Retention {
+                interval,
+                history: history.unwrap_or(DEFAULT_HISTORY),
+                budget_bytes,
+            }),
+        }
     }
 
     /// pmcstat's print stream.

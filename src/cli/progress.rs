@@ -19,20 +19,25 @@ pub struct Progress(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Progress {
     pub fn start(file: &File, metadata: &Metadata) -> Self {
-        let is_terminal = io::stderr().is_terminal();
         // The copy shares its position with the file that is being read.
-        let file = file.try_clone().ok().filter(|_| metadata.is_file() && is_terminal);
-        if file.is_none() && Debuginfod::get().is_none() {
+        let (file, size) = (file.try_clone().ok().filter(|_| metadata.is_file()), metadata.len().max(1));
+        Self::of(file.map(|file| move || ((&file).stream_position().unwrap_or(0) * 100 / size).min(100)))
+    }
+
+    /// `percent` says how much has been read, where that can be known.
+    pub fn of(percent: Option<impl Fn() -> u64 + Send + 'static>) -> Self {
+        let is_terminal = io::stderr().is_terminal();
+        let percent = percent.filter(|_| is_terminal);
+        if percent.is_none() && Debuginfod::get().is_none() {
             return Self(None);
         }
-        let ((running, ended), size) = (crossbeam_channel::bounded(0), metadata.len().max(1));
+        let (running, ended) = crossbeam_channel::bounded(0);
         let show = move || {
             let (mut wait, mut announced, mut is_shown) = (DELAY, HashSet::default(), false);
             while ended.recv_timeout(std::mem::replace(&mut wait, INTERVAL)) == Err(RecvTimeoutError::Timeout)
             {
                 let downloads = Debuginfod::get().map(Debuginfod::downloads).unwrap_or_default();
-                let read =
-                    file.as_ref().map(|mut file| (file.stream_position().unwrap_or(0) * 100 / size).min(100));
+                let read = percent.as_ref().map(|percent| percent());
                 let line = downloads
                     .first()
                     .map(ToString::to_string)

@@ -8,7 +8,7 @@ use super::{say, sinks::Notices};
 use crate::failure::{Context, Result, Status};
 use crate::model::{CgroupPattern, Cgroups, Pid, Reason, StateKind, Text, Tid, Time};
 use crate::output::Subject;
-use crate::pipeline::{self, Control, Filtered, InputFile, Lookup, Message, Opener};
+use crate::pipeline::{self, Control, Filtered, InputFile, Joined, Lookup, Message, Opener};
 use crate::profile::{Profile, Retention, Span, Tally};
 use crate::query::{Filter, Naming};
 use crossbeam_channel::Receiver;
@@ -201,16 +201,20 @@ impl Recording {
     ) -> Result<Self> {
         let name = if is_dash(path) { "standard input".into() } else { Text::of_path(path) };
         let mut file = open_source(path)?;
+        let unreadable = format!("cannot read {name}");
+        let folder = Joined::open(&file).or_fail(Status::NoInput, &unreadable)?;
         let moments =
             [selection.from.filter(|_| filter.from.is_some()), selection.to.filter(|_| filter.to.is_some())];
         if moments.iter().flatten().any(|moment| moment.known().is_none()) {
             let extent;
-            (file, extent) = InputFile { name: name.clone(), file }.measure()?;
+            (file, extent) = match &folder {
+                Some(folder) => (file, folder.extent()),
+                None => InputFile { name: name.clone(), file }.measure()?,
+            };
             [filter.from, filter.to] =
                 moment::resolve(moments[0], moments[1], &extent, &jiff::tz::TimeZone::system())?;
         }
-        let metadata = file.metadata().or_fail(Status::NoInput, format_args!("cannot read {name}"))?;
-        let progress = Progress::start(&file, &metadata);
+        let metadata = file.metadata().or_fail(Status::NoInput, &unreadable)?;
         let lookup = Lookup {
             sysroot: selection.sysroot.clone(),
             kallsyms: selection.kallsyms.clone(),
@@ -218,10 +222,22 @@ impl Recording {
             event_names: selection.event_name.clone(),
             with_lines,
         };
-        let (open, applied) = (InputFile { name, file }.open(lookup, controls)?, filter.clone());
-        let parts = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let others = parts.chain(selection.kallsyms.clone()).filter_map(|path| path.metadata().ok());
-        let inputs = [metadata].into_iter().chain(others).collect();
+        let (progress, parts, open) = match folder {
+            Some(mut folder) => {
+                if !filter.exclude {
+                    folder.narrow(filter.from, filter.to);
+                }
+                (Progress::of(Some(folder.progress())), folder.inputs(), folder.into_opener(&lookup)?)
+            }
+            None => {
+                let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+                let parts = entries.filter_map(|entry| entry.path().metadata().ok()).collect();
+                (Progress::start(&file, &metadata), parts, InputFile { name, file }.open(lookup, controls)?)
+            }
+        };
+        let kallsyms = selection.kallsyms.as_ref().and_then(|path| path.metadata().ok());
+        let (inputs, applied) =
+            ([metadata].into_iter().chain(parts).chain(kallsyms).collect(), filter.clone());
         Ok(Self { opener: Box::new(move || Ok(Filtered::wrap(open()?, applied))), inputs, filter, progress })
     }
 

@@ -1,7 +1,7 @@
 //! The signals that end a run, and stopping for job control.
 
 use crate::failure::{Context, Result, Status};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR2, SIGXFSZ};
 use std::mem::MaybeUninit;
 
 /// Sets what a signal does, if `new` is given, and returns what it did.
@@ -35,6 +35,11 @@ pub fn on_ending(handle: impl FnMut(i32) + Send + 'static) -> Result<()> {
 /// not passed on to a command.
 pub fn survive_file_size_limit() {
     _ = signal_hook::flag::register(SIGXFSZ, Default::default());
+}
+
+/// SIGUSR2 rotates the daemon's logs. Sent to every pmctop, it must not cut another's recording short.
+pub fn survive_rotation_signal() {
+    _ = signal_hook::flag::register(SIGUSR2, Default::default());
 }
 
 /// Stops as Ctrl-Z would without a handler, and so not at all where no shell could continue us.

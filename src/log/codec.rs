@@ -28,6 +28,7 @@ const BEGAN: u32 = 19;
 const ENDED_WAITS: u32 = 20;
 const DETAILS: u32 = 21;
 const RESIDENT: u32 = 22;
+const GAP: u32 = 23;
 
 const MAX_EVENTS: usize = 4096;
 const MAX_INLINE_DEPTH: usize = 256;
@@ -110,6 +111,7 @@ impl Codec {
             Record::Define(Definition::Resident(lifetime, resident)) => {
                 put!(RESIDENT, (lifetime.store(), resident.store()))
             }
+            Record::Define(Definition::Gap(gap)) => put!(GAP, (gap.start.store(), gap.end.store())),
             Record::Fact(Fact::Sample(sample)) => {
                 if let EndedWaits { count: count @ 1.., nanos, waker } = sample.ended {
                     append(&mut fields, &(count, nanos, waker.store()));
@@ -154,7 +156,7 @@ impl Codec {
             if kind == ENDED_WAITS {
                 let (count, nanos, waker) = parse(fields)?;
                 self.ended = EndedWaits { count, nanos, waker: Stored::load(waker) };
-            } else if (HOST..=RESIDENT).contains(&kind) {
+            } else if (HOST..=GAP).contains(&kind) {
                 let record = self.unpack(kind, fields).filter(|record| self.is_sound(record))?;
                 self.note(&record);
                 out.push(record);
@@ -214,6 +216,10 @@ impl Codec {
             RESIDENT => {
                 let (lifetime, resident) = parse(fields)?;
                 Record::Define(Definition::Resident(Lifetime::load(lifetime), Resident::load(resident)))
+            }
+            GAP => {
+                let (from, to) = parse(fields)?;
+                Record::Define(Definition::Gap(Time::load(from)..Time::load(to)))
             }
             SAMPLE => {
                 let stored: wire::Sample = parse(fields)?;

@@ -3,7 +3,7 @@
 use super::block::{self, HEADER_BYTES, Header, SYNC};
 use super::codec::Codec;
 use crate::failure::{Result, Status, describe};
-use crate::model::{NoticeKind, Record, Time};
+use crate::model::{Definition, NoticeKind, Record, Time};
 use std::io::Read;
 
 pub struct LogReader<R> {
@@ -23,6 +23,8 @@ pub struct LogReader<R> {
     ended: bool,
     /// Ends the input, as when a connection is reset. All before it is still good.
     error: Option<std::io::Error>,
+    /// The name of a log that is one of a folder's.
+    part: Option<String>,
 }
 
 impl<R: Read> LogReader<R> {
@@ -40,7 +42,18 @@ impl<R: Read> LogReader<R> {
             is_followed: false,
             ended: false,
             error: None,
+            part: None,
         }
+    }
+
+    /// For one log of a folder. What it lacks is a gap there, and it may still be open.
+    pub fn of_part(input: R, name: String) -> Self {
+        Self { part: Some(name), ..Self::new(input) }
+    }
+
+    fn notice(&self, text: String) -> Record {
+        let prefix = self.part.as_ref().map_or(String::new(), |name| format!("{name}: "));
+        Record::Meta(NoticeKind::Damage.notice(prefix + &text).into())
     }
 
     /// The records of the next intact block, or `None` after the last.
@@ -78,7 +91,10 @@ impl<R: Read> LogReader<R> {
         }
         if std::mem::take(&mut self.damaged) {
             let (from, to) = (self.reached.seconds(), header.from.seconds());
-            records.push(notice(format!("the log is damaged: {from:.3} s to {to:.3} s is missing")));
+            records.push(self.notice(format!("the log is damaged: {from:.3} s to {to:.3} s is missing")));
+            records.extend(
+                self.part.is_some().then_some(Record::Define(Definition::Gap(self.reached..header.from))),
+            );
         }
         if self.codec.decode(plain, &mut records).is_some() {
             self.expected = Some((header.segment, header.index.wrapping_add(1)));
@@ -94,19 +110,22 @@ impl<R: Read> LogReader<R> {
     fn closing_notice(&self) -> Option<Record> {
         let at = self.reached.seconds();
         if let Some(cause) = self.error.as_ref().filter(|_| !self.closed).map(describe) {
-            return Some(notice(format!("reading the log failed ({cause}): all after {at:.3} s is missing")));
+            return Some(
+                self.notice(format!("reading the log failed ({cause}): all after {at:.3} s is missing")),
+            );
         }
         match (self.closed, self.damaged) {
             _ if self.is_followed => {
-                Some(notice(format!("another log follows this one after {at:.3} s, and was ignored")))
+                Some(self.notice(format!("another log follows this one after {at:.3} s, and was ignored")))
             }
             (true, false) => None,
-            (true, true) => Some(notice("data after the end of the log was ignored".to_owned())),
+            (true, true) => Some(self.notice("data after the end of the log was ignored".to_owned())),
             (false, true) => {
-                Some(notice(format!("the log is cut or damaged: all after {at:.3} s is missing")))
+                Some(self.notice(format!("the log is cut or damaged: all after {at:.3} s is missing")))
             }
+            (false, false) if self.part.is_some() => None,
             (false, false) => {
-                Some(notice(format!("the log was not closed: anything after {at:.3} s is missing")))
+                Some(self.notice(format!("the log was not closed: anything after {at:.3} s is missing")))
             }
         }
     }
@@ -158,8 +177,4 @@ impl<R: Read> LogReader<R> {
         }
         self.buffer.len() >= self.used + wanted
     }
-}
-
-fn notice(text: String) -> Record {
-    Record::Meta(NoticeKind::Damage.notice(text).into())
 }

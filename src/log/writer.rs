@@ -59,6 +59,10 @@ impl<W: Write> LogWriter<W> {
         if self.plain.is_empty() { Ok(()) } else { self.write_block(false) }
     }
 
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     /// Marks the log as whole.
     pub fn finish(mut self) -> io::Result<W> {
         self.write_block(true)?;

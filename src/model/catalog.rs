@@ -149,7 +149,7 @@ impl Catalog {
                 }
             }
             Definition::Details(lifetime, details) => tables.set_details(lifetime, *details),
-            Definition::Resident(..) => {}
+            Definition::Resident(..) | Definition::Gap(_) => {}
         }
     }
 

@@ -90,6 +90,10 @@ impl Emitter {
         self.records.push(Record::Define(Definition::Resident(lifetime, resident)));
     }
 
+    pub fn gap(&mut self, gap: std::ops::Range<Time>) {
+        self.records.push(Record::Define(Definition::Gap(gap)));
+    }
+
     pub fn meta(&mut self, meta: Meta) {
         if let Meta::Notice(notice) = meta {
             return self.records.extend(self.notices.add(notice).map(|added| Record::Meta(added.into())));

@@ -37,6 +37,8 @@ pub enum Definition {
     /// These two may also come late. A segment repeats them for the processes that it has samples of.
     Details(Lifetime, Box<Details>),
     Resident(Lifetime, Resident),
+    /// Nothing was recorded in this time. Gaps come in order, and before the facts that follow them.
+    Gap(std::ops::Range<Time>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -306,6 +308,17 @@ pub struct Change {
     pub lifetime: Lifetime,
     pub pid: Pid,
     pub kind: ChangeKind,
+}
+
+impl Change {
+    /// The lifetime that ends with it.
+    pub fn ended(&self) -> Option<Lifetime> {
+        match self.kind {
+            ChangeKind::Exited => Some(self.lifetime),
+            ChangeKind::Executed { previous, .. } => previous,
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -98,6 +98,6 @@ impl Stream for Completing {
             .flat_map(Debuginfod::take_notices)
             .for_each(|notice| out.meta(notice.into()));
         let records = [Record::Restart].into_iter().chain(out.take()).collect();
-        Ok(Some(Delivery { records, has_late_names: true, has_late_lines: true }))
+        Ok(Some(Delivery { records, has_late_names: true, has_late_lines: true, is_naming: false }))
     }
 }

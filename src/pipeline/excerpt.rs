@@ -102,6 +102,7 @@ impl Excerpt {
             Definition::Resident(lifetime, reading) if self.described.contains(&lifetime) => {
                 self.due_residents.push((lifetime, reading))
             }
+            Definition::Gap(gap) => self.copier.out.gap(gap),
             Definition::Resident(lifetime, reading) => _ = self.residents.insert(lifetime, reading),
             _ => {}
         }

@@ -12,7 +12,7 @@ use crate::source::{Hwpmc, PerfData, Source, Tprof, TprofLayout, Window};
 use crossbeam_channel::Receiver;
 use std::fs::{File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How far into a file the first sound block of a damaged log is looked for.
 const SEARCH_BYTES: usize = 16 << 20;
@@ -45,6 +45,17 @@ pub struct Lookup {
     /// For the event codes of a hwpmc log.
     pub event_names: Vec<(u32, Text)>,
     pub with_lines: bool,
+}
+
+fn unusable(flag: &str, path: &Path) -> String {
+    format!("cannot use {flag} {}", Text::of_path(path))
+}
+
+impl Lookup {
+    pub(super) fn root(&self) -> Result<Option<Root>> {
+        let open = |path| Root::open(path).or_fail(Status::NoInput, unusable("--sysroot", path));
+        self.sysroot.as_deref().map(open).transpose()
+    }
 }
 
 pub struct InputFile {
@@ -141,12 +152,8 @@ impl InputFile {
     }
 
     pub fn open(self, lookup: Lookup, controls: Receiver<Control>) -> Result<Opener> {
-        let Lookup { sysroot, kallsyms, kernel_dir, event_names, with_lines } = lookup;
-        let unusable = |flag, path| format!("cannot use {flag} {}", Text::of_path(path));
-        let root = sysroot
-            .as_ref()
-            .map(|path| Root::open(path).or_fail(Status::NoInput, unusable("--sysroot", path)));
-        let root = root.transpose()?;
+        let root = lookup.root()?;
+        let Lookup { kallsyms, kernel_dir, event_names, with_lines, .. } = lookup;
         if let Some(path) = &kallsyms {
             path.metadata().or_fail(Status::NoInput, unusable("--kallsyms", path))?;
         }

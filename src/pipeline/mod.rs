@@ -4,21 +4,26 @@ mod completing;
 mod compression;
 mod dwarf_cache;
 mod excerpt;
+mod exits;
 mod fan_out;
 mod filtering;
 mod input;
+mod joining;
 mod live;
 mod record;
 mod resolving;
+mod rotating;
 mod workers;
 
 pub use excerpt::Excerpt;
 pub use fan_out::{FanOut, Role};
 pub use filtering::Filtered;
 pub use input::{Extent, InputFile, Lookup};
+pub use joining::Joined;
 pub use live::{LiveRun, OpenRun};
 pub use record::{Recorder, log_written, save_history};
 pub use resolving::{Control, Resolving};
+pub use rotating::{Clocks, Rotating};
 
 use crate::failure::{Failure, Result, Status};
 use crate::model::Record;
@@ -34,6 +39,8 @@ pub struct Delivery {
     /// Whether it has names, or lines, for locations that were delivered without.
     pub has_late_names: bool,
     pub has_late_lines: bool,
+    /// Whether workers are still busy with the locations of earlier deliveries.
+    pub is_naming: bool,
 }
 
 impl Delivery {

@@ -114,6 +114,7 @@ impl Resolving {
         for notice in Debuginfod::get().into_iter().flat_map(Debuginfod::take_notices) {
             self.resolver.output().meta(notice.into());
         }
+        self.delivery.is_naming = self.is_waiting();
         self.resolver.take_jobs().into_iter().for_each(|job| self.workers.give(job));
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Upkeep {
     settled_bytes: usize,
     /// Whether the present segment has exceeded the budget.
     was_exceeded: bool,
+    /// A history that is never shortened would else keep every dead process for good.
+    pub folds_all_dead: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +41,9 @@ impl Profile {
 
     /// The last whole interval always stays, for the delta view.
     pub(super) fn shorten_history_to_budget(&mut self) {
+        if self.covers_all {
+            return self.coarsen_to_budget();
+        }
         while self.bytes() > self.retention.budget_bytes {
             match self.history.oldest().filter(|slice| slice.index < self.latest_interval()) {
                 Some(slice) => self.drop_before(slice.index + 1),
@@ -57,6 +62,7 @@ impl Profile {
         self.shorten_history_to_budget();
         let (budget, settled) = (self.retention.budget_bytes, self.upkeep.settled_bytes);
         if self.bytes() > budget && self.table_bytes() > (budget / 2).max(settled + settled / 4) {
+            self.upkeep.folds_all_dead = self.covers_all;
             if self.spare_cells() >= self.cells.len() / 4 {
                 self.fold(usize::MAX);
             }

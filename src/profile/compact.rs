@@ -98,7 +98,8 @@ impl Profile {
     }
 
     pub(super) fn is_long_dead(&self, lifetime: Lifetime) -> bool {
-        self.ended_at(lifetime).is_some_and(|end| end < self.start_of(self.oldest))
+        self.ended_at(lifetime)
+            .is_some_and(|end| self.upkeep.folds_all_dead || end < self.start_of(self.oldest))
     }
 
     /// By thread: itself, or the one that stands for all the dead processes of its name and cgroup.

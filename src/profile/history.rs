@@ -22,10 +22,25 @@ impl History {
         Arc::make_mut(self.slices.back_mut().expect("a slice is open"))
     }
 
-    pub fn close_newest(&mut self) {
+    pub fn close_newest(&mut self, is_coarse: bool) {
         if let Some(slice) = self.slices.back_mut().and_then(Arc::get_mut) {
+            if is_coarse {
+                slice.add_up();
+            }
             slice.close();
         }
+    }
+
+    /// Makes one slice of every two, for intervals that now last `step`.
+    pub fn join_pairs(&mut self, step: u64) {
+        for slice in std::mem::take(&mut self.slices) {
+            let index = slice.index / 2;
+            self.open(index, Time(index.saturating_mul(step))).join(Arc::unwrap_or_clone(slice));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.slices.len()
     }
 
     pub fn oldest(&self) -> Option<&Slice> {

@@ -2,7 +2,10 @@
 
 use super::{Cell, Profile, Slice};
 use crate::model::*;
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{
+    ops::{Range, RangeInclusive},
+    sync::Arc,
+};
 
 pub struct HistoryCopy {
     pub about: About,
@@ -11,6 +14,7 @@ pub struct HistoryCopy {
     pub to: Time,
     /// In order of time.
     pub residents: Vec<(Lifetime, Resident)>,
+    pub gaps: Vec<Range<Time>>,
     cells: Table<CellId, Cell>,
     slices: Vec<Arc<Slice>>,
 }
@@ -21,7 +25,8 @@ impl Profile {
         let (from, to) = self.bounds(intervals);
         let slices = self.history.range(intervals).cloned().collect();
         let (about, tables, cells) = (self.about().clone(), self.tables().clone(), self.cells.clone());
-        HistoryCopy { about, tables, from, to, residents: self.residents.between(from, to), cells, slices }
+        let (residents, gaps) = (self.residents.between(from, to), self.gaps.within(from, to).collect());
+        HistoryCopy { about, tables, from, to, residents, gaps, cells, slices }
     }
 }
 

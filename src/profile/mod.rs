@@ -2,6 +2,7 @@
 //! leaves every view of them to `query`.
 
 mod budget;
+mod coarse;
 mod compact;
 mod footprint;
 mod history;
@@ -60,6 +61,10 @@ pub struct Profile {
     pub holds_history: bool,
     catalog: Catalog,
     retention: Retention,
+    /// Whether want of memory lengthens the intervals, and whether it has.
+    covers_all: bool,
+    is_coarse: bool,
+    gaps: Gaps,
     cells: Table<CellId, Cell>,
     total: Vec<Cost>,
     total_counters: Counters,
@@ -84,6 +89,9 @@ impl Profile {
             holds_history: false,
             catalog: Catalog::default(),
             retention,
+            covers_all: false,
+            is_coarse: false,
+            gaps: Gaps::default(),
             cells: Table::default(),
             total: Vec::new(),
             total_counters: Counters::default(),
@@ -116,6 +124,7 @@ impl Profile {
             Record::Define(Definition::Resident(lifetime, reading)) if !self.retention.history.is_zero() => {
                 self.residents.add(*lifetime, *reading)
             }
+            Record::Define(Definition::Gap(gap)) => self.gaps.add(gap.clone()),
             _ => {}
         }
         let fact = self.catalog.absorb(record);
@@ -138,18 +147,16 @@ impl Profile {
                     self.total.push(Cost::default());
                 }
                 self.total[id.index()] += Cost::of(sample.period);
-                let now = self.now;
+                let (now, is_coarse) = (self.now, self.is_coarse);
                 if let Some(slice) = self.open_slice() {
                     slice.add_sample(id, &Sample { time: now, ..sample });
+                    if is_coarse {
+                        slice.add_up_if_due();
+                    }
                 }
             }
             Fact::Change(ref change) => {
-                let ended = match change.kind {
-                    ChangeKind::Exited => change.lifetime,
-                    ChangeKind::Executed { previous: Some(previous), .. } => previous,
-                    _ => return,
-                };
-                if let Some(end) = self.lifetimes.get_mut(&ended) {
+                if let Some(end) = change.ended().and_then(|ended| self.lifetimes.get_mut(&ended)) {
                     *end = Some(self.now);
                     self.keep_in_history(fact);
                 }
@@ -161,6 +168,10 @@ impl Profile {
     }
 
     fn keep_in_history(&mut self, fact: Fact) {
+        // These are kept only to be saved, which a coarse history cannot be.
+        if self.is_coarse && matches!(fact, Fact::Change(_) | Fact::Placement(_)) {
+            return;
+        }
         if let Some(slice) = self.open_slice() {
             slice.add_fact(fact);
         }
@@ -179,7 +190,7 @@ impl Profile {
         let ends_interval = time >= self.start_of(self.open_interval().saturating_add(1));
         self.now = self.now.max(time);
         if ends_interval {
-            self.history.close_newest();
+            self.history.close_newest(self.is_coarse);
             let kept = Time::from(self.retention.history).0.div_ceil(self.step());
             self.drop_before(if self.holds_history { 0 } else { self.open_interval().saturating_sub(kept) });
             self.shorten_history_to_budget();
@@ -234,7 +245,8 @@ impl Profile {
                 )
             }
         };
-        tally.count_periods(self.about(), &self.cells)
+        Tally { gap: self.gaps.length_within(tally.from, tally.to), ..tally }
+            .count_periods(self.about(), &self.cells)
     }
 
     /// The part of some intervals that the history has.
@@ -245,6 +257,22 @@ impl Profile {
 
     pub fn slices(&self, range: &RangeInclusive<u64>) -> impl Iterator<Item = &Slice> + Clone + use<'_> {
         self.history.range(range).map(Arc::as_ref)
+    }
+
+    /// How many of these intervals were not recorded throughout.
+    pub fn intervals_with_gaps(&self, range: &RangeInclusive<u64>) -> u64 {
+        let (mut count, mut next) = (0, 0);
+        for gap in
+            self.gaps.within(self.start_of(*range.start()), self.start_of(range.end().saturating_add(1)))
+        {
+            let after = self.interval_at(Time(gap.end.0 - 1)) + 1;
+            count += after - self.interval_at(gap.start).max(std::mem::replace(&mut next, after));
+        }
+        count
+    }
+
+    pub fn has_gap(&self, interval: u64) -> bool {
+        self.intervals_with_gaps(&(interval..=interval)) > 0
     }
 
     fn step(&self) -> u64 {

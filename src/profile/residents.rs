@@ -29,17 +29,36 @@ pub(super) struct Residents {
     series: HashMap<Lifetime, Series>,
     /// Every reading in the history, so that dropping the oldest needs no search.
     order: VecDeque<(Time, Lifetime)>,
+    /// In a coarse history: the length of an interval, of which only the last reading is kept.
+    step: Option<u64>,
 }
 
 impl Residents {
     pub fn add(&mut self, lifetime: Lifetime, reading: Resident) {
         let new = || Series { first: reading, readings: VecDeque::new() };
         let readings = &mut self.series.entry(lifetime).or_insert_with(new).readings;
+        let is_in_same_interval = |last: &&mut Resident| {
+            self.step
+                .is_some_and(|step| last.time.0 / step == reading.time.0 / step && last.time < reading.time)
+        };
+        if let Some(last) = readings.back_mut().filter(is_in_same_interval) {
+            *last = reading;
+        }
         // Each segment repeats the last one.
         if readings.back().is_none_or(|last| last.time < reading.time) {
             readings.push_back(reading);
             self.order.push_back((reading.time, lifetime));
         }
+    }
+
+    pub fn thin(&mut self, step: u64) {
+        (self.step, self.order) = (Some(step), VecDeque::new());
+        for (&lifetime, Series { readings, .. }) in &mut self.series {
+            let intervals = readings.make_contiguous().chunk_by(|a, b| a.time.0 / step == b.time.0 / step);
+            *readings = intervals.filter_map(|same| same.last().copied()).collect();
+            self.order.extend(readings.iter().map(|reading| (reading.time, lifetime)));
+        }
+        self.order.make_contiguous().sort_unstable();
     }
 
     pub fn drop_before(&mut self, start: Time) {

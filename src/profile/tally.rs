@@ -1,7 +1,7 @@
 //! What happened in a stretch of time, added up.
 
 use crate::model::*;
-use std::ops::AddAssign;
+use std::{ops::AddAssign, time::Duration};
 
 /// More than any recording has. It keeps the sums of a forged one from overflowing.
 const MAX_PERIODS: u64 = 1 << 40;
@@ -31,6 +31,16 @@ pub struct Cost {
 impl Cost {
     pub fn of(period: u64) -> Self {
         Self { period, samples: 1 }
+    }
+
+    /// One sample of waiting time can stand for many periods, and counts as so many.
+    pub fn in_periods_of(self, event: &Event) -> Self {
+        match (event.unit, event.rate) {
+            (Unit::WaitingNanoseconds, Rate::Period(period @ 1..)) => {
+                Self { samples: self.period.div_ceil(period).min(MAX_PERIODS), ..self }
+            }
+            _ => self,
+        }
     }
 }
 
@@ -157,6 +167,8 @@ impl Counters {
 pub struct Tally {
     pub from: Time,
     pub to: Time,
+    /// How much of that time was not recorded.
+    pub gap: Duration,
     pub costs: Vec<(CellId, Cost)>,
     pub counters: Counters,
 }
@@ -189,14 +201,12 @@ pub(super) fn add_up(
 
 impl Tally {
     pub(super) fn new(from: Time, to: Time, costs: Vec<(CellId, Cost)>, counters: Counters) -> Self {
-        Self { from, to: to.max(from), costs, counters }
+        Self { from, to: to.max(from), gap: Duration::ZERO, costs, counters }
     }
 
-    /// One sample of waiting time can stand for many periods, and counts as so many.
     pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
         for (id, event) in about.events().filter(|(_, event)| event.unit == Unit::WaitingNanoseconds) {
-            let Rate::Period(period @ 1..) = event.rate else { continue };
-            let count = |cost: &mut Cost| cost.samples = cost.period.div_ceil(period).min(MAX_PERIODS);
+            let count = |cost: &mut Cost| *cost = cost.in_periods_of(event);
             self.costs
                 .iter_mut()
                 .filter(|(cell, _)| cells[*cell].event == id)
@@ -211,8 +221,13 @@ impl Tally {
         self
     }
 
+    /// What a rate is taken over.
+    pub fn recorded(&self) -> Duration {
+        self.to.since(self.from).saturating_sub(self.gap)
+    }
+
     pub fn seconds(&self) -> f64 {
-        self.to.since(self.from).as_secs_f64()
+        self.recorded().as_secs_f64()
     }
 
     pub(super) fn bytes(&self) -> usize {

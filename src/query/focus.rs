@@ -4,7 +4,7 @@ use super::functions::stacks_with;
 use super::members::searched;
 use super::{Label, Naming, Narrowing, Owner, Pmc, ProcessList, Query, Question};
 use crate::model::*;
-use crate::profile::{Profile, Slice};
+use crate::profile::{Cost, Profile, Slice};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Subject {
@@ -87,9 +87,8 @@ impl Focus {
 }
 
 impl FocusedCells {
-    /// Each sample's cell and period.
-    pub fn samples<'a>(&'a self, slice: &'a Slice) -> impl Iterator<Item = (CellId, u64)> {
-        slice.costs().filter(|(cell, _)| self.has(*cell)).map(|(cell, cost)| (cell, cost.period))
+    pub fn samples<'a>(&'a self, slice: &'a Slice) -> impl Iterator<Item = (CellId, Cost)> {
+        slice.costs().filter(|(cell, _)| self.has(*cell))
     }
 
     fn has(&self, cell: CellId) -> bool {

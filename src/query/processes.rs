@@ -290,7 +290,13 @@ impl Processes {
         let place_of: HashMap<_, _> = shown.collect();
         // For each row: both histograms, and the last interval in the first.
         let mut spreads = HashMap::<usize, (Histogram<u32>, Histogram<u32>, Option<u64>)>::default();
-        for slice in profile.slices(&(first..=last)) {
+        // The intervals after one, up to another, that were recorded throughout.
+        let recorded = |after: u64, last: u64| {
+            let count =
+                last.saturating_sub(after) - profile.intervals_with_gaps(&(after.saturating_add(1)..=last));
+            count.try_into().unwrap_or(u32::MAX)
+        };
+        for slice in profile.slices(&(first..=last)).filter(|slice| !profile.has_gap(slice.index)) {
             let mut place = |event, cpu, thread| {
                 place_of.get(&groups.row(thread).filter(|_| query.pmc.has(event, cpu))?).copied()
             };
@@ -308,8 +314,8 @@ impl Processes {
             for (place, sum) in sums {
                 let (intervals, _, seen) =
                     spreads.entry(place).or_insert_with(|| (histogram(), histogram(), None));
-                let idle = seen.replace(slice.index).map_or(0, |seen| slice.index - seen - 1);
-                _ = intervals.record_n(0, idle.try_into().unwrap_or(u32::MAX));
+                let idle = seen.replace(slice.index).map_or(0, |seen| recorded(seen, slice.index - 1));
+                _ = intervals.record_n(0, idle);
                 _ = intervals.record(sum.value);
             }
             for fact in slice.others() {
@@ -330,8 +336,7 @@ impl Processes {
             let last = unfinished.saturating_sub(1);
             let end =
                 profile.ended_at(row.owner.lifetime).map_or(last, |end| profile.interval_at(end).min(last));
-            _ = intervals
-                .record_n(0, seen.map_or(0, |seen| end.saturating_sub(seen)).try_into().unwrap_or(u32::MAX));
+            _ = intervals.record_n(0, seen.map_or(0, |seen| recorded(seen, end)));
             let percentiles = |of: &Histogram<u32>| {
                 (!of.is_empty()).then(|| [0.5, 0.99].map(|at| of.median_equivalent(of.value_at_quantile(at))))
             };

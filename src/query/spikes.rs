@@ -72,13 +72,15 @@ impl Search<'_> {
     /// `sums` is by label, and is left all zero.
     fn outline(&mut self, slice: &Slice, by_cell: &mut Vec<Option<LabelId>>, sums: &mut Vec<u64>) -> Outline {
         let mut outline = Outline::default();
-        for (cell, period) in self.cells.samples(slice).filter(|&(_, period)| period > 0) {
+        for (cell, cost @ Cost { period, .. }) in
+            self.cells.samples(slice).filter(|(_, cost)| cost.period > 0)
+        {
             by_cell.resize(by_cell.len().max(cell.index() + 1), None);
             let label = *by_cell[cell.index()].get_or_insert_with(|| self.function(cell));
             sums.resize(sums.len().max(label.index() + 1), 0);
             outline.functions.extend((sums[label.index()] == 0).then_some((label, 0)));
             sums[label.index()] = sums[label.index()].saturating_add(period);
-            outline.total += Cost::of(period);
+            outline.total += cost;
         }
         let functions = &mut outline.functions;
         functions.iter_mut().for_each(|(label, period)| *period = std::mem::take(&mut sums[label.index()]));
@@ -90,11 +92,11 @@ impl Search<'_> {
         outline
     }
 
-    fn around(&self, intervals: &RangeInclusive<u64>) -> impl Iterator<Item = u64> + Clone + use<> {
+    fn around(&self, intervals: &RangeInclusive<u64>) -> impl Iterator<Item = u64> + Clone + use<'_> {
         let first = intervals.start().saturating_sub(NEIGHBOURS).max(*self.history.start());
         let (last, own) =
             (intervals.end().saturating_add(NEIGHBOURS).min(*self.history.end()), intervals.clone());
-        (first..=last).filter(move |index| !own.contains(index))
+        (first..=last).filter(move |index| !own.contains(index) && !self.profile.has_gap(*index))
     }
 
     /// By how much an interval differs beyond chance. It is negative for a dip.
@@ -102,6 +104,9 @@ impl Search<'_> {
         let idle = Outline::default();
         let of = |index| outlines.get(&index).unwrap_or(&idle);
         let (own, neighbours) = (of(index), Vec::from_iter(self.around(&(index..=index)).map(of)));
+        if neighbours.is_empty() && self.history.start() < self.history.end() {
+            return 0.0;
+        }
         let all: Cost = neighbours.iter().chain([&own]).map(|outline| outline.total).sum();
         let sample = all.period as f64 / all.samples.max(1) as f64;
         let excess = |function| {
@@ -129,7 +134,7 @@ impl Search<'_> {
             ..=*around.last().unwrap_or(intervals.end()).max(intervals.end());
         for slice in profile.slices(&reach) {
             let place = around.iter().position(|&index| index == slice.index);
-            for (cell, period) in cells.samples(slice) {
+            for (cell, Cost { period, .. }) in cells.samples(slice) {
                 let (function, process) =
                     (self.function(cell), profile.tables().threads[profile.cell(cell).thread].process);
                 for key in [(function, None), (function, Some(process))] {
@@ -179,6 +184,7 @@ pub(super) fn next(
     candidates.dedup();
     let is_new = |index: &u64| {
         history.contains(index)
+            && !profile.has_gap(*index)
             && !seen
                 .iter()
                 .any(|seen| (seen.start().saturating_sub(1)..=seen.end().saturating_add(1)).contains(index))

@@ -9,6 +9,8 @@ use std::{ops::RangeInclusive, time::Duration};
 pub struct Summary {
     pub from: Time,
     pub to: Time,
+    /// How much of that time was not recorded.
+    pub gap: Duration,
     /// Of the selected PMC, after narrowing.
     pub cost: Cost,
     /// Of the selected PMC, and of all.
@@ -47,6 +49,7 @@ impl Summary {
         Self {
             from: data.tally.from,
             to: data.tally.to,
+            gap: data.tally.gap,
             cost: census.cost,
             pmc_samples,
             all_samples,
@@ -64,8 +67,9 @@ impl Summary {
         }
     }
 
+    /// Without the gaps.
     pub fn seconds(&self) -> f64 {
-        self.to.since(self.from).as_secs_f64()
+        self.to.since(self.from).saturating_sub(self.gap).as_secs_f64()
     }
 
     pub fn lost_percent(&self) -> f64 {
@@ -91,6 +95,7 @@ pub struct Bar {
     /// The same for the samples in focus.
     pub focused_per_second: f64,
     pub has_loss: bool,
+    pub has_gap: bool,
 }
 
 /// The selected PMC's rate over the history.
@@ -129,8 +134,10 @@ impl Timeline {
             };
         let per_bar = (last - oldest).saturating_add(1).div_ceil(query.bars.max(1).into());
         let bar = |first: u64| {
+            let intervals = first..=first.saturating_add(per_bar - 1).min(last);
             let mut bar = Bar {
-                intervals: first..=first.saturating_add(per_bar - 1).min(last),
+                has_gap: profile.intervals_with_gaps(&intervals) > 0,
+                intervals,
                 per_second: 0.0,
                 focused_per_second: 0.0,
                 has_loss: false,

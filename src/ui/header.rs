@@ -91,6 +91,8 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
             if share < 1.0 { style::NOTICE } else { style::ALARM },
         ));
     }
+    let gap = summary.gap.as_secs_f64();
+    parts.extend((gap > 0.0).then(|| part(0, format!("  gap {gap:.1}s"), style::NOTICE)));
     let joined = percent(summary.quality.joined, summary.pmc_samples);
     parts.extend((joined >= 1.0).then(|| part(2, format!("  joined {joined:.0}%"), style::NOTICE)));
     if clock.range.is_some() {

@@ -47,7 +47,11 @@ fn strip(state: &State, timeline: &Timeline, rate: Rate, colour: Style) -> Line<
     let peak = scale(timeline).unwrap_or(peak(timeline, rate));
     let mut line = Line::from(Span::styled("┄".repeat(blank), style::FAINT));
     for bar in &timeline.bars {
-        let glyph = if bar.has_loss { '!' } else { level(rate(bar), peak) };
+        let glyph = match bar {
+            Bar { has_gap: true, .. } => '░',
+            Bar { has_loss: true, .. } => '!',
+            _ => level(rate(bar), peak),
+        };
         let is_chosen = state
             .clock
             .range
@@ -55,6 +59,7 @@ fn strip(state: &State, timeline: &Timeline, rate: Rate, colour: Style) -> Line<
             .map(|range| range.start() <= bar.intervals.end() && bar.intervals.start() <= range.end());
         let style = match is_chosen {
             Some(true) => style::NOTICE.bold().underlined(),
+            _ if bar.has_gap => style::FAINT,
             _ if bar.has_loss => style::ALARM,
             Some(false) => colour.dim(),
             None => colour,

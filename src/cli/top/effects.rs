@@ -94,6 +94,10 @@ impl Screen {
             return self
                 .input(Input::Message("not saved: that would replace the recording itself".to_owned()));
         }
+        if self.top.profile.is_coarse() {
+            let message = "not saved: the times of the samples did not fit in memory; use 'pmctop filter'";
+            return self.input(Input::Message(message.to_owned()));
+        }
         let (history, happenings) = (self.top.profile.copy_history(intervals), self.happenings.clone());
         let moved = if path.is_file() { "; the file that was there now ends in .old" } else { "" };
         let (running, finished) = crossbeam_channel::bounded(0);

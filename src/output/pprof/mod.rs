@@ -2,10 +2,11 @@
 //! one mapping for each part of an image.
 
 mod proto;
+pub mod pyroscope;
 
-use super::{Subject, frame_lines};
+use super::{Subject, frame_lines, name_or_image};
 use crate::model::*;
-use crate::query::{Cost, Label, Labeller};
+use crate::query::{Cost, Label, Labeller, Naming};
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use std::cmp::Reverse;
@@ -20,6 +21,8 @@ struct Builder<'a> {
     locations: HashMap<LocationId, u64>,
     functions: HashMap<(LabelId, Option<TextId>), u64>,
     mappings: HashMap<(ImageId, Option<CodeRange>), usize>,
+    /// For a store that has no binaries, and would show or drop bare addresses.
+    names_every_location: bool,
 }
 
 fn signed(value: u64) -> i64 {
@@ -30,7 +33,26 @@ fn unit(event: &Event) -> &'static str {
     if event.unit == Unit::Events { "count" } else { "nanoseconds" }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    fn new(tables: &'a Tables, naming: Naming) -> Self {
+        let mut builder = Self {
+            tables,
+            labeller: Labeller::new(tables, naming),
+            profile: proto::Profile::default(),
+            strings: Table::default(),
+            locations: HashMap::default(),
+            functions: HashMap::default(),
+            mappings: HashMap::default(),
+            names_every_location: false,
+        };
+        builder.string("");
+        builder
+    }
+
+    fn finish(self) -> proto::Profile {
+        proto::Profile { string_table: self.strings.since(0).cloned().collect(), ..self.profile }
+    }
+
     fn string(&mut self, text: &str) -> i64 {
         self.strings.intern(text.to_owned()).index() as i64
     }
@@ -69,7 +91,9 @@ impl Builder<'_> {
         let new = self.profile.function.len() as u64 + 1;
         let id = *self.functions.entry((label, file)).or_insert(new);
         if id == new {
-            let name = self.string(&self.labeller.labels()[label].name.clone());
+            let name = &self.labeller.labels()[label];
+            let name = if self.names_every_location { name_or_image(name) } else { name.name.clone() };
+            let name = self.string(&name);
             let filename = file.map_or(0, |file| self.string(&self.tables.texts[file]));
             self.profile.function.push(proto::Function { id, name, filename });
         }
@@ -85,7 +109,7 @@ impl Builder<'_> {
         let labels = self.labeller.frames(location).to_vec();
         let mut line = Vec::new();
         // A nameless location has no line, so that a store which has the binary can still name it.
-        if &*self.labeller.labels()[labels[0]].name != Label::UNKNOWN {
+        if self.names_every_location || &*self.labeller.labels()[labels[0]].name != Label::UNKNOWN {
             for (label, source) in labels.into_iter().zip(frame_lines(tables, location)) {
                 let function_id = self.function(label, source.and_then(|source| source.file));
                 line.push(proto::Line { function_id, line: source.map_or(0, |source| source.line.into()) });
@@ -168,25 +192,16 @@ impl Builder<'_> {
                 }
             }
         }
-        let (from, to) = (subject.tally.from, subject.tally.to);
-        let began = subject.about().host.wall_clock.map_or(0, |zero| zero.saturating_add(from.0));
+        let began =
+            subject.about().host.wall_clock.map_or(0, |zero| zero.saturating_add(subject.tally.from.0));
         self.profile.time_nanos = signed(began.saturating_mul(1000));
-        self.profile.duration_nanos = signed(to.0.saturating_sub(from.0).saturating_mul(1000));
+        self.profile.duration_nanos = signed(Nanos::from(Time::from(subject.tally.recorded())).0);
     }
 }
 
 pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
     let tables = subject.profile.tables();
-    let mut builder = Builder {
-        tables,
-        labeller: Labeller::new(tables, subject.naming),
-        profile: proto::Profile::default(),
-        strings: Table::default(),
-        locations: HashMap::default(),
-        functions: HashMap::default(),
-        mappings: HashMap::default(),
-    };
-    builder.string("");
+    let mut builder = Builder::new(tables, subject.naming);
     builder.describe(subject);
     builder.map_the_program(subject);
     let mut samples = BTreeMap::<_, BTreeMap<EventId, Cost>>::new();
@@ -209,8 +224,7 @@ pub fn write(subject: Subject, out: &mut dyn Write) -> io::Result<()> {
         };
         builder.profile.sample.push(sample);
     }
-    builder.profile.string_table = builder.strings.iter().map(|(_, text)| text.clone()).collect();
     let mut compressed = GzEncoder::new(out, Compression::default());
-    compressed.write_all(&builder.profile.encode_to_vec())?;
+    compressed.write_all(&builder.finish().encode_to_vec())?;
     compressed.finish().map(drop)
 }

@@ -53,6 +53,7 @@ pub fn save_history(history: &HistoryCopy) -> io::Result<(Vec<u8>, u64)> {
     let (mut log, mut copier, mut samples) = (LogWriter::new(Vec::new())?, Copier::default(), 0);
     let (from, to) = (history.from, history.to);
     history.about.metas().for_each(|meta| copier.out.meta(meta));
+    history.gaps.iter().for_each(|gap| copier.out.gap(gap.clone()));
     let mut residents = history.residents.iter().peekable();
     for fact in [Fact::Began(from)].into_iter().chain(history.facts()).chain([Fact::Progress(to)]) {
         samples += u64::from(matches!(fact, Fact::Sample(_)));

@@ -104,10 +104,11 @@ impl Prepared {
         let (started, origin, wall_clock) = (Instant::now(), now(), SystemTime::now());
         let has_samplers = !rings.is_empty();
         let captures = Captures::default();
+        let ticks = sampler::Ticks::new(origin, request.tick);
         let late = LateCapture::new(captures.clone());
         for (cpu_events, rings) in attacher.per_cpu().iter().zip(rings) {
             let batches =
-                sampler::spawn(cpu_events.clone(), rings, late.clone(), origin, stop_samplers.clone());
+                sampler::spawn(cpu_events.clone(), rings, late.clone(), ticks, stop_samplers.clone());
             merger.add(batches.or_fail(Status::System, "cannot start a thread")?);
         }
         attacher.enable()?;

@@ -89,6 +89,8 @@ pub struct Request {
     pub sampler: SamplerChoice,
     pub stack_bytes: Option<u32>,
     pub duration: Option<Duration>,
+    /// The longest that a sample waits in its ring. If absent, a time that suits a screen.
+    pub tick: Option<Duration>,
     pub idle: bool,
     /// Whether the frames of Python, Java and Node are wanted.
     pub reads_runtimes: bool,

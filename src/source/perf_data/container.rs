@@ -116,7 +116,7 @@ pub fn members(directory: &File, session: &mut Session) -> Result<(File, Vec<Fil
         |file: &File| Section { offset: 0, size: 8 }.read(file).is_some_and(|head| head == super::MAGIC);
     let main = open("data")?.filter(is_perf).ok_or_else(|| {
         Status::BadData
-            .because("is a directory, and not one of 'perf record --threads': name a recording in it")
+            .because("is a directory with no daemon's log, and not one of 'perf record --threads': name a recording in it")
     })?;
     let parts = (0..MAX_DIRECTORY_FILES).map(|number| open(&format!("data.{number}")));
     let parts = parts.collect::<Result<Vec<_>>>()?;

@@ -40,7 +40,7 @@ pub fn spawn(
     cpu_events: Arc<CpuEvents>,
     rings: Rings,
     late_capture: LateCapture,
-    origin: Nanos,
+    ticks: Ticks,
     stop: Arc<OwnedFd>,
 ) -> io::Result<Receiver<Batch>> {
     let (sender, receiver) =
@@ -54,13 +54,13 @@ pub fn spawn(
         items: Vec::new(),
         saw_loss: false,
     };
-    thread.spawn(move || drainer.run(rings, origin, &stop, &sender))?;
+    thread.spawn(move || drainer.run(rings, ticks, &stop, &sender))?;
     Ok(receiver)
 }
 
 impl Drainer {
-    fn run(mut self, mut rings: Rings, origin: Nanos, stop: &OwnedFd, batches: &Sender<Batch>) {
-        let (mut due, mut unsent) = (next_tick(origin), 0);
+    fn run(mut self, mut rings: Rings, ticks: Ticks, stop: &OwnedFd, batches: &Sender<Batch>) {
+        let (mut due, mut unsent) = (ticks.next(), 0);
         loop {
             let (time, patience) = (now(), self.late_capture.patience(now()));
             let stopping = wait(&rings, stop, (due - time).0.min(patience.unwrap_or(u64::MAX)));
@@ -88,7 +88,7 @@ impl Drainer {
             if patience.is_some() && !stopping && now() < due && unsent < rings.sizes.samples / 3 {
                 continue;
             }
-            (due, unsent) = (next_tick(origin), 0);
+            (due, unsent) = (ticks.next(), 0);
             if batches.send(Batch { items: std::mem::take(&mut self.items), drained_to }).is_err() || stopping
             {
                 return;
@@ -192,11 +192,23 @@ fn thread_reading(trigger: &ReadTrigger, kind: u32, misc: u16, body: &[u8]) -> O
 }
 
 /// All samplers tick together, just after round times, so that an interval is whole as soon as it ends.
-fn next_tick(origin: Nanos) -> Nanos {
-    let now = now();
-    let elapsed = now - (origin + SETTLING);
-    let tick = if elapsed < FIRST_TICKS_UNTIL { FIRST_TICKS } else { TICK };
-    now + Nanos(tick.0 - elapsed.0 % tick.0)
+#[derive(Clone, Copy)]
+pub struct Ticks {
+    origin: Nanos,
+    length: Nanos,
+}
+
+impl Ticks {
+    pub fn new(origin: Nanos, length: Option<Duration>) -> Self {
+        Self { origin, length: length.map_or(TICK, |length| Time::from(length).into()) }
+    }
+
+    fn next(self) -> Nanos {
+        let now = now();
+        let elapsed = now - (self.origin + SETTLING);
+        let tick = if elapsed < FIRST_TICKS_UNTIL { FIRST_TICKS } else { self.length };
+        now + Nanos(tick.0 - elapsed.0 % tick.0)
+    }
 }
 
 /// Sleeps until a ring is a third full or the time is up, and says whether to stop.
