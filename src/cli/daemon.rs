@@ -7,7 +7,7 @@ use crate::failure::{Result, Status};
 use crate::folder::{Limits, Store};
 use crate::model::{Host, Text, Time};
 use crate::output::Sink;
-use crate::pipeline::{Clocks, Control, LiveRun, OpenRun, Rotating, Stream};
+use crate::pipeline::{Clocks, Control, DwarfBudget, LiveRun, OpenRun, Rotating, Stream};
 use crate::pmc::{self, Spec, Sysfs};
 use crate::push::{self, Credentials, Pushing, Server};
 use crate::source::live::{EventRequest, Request, SamplerChoice, Stacks};
@@ -173,7 +173,8 @@ pub fn run(args: &Args) -> Result<()> {
     let store = Store::open(&args.dir, Limits { keep: args.keep, max_bytes: args.max_size }, wall_clock())?;
     let run = OpenRun::open(&request, None)?;
     let pushing = server.map(|server| Pushing::start(server, &store, say)).transpose()?;
-    let LiveRun { opener, started, .. } = run.start((stop, stopped))?.release(true, requests)?;
+    let LiveRun { opener, started, .. } =
+        run.start((stop, stopped))?.within(DwarfBudget::SMALL).release(true, requests)?;
     let clocks = || read_clocks(started, booted);
     let mut logs = Rotating::new(store, args.rotate, TICK, clocks(), say);
     let mut record = |stream: &mut dyn Stream| {

@@ -34,6 +34,11 @@ impl Part {
     pub fn end(&self) -> u64 {
         self.start.saturating_add(self.length)
     }
+
+    /// That of the log after it.
+    pub fn next_position(&self) -> Time {
+        Time(self.name.position.0 + self.length.max(1).next_multiple_of(STEP_MICROS))
+    }
 }
 
 impl Folder {

@@ -1,6 +1,6 @@
 //! The writing side of a folder: its lock, and the deleting that keeps it within its limits.
 
-use super::{Folder, LogName, MAX_LOG_BYTES, STEP_MICROS};
+use super::{Folder, LogName, MAX_LOG_BYTES, Part};
 use crate::failure::{Context, Result, Status, describe};
 use crate::log::SYNC;
 use crate::model::{Text, Time};
@@ -74,10 +74,9 @@ impl Store {
             Some(Stored { name: part.name, bytes: own_size(&folder, &part.name)?, file: None, expires })
         });
         let logs = own.collect();
-        let end =
-            parts.last().map(|last| last.name.position.0 + last.length.max(1).next_multiple_of(STEP_MICROS));
+        let position = parts.last().map_or(Time(0), Part::next_position);
         let run = parts.last().map_or(1, |last| last.name.run.wrapping_add(1));
-        Ok(Self { folder, run, position: Time(end.unwrap_or(0)), limits, logs })
+        Ok(Self { folder, run, position, limits, logs })
     }
 
     pub fn is_full(&self, name: &LogName) -> bool {

@@ -1,7 +1,7 @@
 //! Assembles a live run, for every command that measures: open the events, start them, release
 //! the command, and resolve what comes.
 
-use super::{Control, Opener, Resolving};
+use super::{Control, DwarfBudget, Opener, Resolving};
 use crate::failure::Result;
 use crate::resolve::{LiveHost, Resolver};
 use crate::source::live::{CounterSet, Held, Live, Prepared, Request, Running};
@@ -20,6 +20,7 @@ pub struct StartedRun {
     source: Live,
     command: Option<Held>,
     stop: Sender<()>,
+    dwarf_budget: DwarfBudget,
     request: Request,
 }
 
@@ -47,14 +48,19 @@ impl OpenRun {
             source: self.prepared.start(stopped)?,
             command: self.command,
             stop,
+            dwarf_budget: DwarfBudget::USUAL,
             request: self.request,
         })
     }
 }
 
 impl StartedRun {
+    pub fn within(self, dwarf_budget: DwarfBudget) -> Self {
+        Self { dwarf_budget, ..self }
+    }
+
     pub fn release(self, with_lines: bool, controls: Receiver<Control>) -> Result<LiveRun> {
-        let Self { source, command, stop, request } = self;
+        let Self { source, command, stop, dwarf_budget, request } = self;
         let started = source.started();
         let host = LiveHost::new(started).with_command(command.as_ref().map(|held| held.pid));
         let command = command.map(|held| held.release(move || _ = stop.send(()))).transpose()?;
@@ -65,7 +71,7 @@ impl StartedRun {
             if request.reads_runtimes {
                 resolver.read_runtimes(source.captures());
             }
-            Ok(Box::new(Resolving::new(Box::new(source), resolver, controls)?))
+            Ok(Box::new(Resolving::within(dwarf_budget, Box::new(source), resolver, controls)?))
         });
         Ok(LiveRun { opener, command, started })
     }

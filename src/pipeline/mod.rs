@@ -15,6 +15,7 @@ mod resolving;
 mod rotating;
 mod workers;
 
+pub use dwarf_cache::DwarfBudget;
 pub use excerpt::Excerpt;
 pub use fan_out::{FanOut, Role};
 pub use filtering::Filtered;

@@ -1,7 +1,7 @@
 //! A source of raw records, the resolver and its workers, as one stream.
 
 use super::workers::{Workers, background};
-use super::{Delivery, Stream};
+use super::{Delivery, DwarfBudget, Stream};
 use crate::debuginfod::Debuginfod;
 use crate::failure::Result;
 use crate::image::Binary;
@@ -53,7 +53,16 @@ pub struct Resolving {
 }
 
 impl Resolving {
-    pub fn new(source: Box<dyn Source>, mut resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
+    pub fn new(source: Box<dyn Source>, resolver: Resolver, controls: Receiver<Control>) -> Result<Self> {
+        Self::within(DwarfBudget::USUAL, source, resolver, controls)
+    }
+
+    pub fn within(
+        budget: DwarfBudget,
+        source: Box<dyn Source>,
+        mut resolver: Resolver,
+        controls: Receiver<Control>,
+    ) -> Result<Self> {
         if source.is_live() {
             resolver.scan_tables_in(background("unwind tables")?);
             resolver.read_jit_maps_in(background("jit maps")?);
@@ -61,7 +70,7 @@ impl Resolving {
         Ok(Self {
             source: Some(source),
             resolver,
-            workers: Workers::start()?,
+            workers: Workers::start(budget)?,
             controls,
             raws: VecDeque::new(),
             has_more: true,
@@ -84,6 +93,7 @@ impl Resolving {
                 self.workers.finding_lines -= 1;
                 self.delivery.has_late_lines |= !found.is_empty();
             }
+            Done::NoRoomForLines(_) => self.workers.finding_lines -= 1,
             Done::Fetched { has_come, .. } => {
                 self.workers.fetching -= 1;
                 self.delivery.has_late_names |= has_come;

@@ -1,7 +1,7 @@
 //! The threads that do the slow part of naming. Lines have their own, so that a large DWARF file
 //! never holds up a symbol.
 
-use super::dwarf_cache::DwarfCache;
+use super::dwarf_cache::{DwarfBudget, DwarfCache};
 use crate::debuginfod::Debuginfod;
 use crate::resolve::{Background, Done, Job, Work};
 use crate::{failure::Result, threads};
@@ -25,14 +25,14 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start() -> Result<Self> {
+    pub fn start(budget: DwarfBudget) -> Result<Self> {
         let (results, done) = unbounded();
         let start = |name, count| {
             let (sender, jobs) = unbounded();
             let mut copies = std::iter::repeat_n((jobs, results.clone()), count);
             copies
                 .try_for_each(|(jobs, results)| {
-                    threads::spawn(name, move || serve(&jobs, &results)).map(drop)
+                    threads::spawn(name, move || serve(&jobs, &results, budget)).map(drop)
                 })
                 .map(|()| sender)
         };
@@ -65,8 +65,8 @@ pub fn background(name: &str) -> Result<Background> {
     Ok(Background::new(sender))
 }
 
-fn serve(jobs: &Receiver<Job>, results: &Sender<Done>) -> Option<()> {
-    let mut dwarf = DwarfCache::default();
+fn serve(jobs: &Receiver<Job>, results: &Sender<Done>, budget: DwarfBudget) -> Option<()> {
+    let mut dwarf = DwarfCache::new(budget);
     loop {
         match jobs.recv_timeout(EXPIRY_INTERVAL) {
             Ok(job) => results.send(work(job, &mut dwarf)).ok()?,
@@ -85,6 +85,7 @@ fn work(job: Job, dwarf: &mut DwarfCache) -> Done {
         Job::Fetch { binary, wants_lines } => {
             Done::Fetched { has_come: binary.fetch_debug_file(wants_lines), binary }
         }
+        Job::FindLines(binary, _) if !dwarf.has_room_for(&binary) => Done::NoRoomForLines(binary),
         Job::FindLines(binary, sites) => {
             let lines = dwarf.of(&binary);
             let found = sites

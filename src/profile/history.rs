@@ -33,7 +33,7 @@ impl History {
 
     /// Makes one slice of every two, for intervals that now last `step`.
     pub fn join_pairs(&mut self, step: u64) {
-        for slice in std::mem::take(&mut self.slices) {
+        for slice in std::mem::take(self).slices {
             let index = slice.index / 2;
             self.open(index, Time(index.saturating_mul(step))).join(Arc::unwrap_or_clone(slice));
         }

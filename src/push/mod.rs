@@ -149,7 +149,7 @@ impl Pusher {
         let Some(newest) = parts.last() else { return Some(()) };
         let settled = (newest.name.position.0 + newest.length).saturating_sub(SETTLING_MICROS);
         for part in &parts {
-            let end = Time(part.name.position.0 + part.length);
+            let end = part.next_position();
             if end <= self.cursor.position {
                 continue;
             }

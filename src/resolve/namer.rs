@@ -6,6 +6,8 @@ use crate::image::{Binary, Symbol, fetchable};
 use crate::model::*;
 use std::{rc::Rc, sync::Arc};
 
+const NO_ROOM: &str = "binaries with much debug information have no source lines or inlined frames here: pmctop -O records them";
+
 pub enum Job {
     LoadSymbols(Arc<Binary>),
     FindLines(Arc<Binary>, Vec<Site<FileOffset>>),
@@ -15,6 +17,7 @@ pub enum Job {
 pub enum Done {
     Symbols(Arc<Binary>),
     Lines(Arc<Binary>, Vec<(Site<FileOffset>, Vec<SourceLine<Text>>)>),
+    NoRoomForLines(Arc<Binary>),
     Fetched { binary: Arc<Binary>, has_come: bool },
 }
 
@@ -115,7 +118,10 @@ impl Namer {
     }
 
     pub fn complete(&mut self, done: Done, out: &mut Emitter) {
-        let (Done::Symbols(binary) | Done::Lines(binary, _) | Done::Fetched { binary, .. }) = &done;
+        let (Done::Symbols(binary)
+        | Done::Lines(binary, _)
+        | Done::NoRoomForLines(binary)
+        | Done::Fetched { binary, .. }) = &done;
         let key = Arc::as_ptr(binary);
         let Some(pending) = self.pending.get_mut(&key) else { return };
         pending.jobs -= 1;
@@ -141,6 +147,7 @@ impl Namer {
                         .for_each(|location| name(&module, site, location, out));
                 }
             }
+            Done::NoRoomForLines(_) => out.meta(NoticeKind::Names.notice(NO_ROOM).into()),
             Done::Lines(_, found) => {
                 for (site, lines) in found {
                     self.twins(&module, site, out)

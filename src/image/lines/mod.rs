@@ -42,6 +42,14 @@ impl Lines {
         (dwarf.is_some() || binary.go().is_some()).then(|| Self { binary: binary.clone(), dwarf })
     }
 
+    /// About what `bytes` would be, without reading anything. Split DWARF is not counted.
+    pub fn expected_bytes(binary: &Binary) -> usize {
+        use SectionId::*;
+        let largest = [DebugInfo, DebugStr, DebugLine, DebugRanges, DebugRngLists, DebugAbbrev];
+        let sizes = largest.iter().filter_map(|id| dwarf_file(binary)?.unpacked_size(id.name()));
+        sizes.fold(0, u64::saturating_add) as usize
+    }
+
     /// The size of the sections held.
     pub fn bytes(&self) -> usize {
         self.dwarf.as_ref().map_or(0, |dwarf| dwarf.files.bytes.get())
@@ -90,11 +98,15 @@ fn blank(bytes: &mut [u8], section: SectionId, blanks: &[Blank]) {
     }
 }
 
+fn dwarf_file(binary: &Binary) -> Option<&Arc<Elf>> {
+    // A module's DWARF has yet to be relocated, and as it stands would give wrong names and lines.
+    let has_dwarf = |elf: &&Arc<Elf>| elf.has_dwarf() && !elf.is_relocatable;
+    binary.elf().filter(has_dwarf).or_else(|| binary.debug_file().filter(has_dwarf))
+}
+
 impl DwarfLines {
     fn load(binary: &Arc<Binary>) -> Option<Self> {
-        // A module's DWARF has yet to be relocated, and as it stands would give wrong names and lines.
-        let has_dwarf = |elf: &&Arc<Elf>| elf.has_dwarf() && !elf.is_relocatable;
-        let elf = binary.elf().filter(has_dwarf).or_else(|| binary.debug_file().filter(has_dwarf))?;
+        let elf = dwarf_file(binary)?;
         let bytes = Cell::new(0);
         let mut sections = HashMap::<SectionId, Rc<Vec<u8>>>::default();
         let mut dwarf = Dwarf::load(|id| {
