@@ -99,6 +99,17 @@ fn jit_map() {
 }
 
 #[test]
+fn daemon_text() {
+    let seeds = [
+        "pmctop-20261227T210000.250Z-3-600000.log",
+        &pmctop::push::Cursor::default().line("url"),
+        "# for the server\r\nexport PMCTOP_PUSH_USER='me'\nPASSWORD=\"x\"\ntenant = team",
+        "https://[::1]:4040/pyroscope/ingest",
+    ];
+    fuzz("daemon_text", bodies::daemon_text, &seeds.map(Vec::from));
+}
+
+#[test]
 fn demangle() {
     let lines =
         include_str!("../src/image/demangle/symbols.txt").lines().filter(|line| !line.starts_with('#'));

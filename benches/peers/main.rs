@@ -1,8 +1,11 @@
 //! pmctop beside perf and samply, on the same work: `cargo bench [-- PART...]`, as root.
 //! `docs/performance.md` has the method.
 
+mod daemon;
 mod files;
 mod keys;
+#[path = "../../tests/daemon/made_up_folder.rs"]
+mod made_up_folder;
 mod many_cpus;
 mod measure;
 mod python;
@@ -15,7 +18,7 @@ mod waits;
 mod whole_stacks;
 
 /// Those that hold much in this process are last, since a child's peak memory starts at its parent's.
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 14] = [
     ("top", top::run),
     ("chains", files::frame_pointer_chains),
     ("dumps", files::stack_dumps),
@@ -25,6 +28,9 @@ const PARTS: [(&str, fn()); 11] = [
     ("servers", servers::run),
     ("waits", waits::run),
     ("python", python::run),
+    ("daemon-steady", daemon::steady),
+    ("daemon-churn", daemon::churn),
+    ("daemon-open", daemon::opening),
     ("keys", keys::run),
     ("cpus", many_cpus::run),
 ];
@@ -32,14 +38,19 @@ const PARTS: [(&str, fn()); 11] = [
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let names = PARTS.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&&**name)), "the parts are {names:?}");
+    // `daemon` stands for all the parts whose names start with it.
+    let is_called = |name: &str, word: &str| name == word || name.split('-').next() == Some(word);
+    assert!(
+        wanted.iter().all(|word| names.iter().any(|name| is_called(name, word))),
+        "the parts are {names:?}"
+    );
     assert!(support::is_root(), "it needs root");
     for program in ["perf", measure::PYTHON] {
         assert!(support::has(program), "{program} is not installed");
     }
     measure::heading();
     for (name, run) in PARTS {
-        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+        if wanted.is_empty() || wanted.iter().any(|word| is_called(name, word)) {
             run();
         }
     }

@@ -2,7 +2,7 @@
 #![allow(dead_code)]
 
 use pmctop::image::{Analysis, Contents, Elf, JitFile, JitMap, Method};
-use pmctop::log::LogReader;
+use pmctop::log::{LogReader, Outline};
 use pmctop::model::*;
 use pmctop::output::{Subject, Weighting, dump::Dump, folded};
 use pmctop::pipeline::Excerpt;
@@ -45,6 +45,8 @@ fn window(bytes: &[u8]) -> Window {
 }
 
 pub fn log(bytes: &[u8]) -> usize {
+    let outline = Outline::of(bytes);
+    assert!(outline.offset_of(outline.end) <= bytes.len());
     let mut reader = LogReader::new(bytes);
     consume(std::iter::from_fn(|| reader.read().ok()?).flatten().collect())
 }
@@ -80,6 +82,18 @@ pub fn jit_map(bytes: &[u8]) -> usize {
     let (mut map, symbols) = (JitMap::default(), JitFile::parse(bytes));
     symbols.iter().for_each(|symbol| map.put(symbol.clone()));
     symbols.iter().filter(|symbol| map.find(symbol.start).is_some()).count()
+}
+
+/// The daemon's small texts: a log's name, the push cursor, credentials, and a server's address.
+pub fn daemon_text(bytes: &[u8]) -> usize {
+    use pmctop::push::{Credentials, Cursor, Server};
+    let text = &*String::from_utf8_lossy(bytes);
+    let name = pmctop::folder::LogName::parse(text).inspect(|name| assert_eq!(name.to_string(), text));
+    let headers = Credentials::parse(text).map_or(Vec::new(), |credentials| credentials.headers());
+    assert!(headers.iter().all(|(_, value)| !value.contains(['\r', '\n'])));
+    let server =
+        Server::new(text, Credentials::default()).inspect(|server| assert!(!server.url.contains('@')));
+    name.iter().count() + Cursor::parse(text, "url").iter().count() + headers.len() + server.iter().count()
 }
 
 pub fn demangle(bytes: &[u8]) -> usize {
