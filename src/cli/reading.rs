@@ -274,7 +274,12 @@ pub fn absorb_all(
     loop {
         match messages.recv().expect("the pipeline says how it ended") {
             Message::Delivery(delivery) => {
-                delivery.records.into_iter().for_each(|record| profile.absorb(record))
+                let interval = profile.interval();
+                delivery.records.into_iter().for_each(|record| profile.absorb(record));
+                // The whole history has been rebuilt.
+                if profile.interval() != interval {
+                    pipeline::trim_heap();
+                }
             }
             Message::Ended(outcome) => {
                 progress.end();

@@ -23,7 +23,7 @@ pub use input::{Extent, InputFile, Lookup};
 pub use joining::Joined;
 pub use live::{LiveRun, OpenRun};
 pub use record::{Recorder, log_written, save_history};
-pub use resolving::{Control, Resolving};
+pub use resolving::{Control, Resolving, trim_heap};
 pub use rotating::{Clocks, Rotating};
 
 use crate::failure::{Failure, Result, Status};

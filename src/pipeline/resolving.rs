@@ -217,7 +217,7 @@ impl Stream for Resolving {
 }
 
 /// glibc would keep the pages of every binary that was closed, and every table that was outgrown.
-fn trim_heap() {
+pub fn trim_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it only gives free memory back to the kernel.
     unsafe {
