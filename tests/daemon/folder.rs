@@ -261,3 +261,15 @@ fn forged_names_and_times_cause_no_panic_or_hang() {
         assert_eq!(top.press("nn>").press("q").exit_status(), 0);
     }
 }
+
+#[test]
+fn a_saved_history_and_the_kept_log_have_their_gap() {
+    let scratch = with_a_restart();
+    let mut top = Pty::pmctop(&scratch, "-R d --from 118 --to 302");
+    top.sees("gap 180.0s");
+    top.press("w\x15saved.log\r").sees("saved 80 samples");
+    for log in ["saved.log", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/logs/gap-1.2.log")] {
+        let frame = scratch.pmctop(&format!("-T -R '{log}'")).ok();
+        assert!(frame.contains("gap 180.0s  accumulate 4.0s  1.00 of 2 cores"), "{frame}");
+    }
+}
