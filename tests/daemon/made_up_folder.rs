@@ -5,7 +5,6 @@ use pmctop::folder::{Limits, Store};
 use pmctop::model::*;
 use pmctop::pipeline::{Clocks, Delivery, Rotating};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub const SECOND: u64 = 1_000_000;
@@ -26,7 +25,6 @@ pub struct Daemon {
     pub out: Emitter,
     pub clocks: Clocks,
     pub is_naming: bool,
-    pub messages: Arc<Mutex<Vec<String>>>,
     /// Where the samples go.
     pub process: Process,
     pub image: Image,
@@ -46,22 +44,24 @@ impl Daemon {
         let labels = vec![("region".into(), "eu,{west}".into())];
         out.meta(Meta::Host(Host { name: "box".into(), labels, ..Host::default() }.into()));
         out.meta(Meta::Event(EventId::at(0), event("cpu-clock", Unit::Nanoseconds)));
-        let (store, messages) = (Store::open(path, limits, wall).unwrap(), Arc::<Mutex<Vec<_>>>::default());
-        let said = messages.clone();
-        let notify = move |message| said.lock().unwrap().push(message);
+        // Another test's fork holds the last run's lock until its exec.
+        let mut store = None;
+        crate::support::wait_until("the folder is free", || {
+            store = Store::open(path, limits, wall).ok();
+            store.is_some()
+        });
         let segments = vec![CodeRange { offset: FileOffset(0), address: LinkAddress(0), size: 1 << 40 }];
         Self {
             logs: Rotating::new(
-                store,
+                store.unwrap(),
                 Duration::from_secs(rotation),
                 Duration::from_micros(TICK),
                 clocks,
-                notify,
+                drop,
             ),
             out,
             clocks,
             is_naming: false,
-            messages,
             process: Process { lifetime: Lifetime(1), pid: Pid(10), name: "demo".into(), cgroup: None },
             image: Image { segments, ..Image::named(ImageKind::Native, Mode::User, "/usr/bin/demo") },
             event: EventId::at(0),

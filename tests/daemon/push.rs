@@ -32,11 +32,13 @@ fn the_mock_gets_the_totals_of_the_folder_and_no_credential_is_kept() {
     needs_root!("cc");
     let (scratch, mock) = (Scratch::with("split"), Mock::start());
     mock.state().headers = vec![("Authorization", "Basic bWU6czNjcmV0"), ("X-Scope-OrgID", "team")];
-    let _busy = Running::start(&mut scratch.shell("exec ./split 60"));
+    let _busy = Running::start(&mut scratch.shell("exec ./split 3"));
     let secrets = "PMCTOP_PUSH_USER=me PMCTOP_PUSH_PASSWORD=s3cret PMCTOP_PUSH_TENANT=team";
-    let flags = format!("--wall --rotate 1s --label ' zone = a ' --push {}/", mock.url.to_uppercase());
+    let flags = format!("--wall --freq 50 --label ' zone = a ' --push {}/", mock.url.to_uppercase());
     let running = daemon(&scratch, secrets, &flags);
-    wait_until("it has rotated", || logs(&scratch, "d").len() > 2);
+    wait_until("a part of the open log has come", || !mock.state().stored.is_empty());
+    running.signal(rustix::process::Signal::HUP);
+    wait_until("it has rotated", || logs(&scratch, "d").len() == 2);
     stop(running);
     // On a busy machine the exit may not wait for all. The next run then has the rest to send.
     let recorded = logs(&scratch, "d");
