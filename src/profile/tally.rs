@@ -1,7 +1,7 @@
 //! What happened in a stretch of time, added up.
 
 use crate::model::*;
-use std::ops::AddAssign;
+use std::{ops::AddAssign, time::Duration};
 
 /// More than any recording has. It keeps the sums of a forged one from overflowing.
 const MAX_PERIODS: u64 = 1 << 40;
@@ -167,6 +167,8 @@ impl Counters {
 pub struct Tally {
     pub from: Time,
     pub to: Time,
+    /// How much of that time was not recorded.
+    pub gap: Duration,
     pub costs: Vec<(CellId, Cost)>,
     pub counters: Counters,
 }
@@ -199,7 +201,7 @@ pub(super) fn add_up(
 
 impl Tally {
     pub(super) fn new(from: Time, to: Time, costs: Vec<(CellId, Cost)>, counters: Counters) -> Self {
-        Self { from, to: to.max(from), costs, counters }
+        Self { from, to: to.max(from), gap: Duration::ZERO, costs, counters }
     }
 
     pub(super) fn count_periods(mut self, about: &About, cells: &Table<CellId, Cell>) -> Self {
@@ -219,8 +221,13 @@ impl Tally {
         self
     }
 
+    /// What a rate is taken over.
+    pub fn recorded(&self) -> Duration {
+        self.to.since(self.from).saturating_sub(self.gap)
+    }
+
     pub fn seconds(&self) -> f64 {
-        self.to.since(self.from).as_secs_f64()
+        self.recorded().as_secs_f64()
     }
 
     pub(super) fn bytes(&self) -> usize {
