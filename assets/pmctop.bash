@@ -22,6 +22,9 @@ _pmctop() {
             pmctop,completions)
                 cmd="pmctop__subcmd__completions"
                 ;;
+            pmctop,daemon)
+                cmd="pmctop__subcmd__daemon"
+                ;;
             pmctop,diff)
                 cmd="pmctop__subcmd__diff"
                 ;;
@@ -60,6 +63,9 @@ _pmctop() {
                 ;;
             pmctop__subcmd__help,completions)
                 cmd="pmctop__subcmd__help__subcmd__completions"
+                ;;
+            pmctop__subcmd__help,daemon)
+                cmd="pmctop__subcmd__help__subcmd__daemon"
                 ;;
             pmctop__subcmd__help,diff)
                 cmd="pmctop__subcmd__help__subcmd__diff"
@@ -101,42 +107,42 @@ _pmctop() {
 
     case "${cmd}" in
         pmctop)
-            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --native --history --memory --baseline --record --no-cmdline --replay --output --columns --callgraph --callgrind --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export list doctor completions record top help"
+            opts="-S -P -s -p -t -l -n -c -d -N -C -E -W -U -T -w -f -A -I -O -R -o -G -F -g -D -e -M -m -a -z -i -r -k -v -q -L -u -h -V --sample-system --sample-process --count-system --count-process --wall --topdown --target --duration --period --cpu --descendants --no-stacks --cumulative --exit-counts --slice-counts --freq --stacks --sampler --stack-bytes --user-stacks --idle --strict --top --interval --option --addresses --offsets --accumulate --no-merge --inline --no-inline --native --history --memory --baseline --record --no-cmdline --replay --output --columns --callgraph --callgrind --cmdline --gmon --gmon-dir --wide-gmon --gmon-map --sample-addresses --sample-frames --depth --thread --root --kernel-dir --verbose --quiet --list-events --describe --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help --version stat summary analyze diff filter report export daemon list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --sample-system)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -S)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --sample-process)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -P)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --count-system)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -s)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --count-process)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -p)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --target)
@@ -482,6 +488,88 @@ _pmctop() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        pmctop__subcmd__daemon)
+            opts="-l -S -c -h --dir --rotate --keep --max-size --label --no-cmdline --duration --push --push-credentials --sample-system --wall --freq --cpu --stacks --sampler --stack-bytes --native --idle --strict --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --dir)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rotate)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --label)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --duration)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -l)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --push)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --push-credentials)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --sample-system)
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
+                    return 0
+                    ;;
+                -S)
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
+                    return 0
+                    ;;
+                --freq)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --cpu)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stacks)
+                    COMPREPLY=($(compgen -W "auto fp none" -- "${cur}"))
+                    return 0
+                    ;;
+                --sampler)
+                    COMPREPLY=($(compgen -W "auto perf bpf" -- "${cur}"))
+                    return 0
+                    ;;
+                --stack-bytes)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         pmctop__subcmd__diff)
             opts="-o -h --sort --inclusive --format --threshold --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -573,7 +661,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__doctor)
-            opts="-h --help"
+            opts="-h --self-check --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -587,14 +675,14 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__export)
-            opts="-o -h --format --weight --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
+            opts="-o -h --format --weight --cmdline --output --inline --no-inline --native --cpu --event --pid --tid --comm --cgroup --container --state --reason --from --to --sysroot --kallsyms --event-name --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --format)
-                    COMPREPLY=($(compgen -W "folded pprof svg firefox" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "folded pprof svg firefox perf-script parquet" -- "${cur}"))
                     return 0
                     ;;
                 --weight)
@@ -743,7 +831,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__help)
-            opts="stat summary analyze diff filter report export list doctor completions record top help"
+            opts="stat summary analyze diff filter report export daemon list doctor completions record top help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -771,6 +859,20 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__help__subcmd__completions)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        pmctop__subcmd__help__subcmd__daemon)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -939,12 +1041,16 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__list)
-            opts="-a -h --all --help"
+            opts="-a -h --all --cpuid --names --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --cpuid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -960,11 +1066,11 @@ _pmctop() {
             fi
             case "${prev}" in
                 --event)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -e)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --freq)
@@ -1133,7 +1239,7 @@ _pmctop() {
             return 0
             ;;
         pmctop__subcmd__stat)
-            opts="-a -p -t -e -g -c -d -i -r -o -h --all --pid --tid --app --restart --chkms --event --group --cpu --duration --interval-ms --no-inherit --per-core --per-thread --repeat --strict --control --format --output --verbose --dumpoptions --help"
+            opts="-a -p -t -e -g -c -d -i -r -o -h --all --pid --tid --app --restart --chkms --event --group --topdown --cpu --duration --interval-ms --no-inherit --per-core --per-thread --repeat --strict --control --format --output --verbose --dumpoptions --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1164,19 +1270,19 @@ _pmctop() {
                     return 0
                     ;;
                 --event)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -e)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --group)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -g)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --cpu)
@@ -1328,11 +1434,11 @@ _pmctop() {
             fi
             case "${prev}" in
                 --event)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 -e)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                    COMPREPLY=($(compgen -W "$(pmctop list --names 2>/dev/null)" -- "${cur}"))
                     return 0
                     ;;
                 --freq)

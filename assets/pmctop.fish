@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_pmctop_global_optspecs
-    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline native history= memory= baseline= O/record= no-cmdline R/replay= o/output= columns G/callgraph= F/callgrind= g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= cgroup= container= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
+    string join \n S/sample-system= P/sample-process= s/count-system= p/count-process= wall topdown t/target= l/duration= n/period= c/cpu= d/descendants N/no-stacks C/cumulative E/exit-counts W/slice-counts freq= stacks= sampler= stack-bytes= U/user-stacks idle strict T/top w/interval= f/option= A/addresses I/offsets accumulate no-merge inline no-inline native history= memory= baseline= O/record= no-cmdline R/replay= o/output= columns G/callgraph= F/callgrind= cmdline g/gmon D/gmon-dir= e/wide-gmon M/gmon-map= m/sample-addresses= a/sample-frames= z/depth= i/thread= r/root= k/kernel-dir= v/verbose q/quiet L/list-events u/describe= event= pid= tid= comm= cgroup= container= state= reason= from= to= sysroot= kallsyms= event-name= h/help V/version
 end
 
 function __fish_pmctop_needs_command
@@ -24,10 +24,10 @@ function __fish_pmctop_using_subcommand
     contains -- $cmd[1] $argv
 end
 
-complete -c pmctop -n "__fish_pmctop_needs_command" -s S -l sample-system -d 'Sample an event on the whole machine' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -s P -l sample-process -d 'Sample an event in the command or the -t targets' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -s s -l count-system -d 'Count an event on each CPU of the whole machine' -r
-complete -c pmctop -n "__fish_pmctop_needs_command" -s p -l count-process -d 'Count an event in the command or the -t targets' -r
+complete -c pmctop -n "__fish_pmctop_needs_command" -s S -l sample-system -d 'Sample an event on the whole machine' -r -f -a "(pmctop list --names 2>/dev/null)"
+complete -c pmctop -n "__fish_pmctop_needs_command" -s P -l sample-process -d 'Sample an event in the command or the -t targets' -r -f -a "(pmctop list --names 2>/dev/null)"
+complete -c pmctop -n "__fish_pmctop_needs_command" -s s -l count-system -d 'Count an event on each CPU of the whole machine' -r -f -a "(pmctop list --names 2>/dev/null)"
+complete -c pmctop -n "__fish_pmctop_needs_command" -s p -l count-process -d 'Count an event in the command or the -t targets' -r -f -a "(pmctop list --names 2>/dev/null)"
 complete -c pmctop -n "__fish_pmctop_needs_command" -s t -l target -d 'Attach to a running process, or to all whose name matches' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s l -l duration -d 'Stop after this long: seconds, or as 500ms, 5m, 1h, 2d' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -s n -l period -d 'Take a sample every COUNT events (nanoseconds for a clock), such as 5000 or 1M' -r
@@ -82,6 +82,7 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l sysroot -d 'Look for bina
 complete -c pmctop -n "__fish_pmctop_needs_command" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_needs_command" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
 complete -c pmctop -n "__fish_pmctop_needs_command" -l wall -d 'Also sample elapsed time, to show where threads wait'
+complete -c pmctop -n "__fish_pmctop_needs_command" -l topdown -d 'Also count what the CPU\'s pipeline is spent on, for each process'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s d -l descendants -d 'Toggle: include the targets\' descendants'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s N -l no-stacks -d 'Toggle: leave out call stacks'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s C -l cumulative -d 'Toggle: print running totals, not each interval\'s count'
@@ -100,6 +101,7 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -l no-inline -d 'Charge inli
 complete -c pmctop -n "__fish_pmctop_needs_command" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l no-cmdline -d 'Do not read the command lines of processes, which can hold secrets'
 complete -c pmctop -n "__fish_pmctop_needs_command" -l columns -d 'Print the counting columns, also of a recording'
+complete -c pmctop -n "__fish_pmctop_needs_command" -l cmdline -d 'Put the launched command\'s arguments, which can hold secrets, in the file of -F'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s g -l gmon -d 'Write EVENT/IMAGE.gmon files for gprof'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s e -l wide-gmon -d 'Use 64-bit gmon counters, which only FreeBSD\'s gprof reads'
 complete -c pmctop -n "__fish_pmctop_needs_command" -s v -l verbose -d 'Print all conversion statistics, and with -g the map'
@@ -114,6 +116,7 @@ complete -c pmctop -n "__fish_pmctop_needs_command" -a "diff" -d 'Compare the fu
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "filter" -d 'Write a part of any recording as a pmctop log'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "report" -d 'Print a recording\'s self cost by function, process or other keys'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "export" -d 'Convert a recording for other viewers'
+complete -c pmctop -n "__fish_pmctop_needs_command" -a "daemon" -d 'Record the whole machine into a folder, for weeks and within a budget'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "list" -d 'Show the events that this machine has'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
 complete -c pmctop -n "__fish_pmctop_needs_command" -a "completions" -d 'Print a shell\'s completion script, or the manual page'
@@ -124,8 +127,8 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s p -l pid -d 'Runn
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s t -l tid -d 'Running threads' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l app -d 'The processes of the program with this name or path, which has 20 s to appear' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l chkms -d 'How often to look for the app: milliseconds, or with a unit' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s e -l event -d 'Events to count, each on its own [default: cycles, instructions, branches and their misses, task-clock, context-switches, page-faults]' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s g -l group -d 'Events to count together, at the same times' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s e -l event -d 'Events to count, each on its own [default: cycles, instructions, branches and their misses, task-clock, context-switches, page-faults]' -r -f -a "(pmctop list --names 2>/dev/null)"
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s g -l group -d 'Events to count together, at the same times' -r -f -a "(pmctop list --names 2>/dev/null)"
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s c -l cpu -d 'Count only on these CPUs, such as 0,2 or 0-3' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s d -l duration -d 'Stop after this long: seconds, or as 500ms, 5m, 1h; 0 is no limit' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s i -l interval-ms -d 'Report the running totals this often: milliseconds, or as 2s, 1m; 0 is never' -r
@@ -139,6 +142,7 @@ csv\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s o -l output -d 'Write the report to a file' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -s a -l all -d 'The whole machine. A command then only sets the length of the run'
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l restart -d 'Wait up to 30 s for the app\'s present processes to end, and count the next'
+complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l topdown -d 'Split the CPU\'s pipeline into retiring, front end, back end and bad speculation'
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l no-inherit -d 'Leave out new threads and child processes'
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l per-core -d 'A row for each CPU'
 complete -c pmctop -n "__fish_pmctop_using_subcommand stat" -l per-thread -d 'A row for each thread'
@@ -315,10 +319,12 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l inline -d 'Show
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_using_subcommand report" -s h -l help -d 'Print help'
-complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d 'What to write [default: by the output\'s ending .svg, .pb.gz, .pprof or .json; else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l format -d 'What to write [default: by the output\'s ending .svg, .pb.gz, .pprof, .json, .linux-perf.txt or .parquet; else folded]' -r -f -a "folded\t'One line for each stack, for flame graph tools'
 pprof\t'Compressed protocol buffers, for go tool pprof, Pyroscope and Parca'
 svg\t'A flame graph with zoom and search, for a browser'
-firefox\t'JSON with a timeline, for the Firefox Profiler'"
+firefox\t'JSON with a timeline, for the Firefox Profiler'
+perf-script\t'Each sample as perf script prints it, for speedscope and FlameScope'
+parquet\t'A table of samples, for DuckDB and ClickHouse'"
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l weight -d 'What a folded line counts [default: samples]' -r -f -a "samples\t''
 period\t''"
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -s o -l output -d 'Write to a file' -r -F
@@ -345,15 +351,43 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l to -d 'Only bef
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l sysroot -d 'Look for binaries under this directory' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l kallsyms -d 'A copy of the recording machine\'s /proc/kallsyms' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l event-name -d 'Name an event that a hwpmc log knows by its code, as 0x6a=cycles' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l cmdline -d 'Put the launched command\'s arguments, which can hold secrets, in the title of svg or firefox'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l inline -d 'Show inlined functions as frames of their own [default only in export]'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l no-inline -d 'Charge inlined code to the function that holds it'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l native -d 'Show an interpreter\'s own frames, not those of Python, Java or Node; when recording, read no runtime'
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l dir -d 'The folder to record into. Every reader takes it as one recording' -r -F
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l rotate -d 'Start a new log after this long. SIGHUP and SIGUSR2 start one at once' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l keep -d 'Delete the logs that are older than this' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l max-size -d 'Delete the oldest logs to stay within this: MiB, or as 500M, 1G' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l label -d 'A label for the logs and for what is pushed; may be repeated' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -s l -l duration -d 'Stop after this long' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l push -d 'Also send the profiles to this Pyroscope server' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l push-credentials -d 'Read PMCTOP_PUSH_USER, _PASSWORD, _TOKEN and _TENANT from this file, not from the environment' -r -F
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -s S -l sample-system -d 'Sample this event; may be repeated' -r -f -a "(pmctop list --names 2>/dev/null)"
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l freq -d 'Samples a second on each CPU' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -s c -l cpu -d 'Sample only these CPUs, such as 0,2 or 0-3' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l stacks -d 'How callers are found' -r -f -a "auto\t'By unwind tables, then by frame pointers'
+fp\t'By frame pointers alone, which is cheaper'
+none\t'Not at all'"
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l sampler -d 'What copies the stacks' -r -f -a "auto\t'BPF where it loads, unless --stack-bytes is given; else perf'
+perf\t'The kernel copies a fixed size of each stack'
+bpf\t'A BPF program copies all of each stack that is in use'"
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l stack-bytes -d 'Bytes of stack that the perf sampler copies with each sample, up to 65528 [default: 32768]' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l no-cmdline -d 'Do not read the command lines of processes, which can hold secrets'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l wall -d 'Also sample elapsed time, to show where threads wait'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l native -d 'Read no frames of Python, Java or Node'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l idle -d 'Sample idle time too'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l strict -d 'Fail, rather than fall back for want of a PMU or of privilege'
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c pmctop -n "__fish_pmctop_using_subcommand list" -l cpuid -d 'The vendor\'s events of another CPU, such as GenuineIntel-6-55-4, or Arm\'s MIDR as 0x410fd0c0' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s a -l all -d 'Also the generic events that this machine lacks, and every tracepoint'
+complete -c pmctop -n "__fish_pmctop_using_subcommand list" -l names -d 'Only the names, as completions need them'
 complete -c pmctop -n "__fish_pmctop_using_subcommand list" -s h -l help -d 'Print help'
+complete -c pmctop -n "__fish_pmctop_using_subcommand doctor" -l self-check -d 'Instead, check the PMU\'s counts and samples against a loop whose counts are known'
 complete -c pmctop -n "__fish_pmctop_using_subcommand doctor" -s h -l help -d 'Print help'
 complete -c pmctop -n "__fish_pmctop_using_subcommand completions" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s e -l event -d 'Sample these events [default: cycles]' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s e -l event -d 'Sample these events [default: cycles]' -r -f -a "(pmctop list --names 2>/dev/null)"
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s F -l freq -d 'Samples a second on each CPU' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s c -l period -d 'Take a sample every COUNT events' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s C -l cpu -d 'Only these CPUs' -r
@@ -365,7 +399,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s o -l output -d 
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s a -l all -d 'The whole machine. A command then only sets the length of the run'
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s g -l callers -d 'Accepted as in perf: call stacks are on anyway'
 complete -c pmctop -n "__fish_pmctop_using_subcommand record" -s h -l help -d 'Print help'
-complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s e -l event -d 'Sample these events [default: cycles]' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s e -l event -d 'Sample these events [default: cycles]' -r -f -a "(pmctop list --names 2>/dev/null)"
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s F -l freq -d 'Samples a second on each CPU' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s c -l period -d 'Take a sample every COUNT events' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s C -l cpu -d 'Only these CPUs' -r
@@ -377,16 +411,17 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s d -l interval -d '
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s a -l all -d 'The whole machine. A command then only sets the length of the run'
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s g -l callers -d 'Accepted as in perf: call stacks are on anyway'
 complete -c pmctop -n "__fish_pmctop_using_subcommand top" -s h -l help -d 'Print help'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "stat" -d 'Count events exactly, and derive metrics from them'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "summary" -d 'Print a recording\'s top processes for each event'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "analyze" -d 'Print a recording\'s samples address by address'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "diff" -d 'Compare the functions of two recordings'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "filter" -d 'Write a part of any recording as a pmctop log'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "report" -d 'Print a recording\'s self cost by function, process or other keys'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "export" -d 'Convert a recording for other viewers'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "list" -d 'Show the events that this machine has'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "completions" -d 'Print a shell\'s completion script, or the manual page'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "record" -d 'Record a log, with the flags of perf record'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "top" -d 'Show top, with the flags of perf top'
-complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export list doctor completions record top help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "stat" -d 'Count events exactly, and derive metrics from them'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "summary" -d 'Print a recording\'s top processes for each event'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "analyze" -d 'Print a recording\'s samples address by address'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "diff" -d 'Compare the functions of two recordings'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "filter" -d 'Write a part of any recording as a pmctop log'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "report" -d 'Print a recording\'s self cost by function, process or other keys'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "export" -d 'Convert a recording for other viewers'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "daemon" -d 'Record the whole machine into a folder, for weeks and within a budget'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "list" -d 'Show the events that this machine has'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "doctor" -d 'Say what works on this machine, and what would mend the rest'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "completions" -d 'Print a shell\'s completion script, or the manual page'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "record" -d 'Record a log, with the flags of perf record'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "top" -d 'Show top, with the flags of perf top'
+complete -c pmctop -n "__fish_pmctop_using_subcommand help; and not __fish_seen_subcommand_from stat summary analyze diff filter report export daemon list doctor completions record top help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -109,6 +109,24 @@ fn the_kept_log_of_version_1_2_has_labels_and_the_target_as_documented() {
 }
 
 #[test]
+fn the_kept_log_of_version_1_2_has_an_event_s_scale_and_topdown_group() {
+    let event = Event {
+        scale: Some(Scale { factor: 0.25, unit: "Joules".into() }),
+        topdown: Some(TopdownGroup { core: "cpu".into(), formula: "zen4".into(), width: 6 }),
+        is_multiplexed: true,
+        ..Event::default()
+    };
+    let record = Record::Meta(Meta::Event(EventId::at(0), event.into()));
+    let mut log = pmctop::log::LogWriter::new(Vec::new()).unwrap();
+    log.write(std::slice::from_ref(&record)).unwrap();
+    let kept = format!("{KEPT}/event-1.2.log");
+    let log = log.finish().unwrap();
+    for log in [log, fs::read(kept).unwrap()] {
+        assert!(pmctop::log::LogReader::new(&log[..]).read().unwrap().unwrap().contains(&record));
+    }
+}
+
+#[test]
 fn a_reader_of_version_1_0_sees_an_incomplete_count_as_an_estimate_until_it_is_made_up_for() {
     let plain: Vec<_> = blocks(&write(&records_of_1_1())).into_iter().flat_map(|block| block.2).collect();
     let (mut rest, mut counts) = (&plain[..], Vec::new());

@@ -98,7 +98,10 @@ fn a_user_event_s_sample_that_skidded_into_the_kernel_has_only_its_user_frames()
     let calls = Calls::new();
     let user = [CONTEXT_USER, calls.at("callee"), calls.at("in_caller") + 1];
     for (in_kernel, address) in [(true, KERNEL), (true, 0), (false, 0)] {
-        assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &user)]), ["caller;inlined;callee"]);
+        assert_eq!(
+            calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &user)]),
+            ["caller;inlined;callee"]
+        );
         assert_eq!(calls.chains(EXCLUDE_KERNEL, &[sample(in_kernel, address, 5, &[])]), ["[unknown]"]);
     }
 }

@@ -155,15 +155,41 @@ fn system_wide_sampling_keeps_to_its_cpus_and_leaves_out_idle_time() {
     needs_root!();
     let scratch = Scratch::with("split");
     scratch.pmctop("-O run.log -c 0 -S cpu-clock sh -c 'taskset -c 0 ./split 1; sleep 0.3'").ok();
-    let report = scratch.report("run.log --by cpu,comm");
-    assert_eq!(
-        (share_of(&report["events"][0], "cpu", 0), share_of(&report["events"][0], "comm", "swapper")),
-        (100.0, 0.0)
-    );
+    assert_eq!(share_of(&scratch.report("run.log --by cpu")["events"][0], "cpu", 0), 100.0);
+    let is_idle = |(stack, _): &(String, u64)| {
+        stack.starts_with("swapper;") && !stack.contains("irq") && !stack.contains("sysvec")
+    };
+    assert_eq!(scratch.stacks("run.log").0.into_iter().find(is_idle), None);
     scratch.stacks("run.log --comm split").assert_share(";hash_block;", 50.0..70.0);
     // With idle time, every tick of the clock is a sample.
     scratch.pmctop("-O run.log --idle --freq 200 -c 0 -S cpu-clock -l 1").ok();
     assert!(scratch.stacks("run.log").total() > 100);
+}
+
+#[test]
+fn the_idle_task_s_samples_are_kept_where_it_handles_a_softirq() {
+    use pmctop::model::*;
+    use pmctop::resolve::{LiveHost, Resolver};
+    needs_root!();
+    let symbols = std::fs::read_to_string("/proc/kallsyms").unwrap();
+    let inside = |names: &[&str]| {
+        let line =
+            names.iter().find_map(|name| symbols.lines().find(|line| line.ends_with(&format!(" {name}"))));
+        Address(u64::from_str_radix(&line.unwrap()[..16], 16).unwrap() + 8)
+    };
+    let (idle, softirq, work) =
+        (inside(&["do_idle"]), inside(&["handle_softirqs", "__do_softirq"]), inside(&["net_rx_action"]));
+    let mut resolver = Resolver::new(Box::new(LiveHost::new(std::time::Instant::now())), false);
+    resolver.leave_out_idle();
+    let kept = [(0, vec![idle]), (0, vec![work, softirq, idle]), (2, vec![idle])].map(|(id, frames)| {
+        let (event, task, kernel_frames) =
+            (EventId::at(0), Task { pid: Pid(id), tid: Tid(id) }, frames.len());
+        let sample =
+            RawSample { event, cpu: Cpu(0), task, period: 1, frames, kernel_frames, cut: false, dump: None };
+        resolver.resolve(Raw { nanos: Nanos(0), kind: RawKind::Sample(sample) });
+        resolver.output().take().iter().any(|record| matches!(record, Record::Fact(Fact::Sample(_))))
+    });
+    assert_eq!(kept, [false, true, true]);
 }
 
 #[test]

@@ -3,16 +3,18 @@
 use super::Subject;
 use crate::model::{Nanos, Time};
 use serde_json::{Value, json};
+use std::time::Duration;
 
 pub struct Began {
     moment: Option<jiff::Timestamp>,
     from: Time,
     to: Time,
     is_part: bool,
+    gap: Duration,
 }
 
 impl Began {
-    pub fn of(Subject { profile, filter, .. }: Subject) -> Self {
+    pub fn of(Subject { profile, filter, tally, .. }: Subject) -> Self {
         // A log that `filter` wrote keeps the times of the original.
         let from = profile.began().max(filter.from.unwrap_or(Time(0)));
         Self {
@@ -20,6 +22,7 @@ impl Began {
             from,
             to: filter.to.map_or(profile.now(), |to| to.min(profile.now())).max(from),
             is_part: from > Time(0) || filter.to.is_some(),
+            gap: tally.gap,
         }
     }
 
@@ -36,5 +39,6 @@ impl Began {
         object["began"] = json!(self.moment.map(|moment| moment.to_string()));
         object["from_ns"] = json!(Nanos::from(self.from).0);
         object["to_ns"] = json!(Nanos::from(self.to).0);
+        object["gap_ns"] = json!(self.gap.as_nanos() as u64);
     }
 }

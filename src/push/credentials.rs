@@ -2,6 +2,7 @@
 
 use crate::failure::{Context, Result, Status};
 use crate::model::Text;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use std::{fs::File, io::Read, path::Path};
 
 const PREFIX: &str = "PMCTOP_PUSH_";
@@ -11,15 +12,6 @@ const MAX_FILE_BYTES: u64 = 64 << 10;
 /// By the place of their key. Without `Debug`, so that they cannot be printed by mistake.
 #[derive(Default)]
 pub struct Credentials([Option<String>; KEYS.len()]);
-
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let digits = |three: &[u8]| {
-        let bits = (0..3).fold(0, |bits, at| bits << 8 | usize::from(*three.get(at).unwrap_or(&0)));
-        [0, 1, 2, 3].map(|at| if at <= three.len() { DIGITS[bits >> (18 - 6 * at) & 63].into() } else { '=' })
-    };
-    bytes.chunks(3).flat_map(digits).collect()
-}
 
 impl Credentials {
     /// Those of the file, if one is named, and else those of the environment.
@@ -73,7 +65,7 @@ impl Credentials {
 
     fn basic(&self) -> Option<String> {
         let [user, password, ..] = &self.0;
-        Some(base64(format!("{}:{}", user.as_ref()?, password.as_ref()?).as_bytes()))
+        Some(BASE64_STANDARD.encode(format!("{}:{}", user.as_ref()?, password.as_ref()?)))
     }
 
     pub fn headers(&self) -> Vec<(&'static str, String)> {
@@ -104,7 +96,6 @@ mod tests {
             "\u{feff}# RFC 7617\r\n\r\nexport PMCTOP_PUSH_USER=Aladdin\r\n password = \"open sesame\" \r\n";
         let headers = Credentials::parse(text).unwrap().headers();
         assert_eq!(headers, [("Authorization", "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==".to_owned())]);
-        assert_eq!(["fo", "foo"].map(|text| base64(text.as_bytes())), ["Zm8=", "Zm9v"]);
     }
 
     #[test]

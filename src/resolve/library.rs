@@ -33,7 +33,8 @@ struct Archive {
 pub struct Library {
     modules: HashMap<Image, Rc<Module>>,
     by_file: HashMap<(Stamp, PathBuf), Weak<Module>>,
-    by_build_id: HashMap<(BuildId, PathBuf), Weak<Module>>,
+    /// By what a mapping said of its file.
+    by_id: HashMap<(FileId, PathBuf), Weak<Module>>,
     /// By device, inode and path, as a JIT's file keeps changing.
     archives: HashMap<(u64, u64, PathBuf), Archive>,
     vdsos: HashMap<(bool, FileId), Rc<Module>>,
@@ -69,6 +70,19 @@ fn is_mapped(module: &Module, mapped: &Range<u64>) -> bool {
     module.binary.elf().is_none_or(|elf| elf.is_mapped_by(mapped))
 }
 
+/// Whether a binary that was once found for this id can stand for a file that has gone.
+fn is_same_file(known: &Module, id: &FileId, mapped: &Range<u64>) -> bool {
+    match id {
+        FileId::BuildId(_) => true,
+        // The generation rules out a reused inode, and the read an overwritten one.
+        FileId::Inode { generation: 1.., .. } => known
+            .binary
+            .elf()
+            .is_some_and(|elf| elf.is_mapped_by(mapped) && elf.contents.read(0, 1).is_some()),
+        _ => false,
+    }
+}
+
 impl Library {
     /// For an interpreted image, that of its runtime.
     pub fn get(&self, image: &Image) -> Option<Rc<Module>> {
@@ -102,7 +116,8 @@ impl Library {
             }
             return Some(self.vdsos.get(&key).cloned().unwrap_or_else(|| self.share(missing())));
         }
-        let known = build_id.and_then(|id| self.by_build_id.get(&(id.clone(), path.to_owned()))?.upgrade());
+        let key = (mapping.file.clone(), path.to_owned());
+        let known = self.by_id.get(&key).and_then(Weak::upgrade);
         let mapped = mapping.offset.0..mapping.offset.end_of(mapping.end.bytes_from(mapping.start)).0;
         // Under a storm of processes, opening each one's files would be half of all our work.
         let mut found = known.clone().filter(|known| {
@@ -115,13 +130,16 @@ impl Library {
                     Some(Candidate { file: candidate.file.try_clone().ok()?, root: candidate.root.clone() })
                 };
                 found = copy().and_then(|candidate| self.open(candidate, path, build_id));
+                if let Some(whole) = found.as_ref().filter(|_| mapping.file != FileId::Unknown) {
+                    self.by_id.insert(key.clone(), Rc::downgrade(whole));
+                }
                 if found.as_ref().map_or(build_id.is_none(), |whole| !is_mapped(whole, &mapped)) {
                     found = self.open_member(candidate, path, &mapped).or(found.take());
                 }
                 found.is_some()
             });
         }
-        let module = match found.or(known) {
+        let module = match found.or(known.filter(|known| is_same_file(known, &mapping.file, &mapped))) {
             Some(module) => module,
             None if is_anonymous(path) => return None,
             None => self.share(missing()),
@@ -143,9 +161,6 @@ impl Library {
         let elf = Elf::parse(contents).filter(|elf| is_wanted(&elf.build_id))?;
         let module = self.share(Binary::of_elf(elf, Mode::User, path, candidate.root));
         self.by_file.insert(key, Rc::downgrade(&module));
-        if let Some(id) = wanted {
-            self.by_build_id.insert((id.clone(), path.to_owned()), Rc::downgrade(&module));
-        }
         Some(module)
     }
 
@@ -217,7 +232,7 @@ impl Library {
         if let Some(&newest_closed) = idle.iter().rev().nth(MAX_IDLE) {
             self.modules.retain(|_, module| !is_idle(module) || module.last_mapped.get() > newest_closed);
             self.by_file.retain(|_, module| module.strong_count() > 0);
-            self.by_build_id.retain(|_, module| module.strong_count() > 0);
+            self.by_id.retain(|_, module| module.strong_count() > 0);
         }
     }
 }

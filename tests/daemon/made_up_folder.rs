@@ -33,7 +33,16 @@ pub struct Daemon {
 
 pub fn event(name: &str, unit: Unit) -> Box<Event> {
     let (name, cpus) = (Text::from(name), vec![Cpu(0), Cpu(1)]);
-    Event { requested: name.clone(), name, unit, rate: Rate::Period(PERIOD), system_wide: true, cpus }.into()
+    Event {
+        requested: name.clone(),
+        name,
+        unit,
+        rate: Rate::Period(PERIOD),
+        system_wide: true,
+        cpus,
+        ..Event::default()
+    }
+    .into()
 }
 
 impl Daemon {

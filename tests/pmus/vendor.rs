@@ -33,6 +33,7 @@ fn names_take_any_case_libpmc_s_qualifiers_and_hiperf_s_spelling() {
     let (intel, arm) = (Machine::files(SKYLAKE), Machine::files(NEOVERSE_V2));
     for (machine, event, config) in [
         (&intel, " MEM_LOAD_RETIRED.L3_MISS:u", 0x20d1),
+        (&intel, "MemLoadRetired.L3Miss", 0x20d1),
         (&intel, "mem-load-retired-l3-miss", 0x20d1),
         (&intel, "uops_issued.any,cmask=1,inv", 0x180_010e),
         (&arm, "L1D_CACHE_REFILL", 0x3),
