@@ -243,6 +243,8 @@ impl Joined {
             }
             Record::Meta(Meta::Event(id, event)) => {
                 let ours = self.event_id(event);
+                self.events[ours.index()].is_multiplexed |= event.is_multiplexed;
+                event.is_multiplexed = self.events[ours.index()].is_multiplexed;
                 of.events.resize(of.events.len().max(id.index() + 1), ours);
                 of.events[id.index()] = ours;
             }

@@ -45,7 +45,8 @@ fn on_host(mut log: Log, name: &str, release: &str) -> Log {
 fn add_waits(log: &mut Log) {
     let (name, rate, event) = (Text::from("wall-clock"), Rate::Period(100_000_000), EventId::at(WALL));
     let unit = Unit::WaitingNanoseconds;
-    let about = Event { name: name.clone(), requested: name, unit, rate, system_wide: true, cpus: vec![] };
+    let about =
+        Event { name: name.clone(), requested: name, unit, rate, system_wide: true, ..Event::default() };
     log.out.meta(Meta::Event(event, about.into()));
     let cgroup = format!("/db.service/kubepods/pod{POD}/{}", "3f9a".repeat(16));
     let process =
@@ -204,5 +205,20 @@ fn totals_and_functions_over_several_hosts_are_those_of_report() {
             std::collections::BTreeMap::from_iter(answers[0].as_array().unwrap().iter().map(row)),
             expected
         );
+    }
+}
+
+#[test]
+fn a_daemon_s_folder_has_the_same_totals_in_the_engines() {
+    needs_root!("cc");
+    require!(reader("python").is_some(), "{NO_READER}");
+    let scratch = Scratch::with("split");
+    let _busy = Running::start(&mut scratch.shell("exec ./split 3"));
+    scratch.sh("for run in 1 2; do $PMCTOP daemon --dir d --freq 99 --rotate 1s -l 1.2 || exit; done").ok();
+    scratch.pmctop("export d -o all.parquet").ok();
+    let event = &scratch.report("d")["events"][0];
+    assert!(event["samples"].as_u64() > Some(50), "{event}");
+    for answers in ask(&scratch, &["SELECT sum(samples), sum(period) FROM stacks"]) {
+        assert_eq!(answers, floats(json!([[[event["samples"], event["period"]]]])));
     }
 }
