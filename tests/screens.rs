@@ -520,3 +520,25 @@ fn topdown_has_columns_for_each_kind_of_core() {
         snapshot(&format!("topdown_{}", size.width), &text);
     }
 }
+
+#[test]
+fn misses_of_one_kind_of_core_are_divided_by_its_own_instructions() {
+    use pmctop::model::*;
+    let mut story = Story::new(2, &["instructions", "branch-misses"]);
+    let (name, rate, cpus) = ("mem_load_retired.l3_miss".into(), Rate::Hertz(997), vec![Cpu(0)]);
+    story.out.meta(Meta::Event(
+        EventId::at(2),
+        Event { name, rate, system_wide: true, cpus, ..Event::default() }.into(),
+    ));
+    for (event, cpu, period) in [(0, 0, 1000), (0, 1, 3000), (1, 1, 8), (2, 0, 5)] {
+        (0..30).for_each(|_| story.sample(Time(4), event, cpu, 101, "lookup", period));
+    }
+    let text = Screen::of(load(&story.log(Time(1_000_000)), RETENTION), Settings::default(), NARROW)
+        .press("cae")
+        .text();
+    assert!(
+        text.contains(" MPKI:branch-misses  MPKI:…ired.l3_miss ")
+            && text.contains(" ~2.00               ~5.00 "),
+        "{text}"
+    );
+}

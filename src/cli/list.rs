@@ -45,7 +45,8 @@ fn of_vendor(VendorEvent { name, terms, can_be_precise, pmu }: VendorEvent) -> L
 }
 
 pub fn events(args: &Args) -> Result<Vec<Listed>> {
-    let text = pmc::fold(args.text.as_deref().unwrap_or_default());
+    let typed = args.text.as_deref().unwrap_or_default();
+    let text = pmc::fold(pmc::of_hiperf(typed).as_deref().unwrap_or(typed));
     let is_wanted = |name: &str| pmc::fold(name).contains(&text);
     if let Some(id) = &args.cpuid {
         id.model()

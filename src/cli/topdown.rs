@@ -28,6 +28,8 @@ pub fn add_events(request: &mut Request, sysfs: &Sysfs) -> Result<()> {
         cores.is_empty().then(|| "top-down needs a hardware PMU and this machine has none".to_owned()),
     );
     for pmu in &cores {
+        // A fault in the user's table must not pass for a missing event.
+        pmc::vendor::events_of(pmu, sysfs)?;
         let counted = Some(Counted::default());
         let event = |spec| EventRequest { spec, counted, period: None, stacks: Stacks::None, ..like.clone() };
         match events_of(pmu, smt, sysfs) {

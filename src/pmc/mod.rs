@@ -9,7 +9,7 @@ mod spec;
 mod sysfs;
 pub mod vendor;
 
-pub use names::{WAITING as WAITING_EVENTS, aliases_of, fold, generic_events};
+pub use names::{WAITING as WAITING_EVENTS, aliases_of, fold, generic_events, of_hiperf};
 pub use negotiate::{Accepted, first_online};
 pub use parse::parse_list;
 pub use refusal::{Access, Reach, is_absent, is_denied, max_rate, tracefs_failure};

@@ -113,7 +113,14 @@ fn select(event: &str, terms: &[String], sysfs: &Sysfs) -> Result<Spec> {
             ))
         })?;
         let named: Vec<_> = pmus.iter().filter(|pmu| pmu.name.eq_ignore_ascii_case(name.trim())).collect();
-        let chosen = if named.is_empty() && name == "cpu" { &cores } else { &named };
+        let has_it = Vec::from_iter(
+            cores.iter().copied().filter(|pmu| named.is_empty() && encode(pmu, own, sysfs).is_ok()),
+        );
+        let chosen = match named.is_empty() && name == "cpu" {
+            true if has_it.is_empty() => &cores,
+            true => &has_it,
+            false => &named,
+        };
         if chosen.is_empty() {
             let known = pmus.iter().map(|pmu| &*pmu.name).collect::<Vec<_>>().join(", ");
             return Err(Status::Unavailable

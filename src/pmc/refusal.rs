@@ -108,7 +108,7 @@ impl Access {
         let name = spec.name();
         match error.raw_os_error() {
             _ if is_denied(error) => Status::NoPermission.because(self.denial(spec, reach)),
-            Some(libc::EOPNOTSUPP) if spec.precise == Precise::Needed => {
+            Some(libc::EOPNOTSUPP) if spec.needs_precision() => {
                 Status::Unavailable.because(format!("{} needs precise sampling, which this machine lacks", spec.base))
             }
             Some(libc::EOPNOTSUPP) if spec.precision > 0 && spec.precise == Precise::AsTyped => {

@@ -196,6 +196,10 @@ impl Spec {
         self.selectors.iter().map(of).filter(|cpus| !cpus.is_empty()).collect()
     }
 
+    pub fn needs_precision(&self) -> bool {
+        self.precise == Precise::Needed
+    }
+
     pub fn has_slots_role(&self, role: SlotsRole) -> bool {
         self.selectors.iter().any(|selector| selector.slots_role == Some(role))
     }

@@ -15,8 +15,8 @@ pub struct FunctionRow {
     pub callers: Vec<(Text, f64)>,
     /// Whether more than one function called, even if only one is over the threshold.
     pub has_several_callers: bool,
-    /// When all events are asked for: the self cost in each.
-    pub costs: Vec<Cost>,
+    /// When all events are asked for: the self cost in each. A CPU stands for all that have the same events.
+    costs: Vec<(EventId, Cpu, Cost)>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,14 @@ pub struct Functions {
 }
 
 impl FunctionRow {
+    /// The self cost in an event, on these CPUs or else on all.
+    pub fn cost(&self, event: usize, cpus: &[Cpu]) -> Cost {
+        let is_wanted = |(of, cpu, _): &&(EventId, Cpu, Cost)| {
+            of.index() == event && (cpus.is_empty() || cpus.contains(cpu))
+        };
+        self.costs.iter().filter(is_wanted).map(|&(.., cost)| cost).sum()
+    }
+
     fn new(tree: &Tree, id: LabelId, own: Weight, total: Weight) -> Self {
         Self {
             label: tree.labels()[id].clone(),
@@ -81,15 +89,28 @@ impl Functions {
 
     /// The tree is of one event, so the others come from the cells.
     fn add_periods(&mut self, data: Data, query: &Query, row_of: impl Fn(&Label) -> Option<usize>) {
-        self.periods = vec![0; data.profile.about().events.len()];
-        self.rows.iter_mut().for_each(|row| row.costs = vec![Cost::default(); self.periods.len()]);
+        let (events, mut kinds) = (&data.profile.about().events, HashMap::default());
+        self.periods = vec![0; events.len()];
+        let with_kind = |cpu: Cpu| {
+            let has = Vec::from_iter(events.iter().map(|event| event.cpus.contains(&cpu)));
+            (cpu, *kinds.entry(has).or_insert(cpu))
+        };
+        let cpus = HashSet::from_iter(events.iter().flat_map(|event| event.cpus.iter().copied()));
+        let kind_of = HashMap::from_iter(cpus.into_iter().map(with_kind));
         let mut labeller = Labeller::new(data.tables(), query.naming);
-        let on_cpu = |cell: &Cell| query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu).then_some(cell.event);
-        for ((location, event), cost) in data.by_location(query, on_cpu) {
+        let on_cpu = |cell: &Cell| {
+            let kind = kind_of.get(&cell.cpu).copied().unwrap_or(Cpu::UNKNOWN);
+            query.pmc.cpu.is_none_or(|cpu| cpu == cell.cpu).then_some((cell.event, kind))
+        };
+        for ((location, (event, kind)), cost) in data.by_location(query, on_cpu) {
             let label = labeller.leaf(location);
             self.periods[event.index()] = self.periods[event.index()].saturating_add(cost.period);
             if let Some(row) = row_of(&labeller.labels()[label]) {
-                self.rows[row].costs[event.index()] += cost;
+                let costs = &mut self.rows[row].costs;
+                match costs.iter_mut().find(|(of, on, _)| (*of, *on) == (event, kind)) {
+                    Some((.., sum)) => *sum += cost,
+                    None => costs.push((event, kind, cost)),
+                }
             }
         }
     }

@@ -122,5 +122,5 @@ pub fn code(bytes: &[u8]) -> usize {
 }
 
 pub fn event_table(bytes: &[u8]) -> usize {
-    pmctop::pmc::vendor::parse_table(&String::from_utf8_lossy(bytes)).map_or(0, |events| events.len())
+    pmctop::pmc::vendor::parse_table(&String::from_utf8_lossy(bytes), false).map_or(0, |events| events.len())
 }

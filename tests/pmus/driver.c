@@ -6,6 +6,7 @@
  * MOCK_COUNTS    "TYPE:CONFIG=COUNT ...", all in hexadecimal: what reading these events gives
  * MOCK_TURNS     hardware events have their counter for half of the time
  * MOCK_NO_PEBS   there is no precise sampling, as in most virtual machines
+ * MOCK_OLD       inherited events cannot put their values into samples, as before Linux 6.12
  * MOCK_SKID      kernel samples reach an event that excludes the kernel
  * MOCK_RATE      a file that stands for the highest rate, which sinks to 200 at the first real event
  */
@@ -92,6 +93,8 @@ static int check(const struct perf_event_attr *attr, int pid, int cpu, struct ev
     if ((is_fraction || event->is_slots) && event->config >> 16) return EINVAL;
     if (is_fraction) return event->samples || !leader || !leader->is_slots || leader->samples ? EINVAL : 0;
 
+    /* Arm's driver passes over an event that is off. */
+    if (!is_intel() && !is("zen") && attr->disabled && !attr->enable_on_exec) return 0;
     struct event *group = leader ? leader : event;
     int fixed = fixed_counter(is_generic, event->config);
     if (fixed && !(group->fixed & fixed)) return group->fixed |= fixed, 0;
@@ -114,6 +117,7 @@ static long open_event(long (*kernel)(long, ...), const struct perf_event_attr *
     struct event *leader = group >= 0 ? &events[group] : NULL;
     int is_hardware = attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT;
     int error = is_hardware ? check(attr, pid, cpu, &event, leader) : 0;
+    if (getenv("MOCK_OLD") && attr->inherit && attr->sample_type & PERF_SAMPLE_READ) error = EINVAL;
     if (getenv("MOCK_RATE") && attr->freq && attr->sample_freq > 200) {
         append(getenv("MOCK_RATE"), O_TRUNC, "200\n");
         error = EINVAL;

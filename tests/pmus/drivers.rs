@@ -64,6 +64,7 @@ fn an_event_that_one_kind_of_core_lacks_goes_on_with_the_other() {
         }
         assert!(machine.sh("pmctop list").ok().contains(event));
     }
+    machine.sh("pmctop stat -g cycles,L1-icache-loads true").fails(0, "a group is counted in parts");
     machine.sh("pmctop -l 0.1 -S L1-icache-stores").fails(69, "L1-icache-stores");
     assert!(!machine.sh("pmctop list").ok().contains("L1-icache-stores"));
 }
@@ -167,6 +168,7 @@ fn a_sample_that_skids_into_the_kernel_goes_to_its_place_in_user_mode() {
             "{event:#}"
         );
         assert!(share_of(event, "image", "[kernel]") == 0.0 && !ran.err.contains("kernel"), "{ran:#?}");
+        ran.ok();
     }
 }
 

@@ -84,7 +84,7 @@ impl Machine {
                 files.for_each(|(file, text)| put(&format!("{folder}/{file}"), text));
             }
         }
-        ["online", "present"]
+        ["online", "present", "possible"]
             .iter()
             .for_each(|file| machine.put(&format!("sys/devices/system/cpu/{file}"), all));
         let hex = |text| u32::from_str_radix(text, 16).unwrap();

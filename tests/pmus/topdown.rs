@@ -43,8 +43,7 @@ fn each_kind_of_core_gets_its_group() {
         (("icelake", "GenuineIntel-30-1-0"), &["* 4:400,8000,8200,8300,8100"]),
     ] {
         let machine = Machine::new(cpu);
-        let text = machine.sh("pmctop stat --topdown --strict true").ok();
-        assert!(text.contains("bad speculation") && text.contains("\n  pmctop -d -P "), "{text}");
+        machine.sh("pmctop stat --topdown --strict true").ok();
         assert_eq!(machine.groups(), groups, "{cpu:?}");
     }
 }
@@ -67,7 +66,7 @@ fn groups_leave_room_for_the_watchdog_and_fit_few_counters() {
     needs_mocks!();
     let machine = Machine::new(SKYLAKE);
     let groups = |line: &str| {
-        assert!(machine.sh(line).ok().contains("sample next"));
+        machine.sh(line).ok();
         machine.groups()
     };
     assert_eq!(groups("MOCK_COUNTERS=2 pmctop stat --topdown true"), ["* 4:2c2,10d", "* 4:3c,19c,10e"]);
@@ -80,6 +79,36 @@ fn groups_leave_room_for_the_watchdog_and_fit_few_counters() {
     );
     machine.put("proc/sys/kernel/nmi_watchdog", "1");
     assert_eq!(groups("pmctop stat --topdown true"), ["* 4:20010d,23c,13c", "* 4:3c,19c,10e,2c2"]);
+    std::fs::remove_file(machine.scratch.path("sys/bus/event_source/devices/cpu/format/any")).unwrap();
+    assert_eq!(groups("pmctop stat --topdown true"), ["* 4:10d,23c,13c", "* 4:3c,19c,10e,2c2"]);
+
+    let machine = Machine::new(NEOVERSE_V2);
+    machine.sh("MOCK_COUNTERS=2 pmctop stat --topdown --strict true").ok();
+    assert_eq!(machine.groups(), ["* 8:11,3e,3d", "* 8:3b,10", "* 8:3f,3a"]);
+    machine.sh("pmctop stat -g r1,r2,r3,r4,r5,r8,r9 true").fails(64, "only its first 6 events");
+}
+
+#[test]
+fn counts_that_cannot_be_true_give_no_result() {
+    needs_mocks!();
+    for (cpu, counts) in [
+        (SKYLAKE, "4:19c=0 4:10e=0 4:2c2=0 4:10d=0"),
+        (ICE_LAKE, "4:8000=0 4:8100=0 4:8200=0 4:8300=0"),
+        (NEOVERSE_V2, "8:3d=0 8:3e=0 8:3f=0 8:10=0"),
+        (ZEN_4, "4:76=10 4:c1=30 4:1000001a0=30 4:100001ea0=30 4:7aa=30"),
+    ] {
+        let text = Machine::new(cpu).sh(&format!("MOCK_COUNTS=' {counts}' pmctop stat --topdown true")).ok();
+        assert!(text.contains("no result") && !text.contains("sample next"), "{text}");
+    }
+}
+
+#[test]
+fn where_threads_can_only_be_estimated_there_is_only_a_total() {
+    needs_mocks!();
+    let machine = Machine::new(ICE_LAKE);
+    let ran = machine.sh(&format!("MOCK_OLD=1 {}", as_a_user(&machine, "stat --topdown --per-thread true")));
+    assert!(ran.status == 0 && ran.err.contains("top-down has only a total"), "{ran:#?}");
+    assert!(machine.hardware().iter().all(|event| event.period == 0));
 }
 
 #[test]

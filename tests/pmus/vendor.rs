@@ -73,6 +73,10 @@ fn sampling_is_precise_where_the_event_and_the_machine_allow() {
     machine
         .sh("MOCK_NO_PEBS=1 pmctop -l 0.1 -S mem_trans_retired.load_latency_gt_32")
         .fails(69, "needs precise sampling");
+    machine
+        .sh("pmctop stat --strict -e mem_trans_retired.load_latency_gt_32 true")
+        .fails(69, "cannot be counted");
+    machine.sh("pmctop stat -e cpu/mem_load_retired.l3_miss/ true").fails(0, "leaves out CPU 1");
     machine.sh("MOCK_NO_PEBS=1 pmctop -l 0.1 -S cycles:p").fails(69, "use fewer p's");
 }
 
@@ -96,7 +100,7 @@ fn list_searches_any_cpu_s_names() {
     assert!(
         scratch.pmctop("list --cpuid GenuineIntel-6-97-2 topdown_fe_bound.all").ok().contains("(cpu_atom)")
     );
-    assert!(scratch.pmctop("list --cpuid 0x410fd0c0 l2d_cache_refill").ok().contains("event=0x17"));
+    assert!(scratch.pmctop("list --cpuid 0x410fd0c0 raw-l2-dcache-refill").ok().contains("event=0x17"));
     scratch.pmctop("list --cpuid GenuineIntel-6-1-1").fails(69, "no table of events for GenuineIntel-6-1-1");
     scratch.pmctop("list --cpuid skylake").fails(64, "such as GenuineIntel-6-55-4");
 }
@@ -147,4 +151,21 @@ fn an_unknown_cpu_has_the_generic_events_until_the_user_adds_a_table() {
         .sh("PMCTOP_EVENTS=none pmctop stat -e new.miss true")
         .fails(66, "cannot read the table of events none");
     machine.sh("PMCTOP_EVENTS=none pmctop stat true").ok();
+}
+
+#[test]
+fn on_a_hybrid_cpu_a_table_must_say_which_kind_of_core_it_is_for() {
+    needs_mocks!();
+    let (machine, table) =
+        (Machine::new(ALDER_LAKE), r#"{"Events": [{"EventName": "NEW.MISS", "EventCode": "0x77"}]}"#);
+    machine.put("vague/core.json", table);
+    for arguments in ["-e new.miss", "--topdown"] {
+        machine
+            .sh(&format!("PMCTOP_EVENTS=vague pmctop stat {arguments} true"))
+            .fails(65, "new.miss needs a Unit");
+    }
+    machine.put("clear/cpu_core/core.json", table);
+    machine.sh("PMCTOP_EVENTS=clear pmctop stat -e new.miss true").ok();
+    assert_eq!(machine.groups(), ["0 4:77"]);
+    machine.sh("PMCTOP_EVENTS=proc pmctop list").fails(65, "no event of a core");
 }

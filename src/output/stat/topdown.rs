@@ -48,7 +48,10 @@ fn title(table: &CountTable, row: &TopdownRow) -> String {
 
 pub fn text(table: &CountTable, rerun: &Rerun, out: &mut dyn Write) -> io::Result<()> {
     if table.topdown.is_empty() {
-        return writeln!(out, "\nTop-down has no result, as its events were not counted.");
+        return writeln!(
+            out,
+            "\nTop-down has no result, as its events were not counted or their counts are impossible."
+        );
     }
     let titles = Vec::from_iter(table.topdown.iter().map(|row| title(table, row)));
     let width = titles.iter().map(|title| title.width()).fold(8, usize::max);

@@ -174,7 +174,7 @@ fn of_their_sum(of: &[f64]) -> [f64; 4] {
 fn corrected_fractions(of: &[f64], clears: f64) -> [f64; 4] {
     let [retiring, front, back, _] = of_their_sum(&of[1..]);
     let (front, back) = (front - of[5] / of[0], back + 5.0 * clears / of[0]);
-    [retiring, front, back, (1.0 - retiring - front - back).max(0.0)]
+    [retiring, front, back, 1.0 - retiring - front - back]
 }
 
 /// `of` has the cycles and then the four parts.
@@ -238,9 +238,10 @@ pub static TOPDOWN: [Topdown; 18] = [
         evaluate: |of, width| four_wide(width * own_cycles(of[0], of[5], of[6]), of[4] / 2.0, &of[1..]),
         next: FOUR_WIDE_NEXT,
     },
+    // Also where a virtual machine hides the counting of whole cores.
     Topdown {
         name: "skylake-own-threads",
-        width: |core| core.among(FOUR_WIDE).filter(|_| core.smt == Smt::OwnThreads),
+        width: |core| core.among(FOUR_WIDE).filter(|_| core.smt != Smt::Off),
         events: &[
             "cpu_clk_unhalted.thread",
             "idq_uops_not_delivered.core",

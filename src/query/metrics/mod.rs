@@ -3,7 +3,7 @@
 mod formulas;
 pub mod topdown;
 
-use crate::model::{Event, Unit};
+use crate::model::{Cpu, Event, Unit};
 use formulas::{FORMULAS, Formula, MISSES_PER_THOUSAND, Operand, RATE, SYNONYMS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ fn usual_name(event: &Event) -> (&str, String) {
     (SYNONYMS.iter().find(|(_, others)| others.contains(&base)).map_or(base, |(name, _)| name), modes)
 }
 
-fn is_of_misses(name: &str) -> bool {
+pub fn is_of_misses(name: &str) -> bool {
     // Some events count the cycles that misses last.
     let is_of_time = ["cycles", "stall", "pend", "duration"].iter().any(|word| name.contains(word));
     ["miss", "misp", "mis_pred", "mis-pred", "refill"].iter().any(|word| name.contains(word)) && !is_of_time
@@ -98,6 +98,10 @@ impl BoundFormula {
         Some(Self { formula, event: own, inputs, factor: event.in_unit(1.0) })
     }
 
+    pub fn measure(&self) -> Measure {
+        self.formula.measure
+    }
+
     /// The indices of the events that it takes.
     pub fn events(&self) -> impl Iterator<Item = usize> {
         self.inputs
@@ -134,19 +138,28 @@ impl BoundFormula {
 
 /// The formulas that top has columns for. Samples are never divided by counts.
 pub fn columns(events: &[Event]) -> Vec<BoundFormula> {
-    bind_columns(events, None)
+    bind_columns(events, None, |own, other| own == other)
 }
 
-/// Those that it has for functions, which only samples can give.
+/// Those that it has for functions, which only samples can give. Their other events are to be taken
+/// on the CPUs of the first alone, since a hybrid CPU may have that on one kind of core.
 pub fn function_columns(events: &[Event]) -> Vec<BoundFormula> {
-    let mut columns = bind_columns(events, Some(&MISSES_PER_THOUSAND));
+    let covers = |own: &[Cpu], other: &[Cpu]| {
+        own == other || !own.is_empty() && own.iter().all(|cpu| other.contains(cpu))
+    };
+    let mut columns = bind_columns(events, Some(&MISSES_PER_THOUSAND), covers);
     columns.retain(|column| events[column.event].is_sampled());
     columns
 }
 
-fn bind_columns(events: &[Event], extra: Option<&'static Formula>) -> Vec<BoundFormula> {
+fn bind_columns(
+    events: &[Event],
+    extra: Option<&'static Formula>,
+    cpus_fit: fn(&[Cpu], &[Cpu]) -> bool,
+) -> Vec<BoundFormula> {
     let comparable = |a: &Event, b: &Event| {
-        (a.is_sampled(), a.system_wide, &a.cpus) == (b.is_sampled(), b.system_wide, &b.cpus)
+        (a.is_sampled(), a.system_wide) == (b.is_sampled(), b.system_wide)
+            && cpus_fit(&a.cpus, &b.cpus)
             && a.has_period()
             && b.has_period()
     };
@@ -175,7 +188,7 @@ pub fn of_count(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Cpu, Rate};
+    use crate::model::Rate;
 
     fn events(names: &[&str]) -> Vec<Event> {
         let event = |&name: &&str| Event {

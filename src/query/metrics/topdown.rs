@@ -7,6 +7,8 @@ use crate::model::{Event, Text, TopdownGroup};
 pub const PARTS: [&str; 4] = ["retiring", "front end", "back end", "bad speculation"];
 /// Above this, the pipeline is well used, and only fewer instructions would help.
 const MOSTLY_RETIRING: f64 = 70.0;
+/// Counts from different turns on the PMU, and the vendors' corrections, can be so far out of range.
+const OVERSHOOT: f64 = 0.2;
 
 /// What decides the formula for one kind of core.
 pub struct Core<'a> {
@@ -86,14 +88,22 @@ pub fn bind(events: &[Event]) -> Vec<BoundTopdown> {
     groups.into_iter().filter_map(bound).collect()
 }
 
+/// A hypervisor can let an event be opened, and then count nothing.
+fn is_possible(shares: &[f64; 4]) -> bool {
+    let ([retiring, front, back, _], known) = (*shares, shares.iter().filter(|share| !share.is_nan()));
+    (retiring > 0.0 || retiring.is_nan())
+        && front.max(back) > 0.0
+        && known.clone().all(|&share| share >= -OVERSHOOT)
+        && known.sum::<f64>() <= 1.0 + OVERSHOOT
+}
+
 impl BoundTopdown {
-    /// `None` where nothing ran on this kind of core.
+    /// `None` where nothing ran on this kind of core, or the counts cannot be true.
     pub fn evaluate(&self, of_event: impl Fn(usize) -> Option<Quantity>) -> Option<Breakdown> {
         let quantities: Vec<_> = self.inputs.iter().map(|&event| of_event(event)).collect::<Option<_>>()?;
         let values = Vec::from_iter(quantities.iter().map(|quantity| quantity.value));
-        // Counts from different turns on the PMU, and the vendors' corrections, can overshoot a little.
-        let percents = (self.formula.evaluate)(&values, self.width.into())
-            .map(|share| share.is_finite().then(|| (100.0 * share).clamp(0.0, 100.0)));
+        let shares = Some((self.formula.evaluate)(&values, self.width.into())).filter(is_possible)?;
+        let percents = shares.map(|share| share.is_finite().then(|| (100.0 * share).clamp(0.0, 100.0)));
         let stalls = (1..4).filter_map(|part| Some((part, percents[part]?)));
         let (stall, _) = stalls.max_by(|a, b| a.1.total_cmp(&b.1))?;
         let largest = if percents[0] >= Some(MOSTLY_RETIRING) { 0 } else { stall };

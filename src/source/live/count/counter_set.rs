@@ -83,6 +83,8 @@ fn period(spec: &Spec) -> Option<u64> {
     match spec.unit() {
         Unit::Nanoseconds => Some(1_000_000),
         _ if spec.is_software() => Some(7),
+        // A formula must not mix estimates of some events with the totals of others.
+        _ if spec.topdown.is_some() => None,
         _ if spec.uses_slots() || spec.selectors.iter().any(|selector| selector.kind > PERF_TYPE_RAW) => None,
         _ if spec.base.ends_with("misses") => Some(100_003),
         _ => Some(4_000_037),

@@ -198,7 +198,7 @@ impl SampleGuard {
             true if event.is_clock => {
                 format!("of the targets' CPU time is in no sample: {}", self.cause(event, unseen, in_kernel))
             }
-            true if event.varies && event.dropped == 0 => {
+            true if event.varies && event.dropped == 0 && !self.has_detached => {
                 format!("of the targets' count of {} is in no sample: {UNSETTLED}", event.name)
             }
             true => format!(

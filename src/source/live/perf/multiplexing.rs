@@ -28,7 +28,12 @@ impl Turns {
         // Read first, so that reading alone never makes the event seem to lag it.
         let reference = self.reference.as_mut().map(Counter::read_full).transpose().ok()?;
         let own = event.read_full().ok()?;
-        let wanted = reference.as_ref().map_or(own.time_enabled(), CounterData::time_running)?;
+        // Before Linux 6.2, software events keep their own time, which gains at every switch.
+        let of_reference = |reference: &CounterData| {
+            let gain = reference.time_enabled()?.saturating_sub(own.time_enabled()?);
+            Some(reference.time_running()?.saturating_sub(gain))
+        };
+        let wanted = reference.as_ref().map_or(own.time_enabled(), of_reference)?;
         self.advance(wanted, own.time_running()?)
     }
 

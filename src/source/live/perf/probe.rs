@@ -40,10 +40,10 @@ impl Trials for RunningKernel {
         let mut opened =
             Vec::<Counter>::from_iter(leader.map_err(|error| GroupRefusal { accepted: 0, error })?);
         for (accepted, spec) in group.iter().enumerate() {
-            // Arm's driver checks the size of a group only for members that are enabled.
+            // Arm's driver checks the size of a group only for members that are enabled, or will be.
             let counter = builder(spec, reach, cpu).and_then(|mut builder| match opened.first_mut() {
                 Some(leader) => builder.enabled(true).build_with_group(leader),
-                None => builder.build(),
+                None => builder.enable_on_exec(true).build(),
             });
             opened.push(counter.map_err(|error| GroupRefusal { accepted, error })?);
         }

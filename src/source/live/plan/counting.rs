@@ -43,6 +43,10 @@ impl Planner<'_> {
         }
         let failure = match outcome {
             Ok(_) if event.spec.never_happens() => event.spec.kernel_only_failure(),
+            Ok(_) if wanted.spec.needs_precision() => Status::Unavailable.because(format!(
+                "{} works only with precise samples, so it cannot be counted",
+                event.spec.base
+            )),
             Ok(accepted) => {
                 (event.spec, event.cpus) = (accepted.spec, accepted.cpus);
                 self.note_left_out(&event, wanted);
@@ -103,12 +107,22 @@ impl Planner<'_> {
         })
     }
 
+    fn note_split_groups(&mut self) {
+        let grouped = Vec::from_iter(
+            self.plan.counted().filter_map(|(_, event, counted)| Some((counted.group?, &event.cpus))),
+        );
+        if grouped.iter().any(|one| grouped.iter().any(|other| one.0 == other.0 && one.1 != other.1)) {
+            self.notify("a group is counted in parts, as its events are not all on the same CPUs");
+        }
+    }
+
     pub fn choose_method(&mut self) -> Result<()> {
         self.plan
             .groups()
             .iter()
             .filter(|group| group.len() > 1)
             .try_for_each(|group| self.check_group(group))?;
+        self.note_split_groups();
         let (plan, access, features) = (&self.plan, &self.abilities.access, self.abilities.features);
         if !self.request.splits_counts() || plan.counted().next().is_none() {
             return Ok(());
@@ -133,6 +147,9 @@ impl Planner<'_> {
                  processes, and of their makers, are estimates; {}",
                 access.remedy(0)
             ));
+        }
+        if method == Method::Sampled && self.plan.events.iter().any(|event| event.spec.topdown.is_some()) {
+            self.notify("top-down has only a total: splitting it by process needs privilege, or Linux 6.12");
         }
         self.plan.method = method;
         Ok(())

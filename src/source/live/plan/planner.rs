@@ -75,9 +75,12 @@ impl Planner<'_> {
     pub fn note_left_out(&mut self, event: &Planned, wanted: &EventRequest) {
         let cpus = wanted.cpus.as_ref().unwrap_or(&self.abilities.online);
         let left_out = Vec::from_iter(cpus.iter().copied().filter(|cpu| !event.cpus.contains(cpu)));
-        if !left_out.is_empty() && !event.spec.is_uncore && !event.spec.base.contains('/') {
+        if !left_out.is_empty()
+            && !event.spec.is_uncore
+            && event.spec.base.split_once('/').is_none_or(|(pmu, _)| pmu == "cpu")
+        {
             let text = format!(
-                "{} leaves out CPU {}, whose kind of core lacks it",
+                "{} leaves out CPU {}, whose kind of core cannot measure it",
                 event.spec.base,
                 Cpu::list(&left_out)
             );
