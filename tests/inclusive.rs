@@ -81,6 +81,25 @@ fn a_name_needs_no_path_or_arguments_and_a_miss_lists_candidates() {
 }
 
 #[test]
+fn a_name_can_choose_one_of_two_binaries_of_one_name() {
+    let mut log = Log::new();
+    for (count, path) in [(1, "/old/app"), (2, "/newer/app")] {
+        log.samples(count, CLOCK, 0, (10, "demo"), &[MAIN, Code(path, "calm", 0x40_1100)]);
+    }
+    let scratch = log.saved();
+    for (typed, samples) in [("calm", 3), ("calm@app", 3), ("calm@old/app", 1), ("calm@newer/app", 2)] {
+        let report = scratch.report(&format!("run.log --callers {typed}"));
+        assert_eq!(report["events"][0]["callers_of"]["samples"], samples, "{typed}");
+    }
+}
+
+#[test]
+fn a_filter_applies_to_the_baseline_too() {
+    let frame = demo().saved().pmctop("-T -R run.log --baseline run.log --comm worker").ok();
+    assert!(frame.contains("hash_block") && !frame.contains("do_fault") && frame.contains("+0.0"), "{frame}");
+}
+
+#[test]
 fn diff_finds_a_regression_that_is_spread_over_callees_across_renamed_files() {
     let scratch = Scratch::new();
     for (name, [program, library], each) in [("a", ["/p1", "/l1"], 10), ("b", ["/p2", "/l2"], 15)] {

@@ -292,6 +292,18 @@ fn a_saved_range_and_an_excerpt_keep_command_lines_and_memory() {
 }
 
 #[test]
+fn a_reader_says_when_an_id_fits_two_containers() {
+    let (scratch, mut story) = (Scratch::new(), Story::new(2, &["cpu-clock"]));
+    for (pid, id) in [(1, "3f9a"), (2, "3f9a"), (3, "3f00")] {
+        run(&mut story, Time(1), pid, ("app", &format!("/docker/{}", id.repeat(16))), 1);
+    }
+    fs::write(scratch.path("run.log"), story.log(Time(2))).unwrap();
+    let notices = |id| scratch.report(&format!("run.log --container {id}"))["notices"].to_string();
+    assert!(notices("3f").contains("fits both 3f9a3f9a3f9a and 3f003f003f00"));
+    assert_eq!(notices("3f9"), "[]");
+}
+
+#[test]
 fn a_report_groups_by_command_line_cgroup_and_container() {
     let scratch = Scratch::new();
     fs::write(scratch.path("all.log"), machine()).unwrap();

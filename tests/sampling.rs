@@ -275,6 +275,8 @@ fn every_sample_is_shown_or_counted_as_lost_while_pmctop_is_stopped() {
     assert!(lost > 1000.0, "{report:#}");
     assert_near(samples + lost, 4000.0, 150.0, &report);
     assert!(scratch.pmctop("-T -R run.log").ok().lines().next().unwrap().contains("lost "));
+    let early = scratch.report("run.log --to -0.3");
+    assert!(early["events"][0]["lost"].as_f64().unwrap() > 0.0, "they are spread over the stop: {early:#}");
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = rotation, default_value = "10m", allow_hyphen_values = true, help_heading = FOLDER)]
     rotate: Duration,
     /// Delete the logs that are older than this
-    #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "7d", allow_hyphen_values = true, help_heading = FOLDER)]
+    #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit, default_value = "7d", allow_hyphen_values = true, help_heading = FOLDER)]
     keep: Duration,
     /// Delete the oldest logs to stay within this: MiB, or as 500M, 1G
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1G", allow_hyphen_values = true, help_heading = FOLDER)]

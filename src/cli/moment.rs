@@ -17,6 +17,7 @@ pub enum Moment {
     Exact(Timestamp),
 }
 
+const HALF_A_DAY: i64 = 12 * 3600 * 1_000_000;
 const EXPECTED: &str = "expected seconds since the recording began (90, 5m), a time before its end (-10m), \
                         or a clock time (21:00, '2026-12-27 21:00', 2026-12-27T21:00:00Z)";
 
@@ -25,6 +26,8 @@ impl Moment {
         // jiff wants two digits for an hour.
         let pad = |word: &str| if word.find(':') == Some(1) { format!("0{word}") } else { word.to_owned() };
         let text = text.split_whitespace().map(pad).collect::<Vec<_>>().join(" ");
+        // And no space before an offset, which our own reports print.
+        let text = text.replace(" +", "+").replace(" -", "-");
         let moment = match text.strip_prefix('-') {
             Some(back) => values::seconds(back).ok().map(Self::BeforeEnd),
             None if text.find(':') == Some(2) => text.parse().ok().map(Self::TimeOfDay),
@@ -68,8 +71,16 @@ impl Moment {
                     .to_zoned_datetime(zone.clone())
                     .date();
                 let days = [day.yesterday(), Ok(day), day.tomorrow()].into_iter().flatten();
-                let places =
-                    days.filter_map(|day| since_start(zone.to_timestamp(day.to_datetime(time)).ok()?).ok());
+                let places = days.filter_map(|on| {
+                    Some((on, since_start(zone.to_timestamp(on.to_datetime(time)).ok()?).ok()?))
+                });
+                // Much of the next day, past the recording's end, is far more likely two swapped times.
+                let places = places.filter(|&(on, place)| {
+                    on <= day
+                        || place <= end
+                        || after.is_none_or(|after| place.saturating_sub(after) < HALF_A_DAY)
+                });
+                let places = places.map(|(_, place)| place);
                 let distance = |&place: &i64| match after {
                     Some(after) if after > 0 => {
                         (i64::from(place <= after), place.saturating_sub(after).saturating_abs())
@@ -144,6 +155,7 @@ mod tests {
             " 2026-12-27t21:00 ",
             "2026-12-27T19:00:00Z",
             "2026-12-27 20:00+01:00",
+            "2026-12-27 18:00:00 -01:00",
         ] {
             assert_eq!(range(text, "", 60), Ok([Some(30), None]), "{text}");
         }
@@ -159,6 +171,10 @@ mod tests {
         assert_eq!(range("23:50", "0:10", 600), Ok([Some(200), Some(220)]));
         assert_eq!(range("21:00", "21:05", 3000), Ok([Some(2910), Some(2915)]), "the last of three");
         assert_eq!(range("20:00", "22:00", 60), Ok([Some(0), Some(90)]));
+        assert_eq!(range("23:50", "0:10", 210), Ok([Some(200), Some(220)]));
+        for (from, to) in [("21:05", "21:00"), ("21:00", "21:00")] {
+            assert_eq!(range(from, to, 60), Err("--from must be before --to".to_owned()));
+        }
         assert_eq!(range("-2h", "", 60), Ok([Some(0), None]));
         for (from, to) in [("22:00", ""), ("", "20:00"), ("19:00", "20:00")] {
             assert!(

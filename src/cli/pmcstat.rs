@@ -76,9 +76,10 @@ pub fn run(flags: &Flags, matches: &ArgMatches, hints: &[String]) -> Result<u8> 
     }
     hints.iter().for_each(say);
     let load = |path: &Path| {
-        Ok(Recording::open(path, &flags.selection, Filter::default(), true, crossbeam_channel::never())?
-            .load()?
-            .profile)
+        // It may be of another time, and events are paired by name.
+        let filter =
+            Filter { events: Vec::new(), from: None, to: None, ..flags.selection.filter(&flags.cpus)? };
+        Ok(Recording::open(path, &flags.selection, filter, true, crossbeam_channel::never())?.load()?.profile)
     };
     let session = Session {
         flags,

@@ -10,8 +10,16 @@ type Parsed<T> = Result<T, String>;
 const COUNT_UNITS: &[(&str, u64)] = &[("k", 1000), ("m", 1_000_000), ("g", 1_000_000_000)];
 const SIZE_UNITS: &[(&str, u64)] = &[("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
 /// In seconds. A unit comes before any that is its own ending.
-const TIME_UNITS: &[(&str, f64)] =
-    &[("ms", 1e-3), ("sec", 1.0), ("s", 1.0), ("min", 60.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+const TIME_UNITS: &[(&str, f64)] = &[
+    ("ms", 1e-3),
+    ("sec", 1.0),
+    ("s", 1.0),
+    ("min", 60.0),
+    ("m", 60.0),
+    ("h", 3600.0),
+    ("d", 86_400.0),
+    ("w", 604_800.0),
+];
 
 fn tidy(text: &str) -> String {
     text.trim().to_lowercase().replace('_', "")
@@ -90,7 +98,8 @@ fn time(text: &str, bare: f64) -> Option<Duration> {
     const TEN_YEARS: f64 = 3e8;
     let text = tidy(text);
     let (number, worth) = split_unit(&text, TIME_UNITS).unwrap_or((&text, bare));
-    let seconds = number.parse::<f64>().ok()? * worth;
+    let compound = || Some(text.parse::<jiff::SignedDuration>().ok()?.as_secs_f64());
+    let seconds = number.parse::<f64>().ok().map(|number| number * worth).or_else(compound)?;
     (0.0..=TEN_YEARS).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
 }
 
@@ -105,6 +114,13 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     time(text, 1.0).filter(|duration| !duration.is_zero()).ok_or(
         "expected a number of seconds above 0, such as 2 or 0.5, or one with ms, s, m, h or d".to_owned(),
     )
+}
+
+/// For a time that deletes files, where `7` meant as days must not be taken for seconds.
+pub fn duration_with_unit(text: &str) -> Parsed<Duration> {
+    time(text, f64::NAN)
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a time with its unit, such as 12h, 7d or 2w".to_owned())
 }
 
 pub fn interval(text: &str) -> Parsed<Duration> {
@@ -236,6 +252,8 @@ mod tests {
         assert_eq!(["8192", "8k", "8KiB", "8 KB"].map(|text| stack_bytes(text).unwrap()), [8192; 4]);
         let times = ["43200", "43200s", "4.32e4", "43200000ms", "720m", " 720 MIN ", "12H", "0.5d"];
         assert_eq!(times.map(|text| duration(text).unwrap()), [Duration::from_secs(43_200); 8]);
+        assert_eq!(["1m30s", "1m 30s", "90 seconds"].map(|text| duration(text).unwrap().as_secs()), [90; 3]);
+        assert!(duration_with_unit("7").is_err() && duration_with_unit("1w") == duration("7d"));
         let millis = ["300", "300ms", "0.3s", "0.005m"].map(|text| milliseconds(text).unwrap());
         assert_eq!(millis, [Duration::from_millis(300); 4]);
     }
@@ -244,7 +262,7 @@ mod tests {
     fn a_unit_of_another_quantity_is_refused() {
         let counts = ["k", "1ms", "1KiB", "1.0005k", "1.5", "-1k", "0k", "1kk", "99999999999G"];
         assert!(counts.iter().all(|text| count(text).is_err()));
-        assert!(["1k", "5us", "ms", "1h30m", "-1m", "9999d"].iter().all(|text| seconds(text).is_err()));
+        assert!(["1k", "ms", "1h30", "-1m", "9999d"].iter().all(|text| seconds(text).is_err()));
         assert!(["1s", "1iB", "G", "0G", "1.5"].iter().all(|text| memory(text).is_err()));
         assert!(milliseconds("0.5").is_err() && polling_interval("1s").is_err() && interval("2h").is_err());
     }

@@ -24,7 +24,7 @@ pub struct Folder(File);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Part {
     pub name: LogName,
-    /// Microseconds since the Unix epoch. It is before `name.began` if the clock was later set back.
+    /// Microseconds since the Unix epoch. It differs from `name.began` if the clock was set back.
     pub start: u64,
     /// In microseconds. It is too long if the log is cut, or the next was deleted.
     pub length: u64,
@@ -93,15 +93,33 @@ impl Folder {
     }
 }
 
+/// When each log began. A machine can boot with its clock far behind: if that was put right later, the logs
+/// in between follow the earlier ones.
+fn beginnings(names: &[LogName]) -> Vec<u64> {
+    let (mut times, mut is_behind) = (Vec::<u64>::with_capacity(names.len()), false);
+    for (at, name) in names.iter().enumerate() {
+        let Some(before) = names[..at].last() else {
+            times.push(name.began);
+            continue;
+        };
+        let earliest = |log: &LogName| times[at - 1] + (log.position.0 - before.position.0);
+        is_behind = (is_behind || name.run != before.run)
+            && name.began < earliest(name)
+            && names.last().is_some_and(|newest| newest.began >= earliest(newest));
+        times.push(if is_behind { earliest(name) } else { name.began });
+    }
+    times
+}
+
 /// The latest setting of the clock is taken to be right. Logs that would overlap a later one move back.
 fn place(names: &[LogName], newest_length: Time) -> Vec<Part> {
     let mut parts = Vec::<Part>::with_capacity(names.len());
-    for &name in names.iter().rev() {
+    for (&name, began) in names.iter().zip(beginnings(names)).rev() {
         parts.push(match parts.last() {
-            None => Part { name, start: name.began, length: newest_length.0.min(u64::MAX >> 8) },
+            None => Part { name, start: began, length: newest_length.0.min(u64::MAX >> 8) },
             Some(next) => {
                 let length = next.name.position.0 - name.position.0;
-                Part { name, start: name.began.min(next.start.saturating_sub(length)), length }
+                Part { name, start: began.min(next.start.saturating_sub(length)), length }
             }
         });
     }

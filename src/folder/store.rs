@@ -70,7 +70,10 @@ impl Store {
         let folder = Arc::new(Folder::new(directory));
         let parts = folder.parts().or_fail(Status::CannotWrite, &attempt)?;
         let own = parts.iter().filter_map(|part| {
-            let expires = limits.keep.saturating_sub(Time(now).since(Time(part.end())));
+            // One start with a clock that was behind must not make the logs before it look old.
+            let own_end = Some(part.name.began + part.length).filter(|&end| end <= now);
+            let end = part.end().max(own_end.unwrap_or(0));
+            let expires = limits.keep.saturating_sub(Time(now).since(Time(end)));
             Some(Stored { name: part.name, bytes: own_size(&folder, &part.name)?, file: None, expires })
         });
         let logs = own.collect();

@@ -5,6 +5,8 @@ use crate::model::{Nanos, Time};
 use serde_json::{Value, json};
 use std::time::Duration;
 
+const FEW_SECONDS: Time = Time(100_000_000);
+
 pub struct Began {
     moment: Option<jiff::Timestamp>,
     from: Time,
@@ -27,10 +29,20 @@ impl Began {
     }
 
     pub fn text(&self) -> Option<String> {
-        let local = self.moment.map(|moment| moment.to_zoned_datetime(jiff::tz::TimeZone::system()));
-        let began = local.map(|local| format!("began {}", local.strftime("%Y-%m-%d %H:%M:%S %:z")));
-        let (from, to) = (self.from.seconds(), self.to.seconds());
-        let range = self.is_part.then(|| format!("shown from {from} s to {to} s"));
+        let local = |time: Time| {
+            let moment = self.moment?.checked_add(Duration::from_micros(time.0)).ok()?;
+            Some(moment.to_zoned_datetime(jiff::tz::TimeZone::system()))
+        };
+        let zero = local(Time(0));
+        let began = zero.as_ref().map(|zero| format!("began {}", zero.strftime("%F %T %:z")));
+        // Minutes into a recording, its seconds no longer say when that was.
+        let shown = |time: Time| match local(time).zip(zero.as_ref()).filter(|_| self.to > FEW_SECONDS) {
+            Some((at, zero)) => {
+                at.strftime(if at.date() == zero.date() { "%T" } else { "%F %T" }).to_string()
+            }
+            None => format!("{} s", time.seconds()),
+        };
+        let range = self.is_part.then(|| format!("shown from {} to {}", shown(self.from), shown(self.to)));
         began.into_iter().chain(range).reduce(|began, range| format!("{began}, {range}"))
     }
 

@@ -105,7 +105,7 @@ fn json_of(report: &EventReport, keys: &[Key], scope: &Scope) -> serde_json::Val
         "throttled_ns": report.quality.throttled_nanos,
         "rows": report.rows.iter().map(|row| object(keys, &row.values, row)).collect::<Vec<_>>(),
     });
-    if let Some((Symbol { name, image }, side)) = listed(scope) {
+    if let Some((Symbol { name, image, .. }, side)) = listed(scope) {
         let values = [name, image].map(|text| Value::Text(text.clone()));
         event[format!("{side}_of")] = object(&[Key::Symbol, Key::Image], &values, &report.function).into();
     }
@@ -169,7 +169,7 @@ fn text(
     let share = |cost: Cost| percent(cost.period, total.period);
     if let Some((symbol, side)) = listed(scope) {
         let ReportRow { own, total, .. } = report.function;
-        let symbol = Symbol { name: name::shorten(&symbol.name, MAX_COLUMN).into(), ..symbol.clone() };
+        let symbol = symbol.shortened(MAX_COLUMN);
         let none = if report.rows.is_empty() { ": none" } else { "" };
         writeln!(out, "# {side} of {symbol} ({:.2}% total, {:.2}% self){none}", share(total), share(own))?;
     }

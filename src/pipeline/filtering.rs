@@ -4,6 +4,7 @@ use super::{Delivery, Stream};
 use crate::failure::{Result, Status};
 use crate::model::*;
 use crate::query::Filter;
+use std::ops::Range;
 
 pub struct Filtered {
     inner: Box<dyn Stream>,
@@ -11,11 +12,15 @@ pub struct Filtered {
     catalog: Catalog,
     /// The start of the range, until it has been reached.
     begins: Option<Time>,
+    /// A time of which everything is left out, until it has been reached.
+    gap: Option<Range<Time>>,
     /// Whether the end of the range has been passed.
     is_over: bool,
     has_had_data: bool,
     /// Until a notice has said that the samples have no CPU.
     needs_cpus: bool,
+    /// The first container or unit that each `--container` has fitted, by its place in the list.
+    fitted: HashMap<usize, Text>,
 }
 
 impl Filtered {
@@ -24,14 +29,19 @@ impl Filtered {
             return inner;
         }
         let begins = filter.from.filter(|_| !filter.exclude);
+        let is_by_time =
+            filter == Filter { from: filter.from, to: filter.to, exclude: true, ..Filter::default() };
+        let gap = is_by_time.then(|| filter.from.unwrap_or(Time(0))..filter.to.unwrap_or(Time(u64::MAX)));
         Box::new(Self {
             inner,
+            gap,
             needs_cpus: !filter.cpus.is_empty(),
             filter,
             catalog: Catalog::default(),
             begins,
             is_over: false,
             has_had_data: false,
+            fitted: HashMap::default(),
         })
     }
 
@@ -46,6 +56,19 @@ impl Filtered {
         let known = events.iter().map(|event| &*event.name).collect::<Vec<_>>().join(", ");
         Err(Status::Usage
             .because(format!("the recording has no event '{}': it has {known}", Text::new(unknown))))
+    }
+
+    /// A short id would else silently add up two containers.
+    fn check_containers(&mut self, cgroup: &str, out: &mut Vec<Record>) {
+        for (at, pattern) in self.filter.cgroups.containers.iter().enumerate() {
+            let Some(found) = pattern.find(cgroup) else { continue };
+            let first = self.fitted.entry(at).or_insert_with(|| found.into());
+            if **first != *found {
+                let [one, other] = [&**first, found].map(|part| container_of(part).unwrap_or(part));
+                let notice = format!("--container fits both {one} and {other}, and takes both");
+                out.push(Record::Meta(NoticeKind::Coverage.notice(notice).into()));
+            }
+        }
     }
 
     /// A wait that goes on among many threads is recorded seldom, so its sample may reach into the range.
@@ -75,6 +98,9 @@ impl Filtered {
         if let Record::Fact(Fact::Sample(sample)) = &mut record {
             *sample = self.part_in_range(sample).unwrap_or(*sample);
         }
+        if let Record::Define(Definition::Process(process)) = &record {
+            process.cgroup.iter().for_each(|cgroup| self.check_containers(cgroup, out));
+        }
         if let Record::Meta(Meta::Event(_, event)) = &record
             && event.unit == Unit::WaitingNanoseconds
             && [self.filter.from, self.filter.to]
@@ -97,6 +123,9 @@ impl Filtered {
         }
         if let Some(from) = self.begins.take_if(|from| time >= Some(*from)) {
             out.push(Record::Fact(Fact::Began(from)));
+        }
+        if let Some(gap) = self.gap.take_if(|gap| time >= Some(gap.start)) {
+            out.push(Record::Define(Definition::Gap(gap)));
         }
         match self.filter.to.filter(|to| !self.filter.exclude && time >= Some(*to)) {
             Some(to) if !std::mem::replace(&mut self.is_over, true) => {

@@ -2,11 +2,11 @@
 
 use super::completing::Completing;
 use super::{Delivery, Extent, Lookup, Opener, Stream};
-use crate::failure::{Context, Result, Status, describe};
-use crate::folder::{Folder, Part, STEP_MICROS};
+use crate::failure::{Context, Failure, Result, Status, describe};
+use crate::folder::{Folder, LogName, Part, STEP_MICROS};
 use crate::log::LogReader;
 use crate::model::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, ErrorKind};
 use std::ops::Range;
@@ -15,6 +15,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A sample of waiting time is recorded up to so long after the time that it stands for.
 const WAIT_MICROS: u64 = 2_000_000;
+/// A log that goes on for so long after the next one's start cannot be of the same recording.
+const OVERLAP_MICROS: u64 = 1_000_000;
 /// Each run of the daemon numbers its lifetimes from 1, and stays below this.
 const LIFETIMES_IN_A_RUN: u64 = 1 << 40;
 /// Spreads the runs over the versions of a location, which each run counts from 0.
@@ -39,6 +41,10 @@ pub struct Joined {
     end: Time,
     wanted: Range<Time>,
     first_run: u32,
+    /// It may still grow.
+    newest: LogName,
+    /// A log that has the same place as the next.
+    twin: Option<Part>,
     current: Option<Reading>,
     events: Vec<Event>,
     host_name: Option<Text>,
@@ -63,6 +69,13 @@ fn notice(kind: NoticeKind, text: String) -> Record {
     Record::Meta(kind.notice(text).into())
 }
 
+fn mixed(part: &Part) -> Failure {
+    Status::BadData.because(format!(
+        "{} overlaps the next log, so the folder mixes recordings: keep each daemon's logs in a folder of their own",
+        part.name
+    ))
+}
+
 impl Joined {
     /// `None` if it is no directory, or has no log of a daemon.
     pub fn open(directory: &File) -> io::Result<Option<Self>> {
@@ -77,6 +90,8 @@ impl Joined {
         Ok(Some(Self {
             folder,
             total: parts.len(),
+            newest: newest.name,
+            twin: parts[1..].iter().copied().find(|part| part.length == 0),
             parts,
             origin: oldest.start,
             end,
@@ -123,6 +138,7 @@ impl Joined {
 
     pub fn into_opener(mut self, lookup: &Lookup) -> Result<Opener> {
         let (root, with_lines) = (lookup.root()?, lookup.with_lines);
+        self.twin.map_or(Ok(()), |twin| Err(mixed(&twin)))?;
         self.learn_events()?;
         Ok(Box::new(move || Ok(Completing::wrap(Box::new(self), root, with_lines))))
     }
@@ -138,10 +154,14 @@ impl Joined {
     }
 
     fn event_id(&mut self, event: &Event) -> EventId {
-        EventId::at(self.events.iter().position(|known| is_same(known, event)).unwrap_or_else(|| {
+        let index = self.events.iter().position(|known| is_same(known, event)).unwrap_or_else(|| {
             self.events.push(event.clone());
             self.events.len() - 1
-        }))
+        });
+        let known = &mut self.events[index];
+        known.is_multiplexed |= event.is_multiplexed;
+        known.cpus = Vec::from_iter(BTreeSet::from_iter(known.cpus.iter().chain(&event.cpus).copied()));
+        EventId::at(index)
     }
 
     /// The events of every run come first, since a reader may ask for one that only a later run has.
@@ -243,8 +263,12 @@ impl Joined {
             }
             Record::Meta(Meta::Event(id, event)) => {
                 let ours = self.event_id(event);
-                self.events[ours.index()].is_multiplexed |= event.is_multiplexed;
-                event.is_multiplexed = self.events[ours.index()].is_multiplexed;
+                let Event { is_multiplexed, cpus, name, .. } = &self.events[ours.index()];
+                if event.cpus.len() < cpus.len() {
+                    let text = format!("for a part of this time, {name} was sampled on fewer CPUs");
+                    out.push(notice(NoticeKind::Coverage, text));
+                }
+                (event.is_multiplexed, event.cpus) = (*is_multiplexed, cpus.clone());
                 of.events.resize(of.events.len().max(id.index() + 1), ours);
                 of.events[id.index()] = ours;
             }
@@ -296,6 +320,10 @@ impl Stream for Joined {
         if let Some(mut reading) = self.current.take() {
             if let Some(block) = reading.log.read()? {
                 block.into_iter().for_each(|record| self.translate(record, &mut reading, &mut records));
+                let end = Time(reading.part.end() - self.origin + OVERLAP_MICROS);
+                if self.reached > end && reading.part.name != self.newest {
+                    return Err(mixed(&reading.part));
+                }
                 self.current = Some(reading);
             }
         } else if let Some(part) = self.parts.pop() {

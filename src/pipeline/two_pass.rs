@@ -61,7 +61,9 @@ impl TwoPass {
         };
         while let Some(records) = log.read().map_err(io::Error::other)? {
             for record in records {
-                if matches!(record, Record::Restart) || samples.len() == MAX_BATCH {
+                if matches!(record, Record::Restart | Record::Meta(Meta::Host(_)))
+                    || samples.len() == MAX_BATCH
+                {
                     give(&catalog, &mut samples)?;
                 }
                 match record {

@@ -114,10 +114,14 @@ impl Profile {
     }
 
     /// Hands a sample back, with ids that point into our tables. Without a budget they stay good.
-    pub fn absorb_and_translate(&mut self, record: Record) -> Option<Sample> {
+    pub fn absorb_and_translate(&mut self, mut record: Record) -> Option<Sample> {
         self.check_budget();
         let restarts = matches!(record, Record::Restart);
-        match &record {
+        match &mut record {
+            // A profile has one host, so it keeps only the labels that hold for all of it.
+            Record::Meta(Meta::Host(host)) if self.about().host != Host::default() => {
+                host.labels.retain(|label| self.about().host.labels.contains(label))
+            }
             Record::Define(Definition::Process(process)) => {
                 _ = self.lifetimes.entry(process.lifetime).or_default()
             }

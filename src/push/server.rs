@@ -74,7 +74,8 @@ impl Server {
         let answer = shown(&format!("{} {}", response.status(), String::from_utf8_lossy(&body)));
         match response.status().as_u16() {
             200..300 => Answer::Accepted,
-            408 | 429 | 500.. => Answer::Unavailable(answer),
+            // Wrong credentials can be mended, and the profile then sent.
+            401 | 403 | 408 | 429 | 500.. => Answer::Unavailable(answer),
             _ => Answer::Refused(answer),
         }
     }

@@ -43,6 +43,12 @@ impl Windows {
     }
 
     fn add(&mut self, &Sample { time, event, thread, stack, period, .. }: &Sample) {
+        // Every clock would go into the one series of CPU time, and count twice.
+        let about = &self.catalog.about;
+        let is_clock = |event: &Event| event.unit == Unit::Nanoseconds;
+        if is_clock(about.event(event)) && about.events[..event.index()].iter().any(is_clock) {
+            return;
+        }
         let sums = self.sums.entry(Time(time.0 - time.0 % WINDOW_MICROS)).or_default();
         *sums.entry((event, self.catalog.tables.threads[thread].process, stack)).or_default() +=
             Cost::of(period);

@@ -1,24 +1,39 @@
 //! Finds the function that a user means by a name.
 
-use super::{Data, Label, Labeller, Naming, name};
+use super::{Data, ImageNames, Label, Labeller, Naming, name};
 use crate::model::*;
 use crate::profile::Cost;
 use std::fmt;
 
-/// The functions of one name in one image. Nothing that a user can type would part them.
+/// The functions of one name in the images of one name. Nothing that a user can type would part them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Symbol {
     pub name: Text,
     pub image: Text,
+    /// The path and identity of just one of those images, and `image` is then its distinct name.
+    binary: Option<(Text, u64)>,
 }
 
 impl Symbol {
-    pub(super) fn of(label: &Label) -> Self {
-        Self { name: label.name.clone(), image: label.image.clone() }
+    fn of(label: &Label) -> Self {
+        Self { name: label.name.clone(), image: label.image.clone(), binary: None }
+    }
+
+    fn in_own_binary(label: &Label, images: &ImageNames) -> Self {
+        let binary = Some((label.path.clone(), label.identity));
+        Self { name: label.name.clone(), image: images.of_label(label).clone(), binary }
+    }
+
+    pub fn shortened(&self, columns: usize) -> Self {
+        Self { name: name::shorten(&self.name, columns).into(), ..self.clone() }
     }
 
     pub(super) fn names(&self, label: &Label) -> bool {
-        (&self.name, &self.image) == (&label.name, &label.image)
+        self.name == label.name
+            && match &self.binary {
+                Some((path, identity)) => (path, *identity) == (&label.path, label.identity),
+                None => self.image == label.image,
+            }
     }
 
     /// How loosely the text names it, if at all. 0 is exactly.
@@ -53,12 +68,12 @@ impl fmt::Display for Symbol {
 /// Each has its candidates, the costliest first.
 pub enum Mismatch {
     Several(Vec<Symbol>),
-    /// The names that contain the text, or else all.
+    /// The names that contain the text's own name, or else all.
     None(Vec<Symbol>),
 }
 
-/// The functions in the sampled stacks, the costliest first.
-fn symbols(data: Data, naming: Naming) -> Vec<Symbol> {
+/// The functions in the sampled stacks, the costliest first. `text` may name one of several binaries.
+fn symbols(data: Data, naming: Naming, text: &str) -> Vec<Symbol> {
     let (tables, mut labeller) = (data.tables(), Labeller::new(data.tables(), naming));
     let mut by_stack = vec![Cost::default(); tables.stacks.len()];
     data.cells().for_each(|(cell, cost)| by_stack[cell.stack.index()] += cost);
@@ -70,7 +85,14 @@ fn symbols(data: Data, naming: Naming) -> Vec<Symbol> {
             labeller.frames(frame.location).iter().for_each(|&id| *by_label.entry(id).or_default() += cost);
         }
     }
-    let ranked = |(id, cost)| (std::cmp::Reverse(cost), Symbol::of(&labeller.labels()[id]));
+    let (images, wanted) = (ImageNames::of(tables), text.rsplit_once('@').map(|(_, image)| image));
+    let symbol = |label: &Label| match images.of_label(label) {
+        distinct if *distinct != label.image && wanted == Some(distinct) => {
+            Symbol::in_own_binary(label, &images)
+        }
+        _ => Symbol::of(label),
+    };
+    let ranked = |(id, cost)| (std::cmp::Reverse(cost), symbol(&labeller.labels()[id]));
     let mut ranked: Vec<_> = by_label.into_iter().map(ranked).collect();
     ranked.sort();
     indexmap::IndexSet::<_>::from_iter(ranked.into_iter().map(|(_, symbol)| symbol)).into_iter().collect()
@@ -78,10 +100,10 @@ fn symbols(data: Data, naming: Naming) -> Vec<Symbol> {
 
 /// The text may lack the name's arguments and path, and may end in `@IMAGE`.
 pub fn find(data: Data, naming: Naming, text: &str) -> Result<Symbol, Mismatch> {
-    let all = symbols(data, naming);
+    let all = symbols(data, naming, text);
     let distances: Vec<_> = all.iter().map(|symbol| symbol.distance(text)).collect();
     let Some(&least) = distances.iter().flatten().min() else {
-        let text = text.to_lowercase();
+        let text = name::own(text.split('@').next().unwrap_or(text)).to_lowercase();
         let (alike, others): (Vec<_>, _) =
             all.into_iter().partition(|symbol| symbol.name.to_lowercase().contains(&text));
         return Err(Mismatch::None(if alike.is_empty() { others } else { alike }));

@@ -4,7 +4,7 @@
 //! compared too. Neighbours are taken by their median, which a spike of several intervals leaves alone.
 
 use super::focus::FocusedCells;
-use super::{Label, Labeller, Owner, Query, waits::charged_location};
+use super::{Label, Labeller, Owner, Pmc, Query, waits::charged_location};
 use crate::model::*;
 use crate::profile::{Cost, Profile, Slice};
 use std::ops::RangeInclusive;
@@ -29,6 +29,8 @@ struct Outline {
     total: Cost,
     /// The largest first.
     functions: Vec<(LabelId, u64)>,
+    /// Whether so many samples were lost that it would look quiet.
+    is_partial: bool,
 }
 
 impl Outline {
@@ -51,6 +53,11 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(middle, f64::total_cmp).1 }
 }
 
+/// Anscombe's transform: the noise of a count is 1 on this scale, however few the samples.
+fn deviations(samples: f64) -> f64 {
+    2.0 * (samples + 0.375).sqrt()
+}
+
 struct Search<'a> {
     profile: &'a Profile,
     cells: &'a FocusedCells,
@@ -58,6 +65,7 @@ struct Search<'a> {
     /// By stack.
     functions: Vec<Option<LabelId>>,
     history: RangeInclusive<u64>,
+    pmc: Pmc,
 }
 
 impl Search<'_> {
@@ -82,6 +90,8 @@ impl Search<'_> {
             sums[label.index()] = sums[label.index()].saturating_add(period);
             outline.total += cost;
         }
+        let lost = slice.counters.quality_of(self.pmc.event, self.pmc.cpu).lost;
+        outline.is_partial = lost > outline.total.samples / 10;
         let functions = &mut outline.functions;
         functions.iter_mut().for_each(|(label, period)| *period = std::mem::take(&mut sums[label.index()]));
         if functions.len() >= LARGE_FUNCTIONS {
@@ -103,7 +113,8 @@ impl Search<'_> {
     fn difference(&self, index: u64, outlines: &HashMap<u64, Outline>) -> f64 {
         let idle = Outline::default();
         let of = |index| outlines.get(&index).unwrap_or(&idle);
-        let (own, neighbours) = (of(index), Vec::from_iter(self.around(&(index..=index)).map(of)));
+        let neighbours = self.around(&(index..=index)).map(of).filter(|outline| !outline.is_partial);
+        let (own, neighbours) = (of(index), Vec::from_iter(neighbours));
         if neighbours.is_empty() && self.history.start() < self.history.end() {
             return 0.0;
         }
@@ -112,7 +123,7 @@ impl Search<'_> {
         let excess = |function| {
             let (now, usual) =
                 (own.period(function)[0], median(neighbours.iter().map(|other| other.period(function)[1])));
-            if (now - usual).abs() > DEVIATIONS * (now.max(usual) * sample).sqrt() {
+            if (deviations(now / sample) - deviations(usual / sample)).abs() > DEVIATIONS {
                 now - usual
             } else {
                 0.0
@@ -121,7 +132,7 @@ impl Search<'_> {
         let (total, growth) =
             (excess(None), own.functions.iter().map(|&(label, _)| excess(Some(label)).max(0.0)).sum::<f64>());
         // The first and the last interval are only parts.
-        let may_dip = index > *self.history.start() && index < *self.history.end();
+        let may_dip = !own.is_partial && index > *self.history.start() && index < *self.history.end();
         if may_dip && -total > growth { total } else { total.max(growth) }
     }
 
@@ -172,7 +183,7 @@ pub(super) fn next(
     let history = profile.oldest_interval()..=profile.interval_at(query.frozen_at.unwrap_or(profile.now()));
     let (labeller, functions) =
         (Labeller::new(profile.tables(), query.naming), vec![None; profile.tables().stacks.len()]);
-    let mut search = Search { profile, cells, labeller, functions, history: history.clone() };
+    let mut search = Search { profile, cells, labeller, functions, history: history.clone(), pmc: query.pmc };
     let (mut by_cell, mut sums) = (Vec::new(), Vec::new());
     let outlines: HashMap<_, _> = profile
         .slices(&history)

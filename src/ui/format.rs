@@ -5,6 +5,8 @@ use crate::query::metrics::{Measure, Metric};
 use crate::query::{Hidden, Label};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+pub const HOUR: f64 = 3600.0;
+
 pub fn width(text: &str) -> usize {
     text.width()
 }
@@ -37,6 +39,14 @@ fn with_scale(value: f64, event: &Event) -> String {
 
 pub fn duration(nanos: f64) -> String {
     if nanos == 0.0 { "0".to_owned() } else { scaled(nanos, &["ns", "µs", "ms", "s"]) }
+}
+
+pub fn span(seconds: f64) -> String {
+    match seconds / HOUR {
+        ..1.0 => format!("{seconds:.1}s"),
+        hours @ ..48.0 => format!("{hours:.1}h"),
+        hours => format!("{:.1}d", hours / 24.0),
+    }
 }
 
 pub fn amount(value: f64, event: &Event) -> String {

@@ -95,23 +95,26 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
         ));
     }
     let gap = summary.gap.as_secs_f64();
-    parts.extend((gap > 0.0).then(|| part(0, format!("  gap {gap:.1}s"), style::NOTICE)));
+    parts.extend((gap > 0.0).then(|| part(0, format!("  gap {}", format::span(gap)), style::NOTICE)));
     let joined = percent(summary.quality.joined, summary.pmc_samples);
     parts.extend((joined >= 1.0).then(|| part(2, format!("  joined {joined:.0}%"), style::NOTICE)));
     if clock.range.is_some() {
         parts.push(part(0, "  delta".to_owned(), style::ACCENT));
-        parts.push(part(
-            0,
-            format!(" {:.1}-{:.1}s", summary.from.seconds(), summary.to.seconds()),
-            style::ACCENT,
-        ));
+        // Hours into a recording, the clock time below says when.
+        let range = match [summary.from, summary.to].map(Time::seconds) {
+            [from, to] if to >= format::HOUR && !state.is_plain => format!(" {}", format::span(to - from)),
+            [from, to] => format!(" {from:.1}-{to:.1}s"),
+        };
+        parts.push(part(0, range, style::ACCENT));
     } else {
         parts.push(part(
             0,
             if clock.accumulate { "  accumulate" } else { "  delta" }.to_owned(),
             style::ACCENT,
         ));
-        parts.push(part(2, format!(" {:.1}s", summary.seconds()), style::ACCENT));
+        let seconds = summary.seconds();
+        let length = if state.is_plain { format!("{seconds:.1}s") } else { format::span(seconds) };
+        parts.push(part(2, format!(" {length}"), style::ACCENT));
     }
     if let Some(event) = state.event(answer).filter(|event| event.has_period() && summary.seconds() > 0.0) {
         let per_second =

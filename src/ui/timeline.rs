@@ -48,7 +48,7 @@ fn strip(state: &State, timeline: &Timeline, rate: Rate, colour: Style) -> Line<
     let mut line = Line::from(Span::styled("┄".repeat(blank), style::FAINT));
     for bar in &timeline.bars {
         let glyph = match bar {
-            Bar { has_gap: true, .. } => '░',
+            Bar { has_gap: true, per_second: 0.0, .. } => '░',
             Bar { has_loss: true, .. } => '!',
             _ => level(rate(bar), peak),
         };

@@ -4,12 +4,13 @@ use crate::made_up_folder::*;
 use crate::support::{Scratch, pty::Pty};
 use crate::{counts, logs, samples_by};
 use pmctop::folder::Limits;
-use pmctop::model::*;
-use std::{fs, time::Duration};
+use pmctop::profile::{Profile, Retention};
+use pmctop::{log::LogReader, model::*, pipeline::TwoPass};
+use std::{collections::BTreeMap, fs, time::Duration};
 
 const HOUR: u64 = 3600 * SECOND;
 
-fn symbols(scratch: &Scratch, arguments: &str) -> std::collections::BTreeMap<String, u64> {
+fn symbols(scratch: &Scratch, arguments: &str) -> BTreeMap<String, u64> {
     let report = scratch.sh(&format!("TZ=UTC0 $PMCTOP report --format json {arguments}")).ok();
     samples_by(&serde_json::from_str(&report).unwrap(), "symbol")
 }
@@ -87,6 +88,10 @@ fn every_reader_takes_the_folder_as_one_recording() {
     assert_eq!(symbols(&scratch, "all.log"), whole);
     scratch.pmctop("filter d rest.log --exclude --from 60 --to 330").ok();
     assert_eq!(symbols(&scratch, "rest.log"), counts([("first", 1200), ("second", 600)]));
+    let frame = scratch.pmctop("-T -R rest.log").ok();
+    assert!(frame.contains("gap 270.0s  accumulate 90.0s  1.00 of 2 cores"), "{frame}");
+    let text = scratch.sh("TZ=UTC0 $PMCTOP report d --from 60 --to 330").ok();
+    assert!(text.contains("shown from 20:01:00 to 20:05:30"), "{text}");
     scratch.pmctop(&format!("report d -o {}", logs(&scratch, "d")[1])).fails(64, "is the input");
     scratch.sh("mkdir empty; $PMCTOP report empty").fails(65, "no daemon's log");
 }
@@ -160,6 +165,80 @@ fn a_clock_that_steps_loses_nothing_and_keeps_the_order() {
     }
     let said = notices(&scratch, "d");
     assert!(said.contains("set back") && said.contains("nothing was recorded for 7200.0 s"), "{said}");
+}
+
+#[test]
+fn one_start_with_a_clock_that_is_behind_neither_moves_nor_deletes_the_other_logs() {
+    let scratch = Scratch::new();
+    let limits = Limits { keep: Duration::from_secs(7200), ..UNLIMITED };
+    for (wall, name) in [(EVENING, "first"), (EVENING - 9000 * HOUR, "behind"), (EVENING + HOUR, "third")] {
+        let mut daemon = Daemon::start(&scratch.path("d"), wall, 25, limits);
+        daemon.run(60, name);
+        daemon.finish();
+    }
+    assert_eq!(symbols(&scratch, "d"), counts([("first", 1200), ("behind", 1200), ("third", 1200)]));
+    assert_eq!(symbols(&scratch, "d --from 20:00 --to 20:01"), counts([("first", 1200)]));
+    assert!(notices(&scratch, "d").contains("set back"));
+}
+
+#[test]
+fn the_logs_of_two_folders_in_one_are_refused() {
+    let scratch = with_a_restart();
+    Daemon::start(&scratch.path("e"), EVENING + HOUR, 40, UNLIMITED).run(90, "other");
+    let other = logs(&scratch, "e");
+    for log in [&other[1], &other[0]] {
+        scratch.sh(&format!("cp {log} d")).ok();
+        scratch.pmctop("report d").fails(65, "mixes recordings");
+    }
+}
+
+#[test]
+fn a_restart_with_other_cpus_and_labels_changes_nothing_before_it() {
+    let scratch = Scratch::new();
+    Daemon::start(&scratch.path("d"), EVENING, 600, UNLIMITED).run(5, "first");
+    let mut daemon = Daemon::start(&scratch.path("d"), EVENING + 5 * SECOND, 600, UNLIMITED);
+    let labels = vec![("region".into(), "asia".into())];
+    daemon.out.meta(Meta::Host(Host { name: "box".into(), labels, ..Host::default() }.into()));
+    let clock = Event { cpus: vec![Cpu(0)], ..*event("cpu-clock", Unit::Nanoseconds) };
+    daemon.out.meta(Meta::Event(EventId::at(0), clock.into()));
+    daemon.run(5, "second");
+    daemon.finish();
+    let frame = scratch.pmctop("-T -R d").ok();
+    assert!(frame.contains("1.00 of 2 cores") && notices(&scratch, "d").contains("fewer CPUs"), "{frame}");
+
+    scratch.pmctop("filter d all.log").ok();
+    let log = LogReader::new(fs::File::open(scratch.path("all.log")).unwrap());
+    let (mut regions, mut profile) = (BTreeMap::new(), Profile::new(Retention::TOTAL_ONLY));
+    let passes = TwoPass::first(&mut { log }, Vec::new()).unwrap();
+    let count = |batch: pmctop::output::Batch| {
+        for (_, region) in &batch.about.host.labels {
+            *regions.entry(region.to_string()).or_default() += batch.samples.len() as u64;
+        }
+        Ok(())
+    };
+    passes.second(count).unwrap();
+    assert_eq!(regions, counts([("eu,{west}", 100), ("asia", 100)]));
+    let mut log = LogReader::new(fs::File::open(scratch.path("all.log")).unwrap());
+    std::iter::from_fn(|| log.read().unwrap()).flatten().for_each(|record| profile.absorb(record));
+    assert_eq!(profile.about().host.labels, []);
+}
+
+#[test]
+fn a_second_of_one_core_is_a_spike_at_the_daemon_s_rate_and_lost_samples_are_no_dip() {
+    let scratch = Scratch::new();
+    let mut daemon = Daemon::start(&scratch.path("d"), EVENING, 600, UNLIMITED);
+    daemon.run(20, "work").run(1, "burst").run(20, "work");
+    for _ in 0..6 {
+        let (time, event) = (daemon.clocks.stream, daemon.event);
+        daemon.out.fact(Fact::Loss(Loss { time, event, cpu: Cpu(0), kind: LossKind::Lost(10) }));
+        daemon.tick();
+    }
+    daemon.run(20, "work");
+    daemon.finish();
+    let mut top = Pty::pmctop(&scratch, "-R d");
+    top.sees("replay");
+    top.press(">").sees_line(&["spike at", "+1.00cpu in burst"]);
+    top.press(">").sees("no other interval stands out");
 }
 
 #[test]
@@ -254,11 +333,16 @@ fn forged_names_and_times_cause_no_panic_or_hang() {
     ] {
         fs::write(scratch.path(&format!("d/pmctop-{name}.log")), bytes).unwrap();
         for command in ["report d", "report d --from -1m", "-T -R d", "filter d all.log"] {
-            scratch.sh(&format!("ulimit -t 20; $PMCTOP {command}")).ok();
+            let ran = scratch.sh(&format!("ulimit -t 20; $PMCTOP {command}"));
+            assert!(ran.status == 0 || ran.status == 65 && ran.err.contains("mixes"), "{}", ran.err);
         }
-        let mut top = Pty::pmctop(&scratch, "-R d --memory 1");
-        top.sees("replay");
-        assert_eq!(top.press("nn>").press("q").exit_status(), 0);
+        if scratch.pmctop("report d").status == 0 {
+            let mut top = Pty::pmctop(&scratch, "-R d --memory 1");
+            top.sees("replay");
+            assert_eq!(top.press("nn>").press("q").exit_status(), 0);
+        } else {
+            fs::remove_file(scratch.path(&format!("d/pmctop-{name}.log"))).unwrap();
+        }
     }
 }
 

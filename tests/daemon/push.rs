@@ -159,6 +159,9 @@ fn a_refused_profile_is_dropped_and_the_answer_shown_without_the_credentials() {
         "{said}"
     );
     assert!(!said.contains("wr0ng") && leaves(&mock, CPU).is_empty());
+    let running = daemon(&scratch, "PMCTOP_PUSH_TOKEN=right", &format!("--push {}", mock.url));
+    wait_until("what the wrong token held back has come", || leaves(&mock, CPU) == counts([("work", 200)]));
+    stop(running);
 
     let ran = scratch.pmctop(&format!("daemon --dir d --push {}", mock.url.replace("//", "//me:pa55@")));
     assert!(!ran.err.contains("pa55"));
@@ -176,4 +179,20 @@ fn a_server_that_never_answers_stalls_neither_sampling_nor_the_exit() {
     let busy = Running::start(&mut scratch.shell("exec ./split 60"));
     wait_until("samples are written", || samples(&scratch, &busy) > 20);
     stop(running);
+}
+
+#[test]
+fn only_the_first_of_two_clocks_is_sent() {
+    needs_root!();
+    let (scratch, mock) = (Scratch::new(), Mock::start());
+    let mut earlier = Daemon::start(&scratch.path("d"), now() - 60 * SECOND, 600, UNLIMITED);
+    earlier.out.meta(Meta::Event(EventId::at(1), event("task-clock", Unit::Nanoseconds)));
+    earlier.event = EventId::at(1);
+    earlier.run(10, "work").event = EventId::at(0);
+    earlier.run(10, "work").run(10, "last");
+    earlier.finish();
+    let running = pushing(&scratch, &mock);
+    wait_until("all has come", || leaves(&mock, CPU).contains_key("last"));
+    stop(running);
+    assert_eq!(leaves(&mock, CPU), counts([("work", 200), ("last", 200)]));
 }

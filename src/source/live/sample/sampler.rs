@@ -26,6 +26,7 @@ const BATCHES_IN_FLIGHT: usize = 64;
 const BYTES_IN_FLIGHT: usize = 32 << 20;
 /// A mapping with the longest path.
 const MAX_TRACKING_RECORD: usize = 4200;
+const MAX_LOSS_PIECES: u64 = 4096;
 
 struct Drainer {
     cpu_events: Arc<CpuEvents>,
@@ -63,7 +64,7 @@ pub fn spawn(
 
 impl Drainer {
     fn run(mut self, mut rings: Rings, ticks: Ticks, stop: &OwnedFd, batches: &Sender<Batch>) {
-        let (mut due, mut unsent) = (ticks.next(), 0);
+        let (mut due, mut unsent, mut sent_to) = (ticks.next(), 0, ticks.origin);
         loop {
             let (time, patience) = (now(), self.late_capture.patience(now()));
             let stopping = wait(&rings, stop, (due - time).0.min(patience.unwrap_or(u64::MAX)));
@@ -77,21 +78,21 @@ impl Drainer {
             let sampled = self.drain(&mut rings.samples, rings.sizes.samples);
             let was_full =
                 sampled + rings.sizes.stack_bytes as usize + MAX_TRACKING_RECORD > rings.sizes.samples;
-            if was_full && !self.cpu_events.triggers().is_empty() {
-                let nanos = self.items.last().map_or(Nanos(0), |item| item.nanos);
+            let full_since = was_full.then(|| self.items.last().map_or(Nanos(0), |item| item.nanos));
+            if let Some(nanos) = full_since.filter(|_| !self.cpu_events.triggers().is_empty()) {
                 self.items.push(Item { nanos, content: Content::Count(Report::Lost(self.cpu_events.cpu)) });
             }
             for (ring, capacity) in self.cpu_events.clone().exit_rings().iter_mut() {
                 self.drain(ring, *capacity);
             }
             if std::mem::take(&mut self.saw_loss) || was_full || stopping {
-                self.count_losses();
+                self.count_losses(full_since.map(|since| since.max(sent_to)));
             }
             unsent += sampled + tracked;
             if patience.is_some() && !stopping && now() < due && unsent < rings.sizes.samples / 3 {
                 continue;
             }
-            (due, unsent) = (ticks.next(), 0);
+            (due, unsent, sent_to) = (ticks.next(), 0, drained_to);
             self.scale_periods(stopping);
             if batches.send(Batch { items: std::mem::take(&mut self.items), drained_to }).is_err() || stopping
             {
@@ -179,8 +180,11 @@ impl Drainer {
         }
     }
 
-    fn count_losses(&mut self) {
-        let nanos = now() - SETTLING;
+    /// The kernel does not say when it lost them. They are spread over the time that the ring was full,
+    /// which would else look idle.
+    fn count_losses(&mut self, full_since: Option<Nanos>) {
+        let end = now() - SETTLING;
+        let span = full_since.map_or(0, |since| (end - since).0);
         for member in self
             .cpu_events
             .members()
@@ -188,12 +192,14 @@ impl Drainer {
             .filter(|member| matches!(member.purpose, Purpose::Sampling(_)))
         {
             let lost = member.counter.read_full().ok().and_then(|data| data.lost()).unwrap_or(0);
-            if lost > member.lost {
-                let kind = LossKind::Lost(lost - std::mem::replace(&mut member.lost, lost));
-                self.items.push(Item::new(
-                    nanos,
-                    RawKind::Loss { event: member.layout.event, cpu: self.cpu_events.cpu, kind },
-                ));
+            let mut left = lost.saturating_sub(member.lost);
+            member.lost += left;
+            let pieces = (span / TICK.0).clamp(1, MAX_LOSS_PIECES).min(left);
+            for later in (0..pieces).rev() {
+                let (count, event) = (left / (later + 1), member.layout.event);
+                let loss = RawKind::Loss { event, cpu: self.cpu_events.cpu, kind: LossKind::Lost(count) };
+                self.items.push(Item::new(end - Nanos(span / pieces * later), loss));
+                left -= count;
             }
         }
     }
