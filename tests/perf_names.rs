@@ -117,7 +117,7 @@ fn deferred_user_frames_are_joined_by_thread_and_cookie_or_the_stack_is_cut() {
     let (round, other) = (record(68, 0, &[]), sample(false, calls.at("main"), 2_000_000_000, &[]));
     let records = [
         waiting(10, 1),
-        frames(20, TASK + 1, 1, in_main),
+        frames(20, TASK + (1 << 32), 1, in_main),
         other.clone(),
         round.clone(),
         round,
