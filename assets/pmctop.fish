@@ -358,7 +358,7 @@ complete -c pmctop -n "__fish_pmctop_using_subcommand export" -l native -d 'Show
 complete -c pmctop -n "__fish_pmctop_using_subcommand export" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l dir -d 'The folder to record into. Every reader takes it as one recording' -r -F
 complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l rotate -d 'Start a new log after this long. SIGHUP and SIGUSR2 start one at once' -r
-complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l keep -d 'Delete the logs that are older than this' -r
+complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l keep -d 'Delete the logs that are older than this, such as 12h or 2w' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l max-size -d 'Delete the oldest logs to stay within this: MiB, or as 500M, 1G' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -l label -d 'A label for the logs and for what is pushed; may be repeated' -r
 complete -c pmctop -n "__fish_pmctop_using_subcommand daemon" -s l -l duration -d 'Stop after this long' -r

@@ -35,7 +35,7 @@ pub struct Args {
     /// Start a new log after this long. SIGHUP and SIGUSR2 start one at once
     #[arg(long, value_name = "TIME", value_parser = rotation, default_value = "10m", allow_hyphen_values = true, help_heading = FOLDER)]
     rotate: Duration,
-    /// Delete the logs that are older than this
+    /// Delete the logs that are older than this, such as 12h or 2w
     #[arg(long, value_name = "TIME", value_parser = values::duration_with_unit, default_value = "7d", allow_hyphen_values = true, help_heading = FOLDER)]
     keep: Duration,
     /// Delete the oldest logs to stay within this: MiB, or as 500M, 1G

@@ -174,7 +174,8 @@ fn bad_input_gets_its_cause() {
     for (flags, status, cause) in [
         ("--dir file", 73, "Not a directory"),
         ("--dir d --rotate 10ms", 64, "a second or more"),
-        ("--dir d --keep -1d", 64, "above 0"),
+        ("--dir d --keep -1d", 64, "such as 12h"),
+        ("--dir d --keep 7", 64, "with its unit"),
         ("--dir d --max-size 1K", 64, "64K or more"),
         ("--dir d --label region", 64, "a key and a value"),
         ("--dir d --label a.b=c", 64, "only letters"),

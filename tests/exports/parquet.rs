@@ -34,7 +34,8 @@ fn floats(value: Value) -> Value {
     }
 }
 
-fn on_host(mut log: Log, name: &str, release: &str) -> Log {
+fn on_host(name: &str, release: &str) -> Log {
+    let mut log = Log::new();
     let labels = vec![("release".into(), release.into()), ("it's".into(), "\"a\",b".into())];
     let host = Host { name: name.into(), wall_clock: Some(1_700_000_000_500_000), labels, ..Host::default() };
     log.out.meta(Meta::Host(host.into()));
@@ -75,8 +76,8 @@ fn add_waits(log: &mut Log) {
 fn the_manual_s_queries_give_the_known_answers_over_two_hosts() {
     require!(reader("python").is_some(), "{NO_READER}");
     let scratch = Scratch::new();
-    on_host(demo(), "web1", "1.0").save(&scratch, "web1.log");
-    let mut log = on_host(Log::new(), "web2", "1.1");
+    with_demo(on_host("web1", "1.0")).save(&scratch, "web1.log");
+    let mut log = on_host("web2", "1.1");
     log.samples(3, CLOCK, 0, (10, "demo"), &[MAIN, INDEX, HASH]);
     log.samples(9, CLOCK, 0, (10, "demo"), &[MAIN, COPY]);
     add_waits(&mut log);
@@ -161,7 +162,7 @@ fn the_manual_s_queries_give_the_known_answers_over_two_hosts() {
 
 /// More rows than a row group holds, in several segments.
 fn long_log() -> Log {
-    let mut log = on_host(Log::new(), "long", "2");
+    let mut log = on_host("long", "2");
     for index in 0..140_000 {
         log.out.restart_if_due(log.now);
         let leaf = [HASH, COPY, FAULT][index % 3];

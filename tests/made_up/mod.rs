@@ -140,7 +140,10 @@ impl Log {
 
 /// Ten samples of a clock and four of faults, with recursion, inlining, the kernel and unknown code.
 pub fn demo() -> Log {
-    let mut log = Log::new();
+    with_demo(Log::new())
+}
+
+pub fn with_demo(mut log: Log) -> Log {
     log.samples(3, CLOCK, 0, (10, "demo"), &[MAIN, INDEX, HASH]);
     log.samples(2, CLOCK, 1, (11, "worker"), &[MAIN, INDEX, INDEX, HASH]);
     log.samples(1, CLOCK, 1, (11, "worker"), &[MAIN, HASH]);
