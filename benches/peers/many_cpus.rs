@@ -99,7 +99,9 @@ fn show(source: Simulated, recorded: Instant) -> Profile {
             screen.learn_events(profile.about());
             engine.refresh();
             let answer = engine.answer(&profile, None, &screen.query());
-            assert!(answer.summary.cut_percent() < 2.0 && answer.summary.unresolved < 100);
+            // Most of the work is in stripped libraries, but libc and the interpreter have names.
+            let summary = &answer.summary;
+            assert!(summary.cut_percent() < 2.0 && summary.unresolved <= summary.cost.samples * 9 / 10);
             std::hint::black_box(ui::draw(&screen, &answer));
         }
     }

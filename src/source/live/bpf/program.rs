@@ -86,16 +86,15 @@ impl Program {
         } else if !abilities.features.counts_lost {
             // Before, the losses of samples and of their stacks were counted together.
             return Err(unavailable("it needs Linux 6.0"));
+        } else if !std::path::Path::new("/sys/kernel/btf/vmlinux").exists() {
+            return Err(unavailable("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)"));
         }
-        let types =
-            Btf::from_sys_fs().map_err(|_| unavailable("the kernel has no BTF (CONFIG_DEBUG_INFO_BTF)"))?;
         let waiting = request.events.iter().find(|event| event.spec.measures_waits());
         let follows_children = waiting.is_some_and(|event| event.descendants || event.system_wide);
         let (channels, [namespace_device, namespace_inode]) =
             (1 + u32::from(waiting.is_some()), pid_namespace());
         let cpus = abilities.present.iter().map(|cpu| cpu.0 as u32 + 1).max().unwrap_or(1);
         let mut loaded = EbpfLoader::new()
-            .btf(Some(&types))
             .allow_unsupported_maps()
             .verifier_log_level(VerifierLogLevel::DISABLE)
             .override_global(
@@ -127,7 +126,8 @@ impl Program {
             };
             Array::try_from(Map::Array(map)).expect("the object has the same sizes")
         });
-        let wait_tracer = waiting.and_then(|_| trace_waits(&mut loaded, &types).ok());
+        // The loader has dropped its own copy of the kernel's types by now. Each takes 12 MiB or more.
+        let wait_tracer = waiting.and_then(|_| trace_waits(&mut loaded, &Btf::from_sys_fs().ok()?).ok());
         Ok(Self {
             recipes: TaskMap::take(&mut loaded, "recipes"),
             _loaded: loaded,
