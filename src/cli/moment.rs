@@ -72,15 +72,11 @@ impl Moment {
                     .date();
                 let days = [day.yesterday(), Ok(day), day.tomorrow()].into_iter().flatten();
                 let places = days.filter_map(|on| {
-                    Some((on, since_start(zone.to_timestamp(on.to_datetime(time)).ok()?).ok()?))
+                    let place = since_start(zone.to_timestamp(on.to_datetime(time)).ok()?).ok()?;
+                    // Much of the next day, past the recording's end, is far more likely two swapped times.
+                    let is_far = after.is_some_and(|after| place.saturating_sub(after) >= HALF_A_DAY);
+                    (on <= day || place <= end || !is_far).then_some(place)
                 });
-                // Much of the next day, past the recording's end, is far more likely two swapped times.
-                let places = places.filter(|&(on, place)| {
-                    on <= day
-                        || place <= end
-                        || after.is_none_or(|after| place.saturating_sub(after) < HALF_A_DAY)
-                });
-                let places = places.map(|(_, place)| place);
                 let distance = |&place: &i64| match after {
                     Some(after) if after > 0 => {
                         (i64::from(place <= after), place.saturating_sub(after).saturating_abs())
@@ -112,9 +108,7 @@ pub fn resolve(
         return Err(Status::Usage.because("--from must be before --to"));
     }
     if to.is_some_and(|to| to <= 0) || from.is_some_and(|from| from > 0 && from as u64 > extent.end.0) {
-        let local = |time| {
-            Some(extent.host.moment(time)?.to_zoned_datetime(zone.clone()).strftime("%F %T %:z").to_string())
-        };
+        let local = |time| Some(extent.host.local_time(time, zone)?.strftime("%F %T %:z").to_string());
         let span = local(Time(0))
             .zip(local(extent.end))
             .map(|(began, ended)| format!("runs from {began} to {ended}"));

@@ -89,6 +89,11 @@ impl Host {
     /// A log keeps no more.
     pub const MAX_LABELS: usize = 32;
 
+    /// What the clocks of a zone showed at a time of the recording.
+    pub fn local_time(&self, time: Time, zone: &jiff::tz::TimeZone) -> Option<jiff::ZonedDateTime> {
+        Some(self.moment(time)?.to_zoned_datetime(zone.clone()))
+    }
+
     /// When a time of the recording was, if it says when it began.
     pub fn moment(&self, time: Time) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_microsecond(self.wall_clock?.checked_add(time.0)?.try_into().ok()?).ok()

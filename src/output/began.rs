@@ -1,14 +1,14 @@
 //! When a recording began, and which part of it a report shows.
 
 use super::Subject;
-use crate::model::{Nanos, Time};
+use crate::model::{Host, Nanos, Time};
 use serde_json::{Value, json};
 use std::time::Duration;
 
 const FEW_SECONDS: Time = Time(100_000_000);
 
 pub struct Began {
-    moment: Option<jiff::Timestamp>,
+    host: Host,
     from: Time,
     to: Time,
     is_part: bool,
@@ -20,7 +20,7 @@ impl Began {
         // A log that `filter` wrote keeps the times of the original.
         let from = profile.began().max(filter.from.unwrap_or(Time(0)));
         Self {
-            moment: profile.about().host.moment(Time(0)),
+            host: profile.about().host.clone(),
             from,
             to: filter.to.map_or(profile.now(), |to| to.min(profile.now())).max(from),
             is_part: from > Time(0) || filter.to.is_some(),
@@ -29,10 +29,7 @@ impl Began {
     }
 
     pub fn text(&self) -> Option<String> {
-        let local = |time: Time| {
-            let moment = self.moment?.checked_add(Duration::from_micros(time.0)).ok()?;
-            Some(moment.to_zoned_datetime(jiff::tz::TimeZone::system()))
-        };
+        let local = |time| self.host.local_time(time, &jiff::tz::TimeZone::system());
         let zero = local(Time(0));
         let began = zero.as_ref().map(|zero| format!("began {}", zero.strftime("%F %T %:z")));
         // Minutes into a recording, its seconds no longer say when that was.
@@ -48,7 +45,7 @@ impl Began {
 
     /// Adds its fields to an object.
     pub fn add_to(&self, object: &mut Value) {
-        object["began"] = json!(self.moment.map(|moment| moment.to_string()));
+        object["began"] = json!(self.host.moment(Time(0)).map(|moment| moment.to_string()));
         object["from_ns"] = json!(Nanos::from(self.from).0);
         object["to_ns"] = json!(Nanos::from(self.to).0);
         object["gap_ns"] = json!(self.gap.as_nanos() as u64);

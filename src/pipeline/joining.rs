@@ -148,9 +148,8 @@ impl Joined {
     }
 
     fn clock_time(&self, time: Time) -> String {
-        let local = |moment: jiff::Timestamp| moment.to_zoned_datetime(jiff::tz::TimeZone::system());
-        let moment = self.extent().host.moment(time);
-        moment.map_or(format!("{:.0} s", time.seconds()), |at| local(at).strftime("%F %T").to_string())
+        let local = self.extent().host.local_time(time, &jiff::tz::TimeZone::system());
+        local.map_or(format!("{:.0} s", time.seconds()), |at| at.strftime("%F %T").to_string())
     }
 
     fn event_id(&mut self, event: &Event) -> EventId {

@@ -153,16 +153,14 @@ fn circumstances(state: &State, answer: &Answer) -> Vec<Part> {
 
 /// To the second, or to a tenth where intervals are shorter.
 pub fn clock_time(state: &State, answer: &Answer, time: Time) -> Option<String> {
-    let local = answer.about.host.moment(time)?.to_zoned_datetime(state.settings.time_zone.clone());
+    let local = answer.about.host.local_time(time, &state.settings.time_zone)?;
     Some(local.strftime(if answer.timeline.interval.as_secs() == 0 { "%T%.1f" } else { "%T" }).to_string())
 }
 
 /// When the time shown began and ended, if the recording says. A replay, or a long run, may be of another day.
 fn clock_range(state: &State, answer: &Answer, with_date: bool) -> Option<String> {
     let Summary { from, to, .. } = answer.summary;
-    let date = |time| {
-        Some(answer.about.host.moment(time)?.to_zoned_datetime(state.settings.time_zone.clone()).date())
-    };
+    let date = |time| Some(answer.about.host.local_time(time, &state.settings.time_zone)?.date());
     let (first, last) = (date(from)?, date(to)?);
     let is_dated = with_date && (state.run == Run::Replay || Some(first) != date(answer.timeline.now));
     let dated = |date, is_wanted: bool| if is_wanted { format!("{date} ") } else { String::new() };
